@@ -1,0 +1,2 @@
+//! Kafka Streams for Rust.
+pub mod serdes;

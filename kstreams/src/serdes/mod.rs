@@ -1,0 +1,4 @@
+//! Serdes.
+/// A type with an Avro schema.
+pub trait AvroRecord { /// The schema.
+const SCHEMA: &str; }

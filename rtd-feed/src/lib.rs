@@ -1,0 +1,1 @@
+//! Polls GTFS-Realtime vehicle positions into Kafka.

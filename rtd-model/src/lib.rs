@@ -1,0 +1,9 @@
+//! The pipeline's records, their Avro schemas, the checks that every stage agrees on, and the
+//! default topic names.
+
+mod checks;
+mod records;
+pub mod topics;
+
+pub use checks::{MAX_TEXT_BYTES, epoch_millis, valid_bearing};
+pub use records::{BusPositionFeed, BusPositionSpeed, Location, miles_per_hour};

@@ -1,0 +1,122 @@
+//! The position records. Their fields are declared in schema order, which is the encoder's fast
+//! path; the schemas in `schemas/` document each field.
+
+use kstreams::serdes::AvroRecord;
+use serde::{Deserialize, Serialize};
+
+const EARTH_RADIUS_METERS: f64 = 6_371_000.0;
+const METERS_PER_MILE: f64 = 1609.344;
+
+/// The speed of covering `meters` in `seconds`.
+pub fn miles_per_hour(meters: f64, seconds: f64) -> f64 {
+    meters / seconds * (3600.0 / METERS_PER_MILE)
+}
+
+/// A point in WGS 84 degrees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub lon: f64,
+    pub lat: f64,
+}
+
+impl Location {
+    /// Whether this is a place on Earth. Receivers without a fix report 0,0.
+    pub fn is_valid(self) -> bool {
+        (-90.0..=90.0).contains(&self.lat)
+            && (-180.0..=180.0).contains(&self.lon)
+            && (self.lat, self.lon) != (0.0, 0.0)
+    }
+
+    /// The haversine distance to `other`.
+    pub fn meters_to(self, other: Location) -> f64 {
+        let half_lat = ((other.lat - self.lat).to_radians() / 2.0).sin();
+        let half_lon = ((other.lon - self.lon).to_radians() / 2.0).sin();
+        let parallels = self.lat.to_radians().cos() * other.lat.to_radians().cos();
+        let haversine = half_lat * half_lat + parallels * half_lon * half_lon;
+        2.0 * EARTH_RADIUS_METERS * haversine.sqrt().min(1.0).asin()
+    }
+}
+
+/// One report of one vehicle, as the feed gave it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BusPositionFeed {
+    pub id: String,
+    /// Epoch milliseconds.
+    pub timestamp: i64,
+    pub location: Location,
+    pub bearing: Option<f64>,
+    pub label: Option<String>,
+    pub route_id: Option<String>,
+    pub trip_id: Option<String>,
+    pub direction_id: Option<i32>,
+    pub stop_id: Option<String>,
+    /// Should be metres per second, but some agencies write km/h.
+    pub reported_speed: Option<f64>,
+}
+
+impl BusPositionFeed {
+    /// Whether the id or another text field is longer than [`crate::MAX_TEXT_BYTES`].
+    pub fn has_oversized_text(&self) -> bool {
+        [&self.label, &self.route_id, &self.trip_id, &self.stop_id]
+            .into_iter()
+            .flatten()
+            .chain([&self.id])
+            .any(|text| text.len() > crate::MAX_TEXT_BYTES)
+    }
+}
+
+impl AvroRecord for BusPositionFeed {
+    const SCHEMA: &str = include_str!("../schemas/BusPositionFeed.avsc");
+}
+
+/// An accepted report with its speed and H3 cell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BusPositionSpeed {
+    pub id: String,
+    /// Epoch milliseconds.
+    pub timestamp: i64,
+    pub location: Location,
+    pub bearing: Option<f64>,
+    /// `None` for a first sighting or after a gap, as are `meters` and `seconds`.
+    pub miles_per_hour: Option<f64>,
+    pub h3: String,
+    pub label: Option<String>,
+    pub route_id: Option<String>,
+    pub trip_id: Option<String>,
+    pub direction_id: Option<i32>,
+    pub stop_id: Option<String>,
+    pub reported_speed: Option<f64>,
+    pub meters: Option<f64>,
+    pub seconds: Option<f64>,
+}
+
+impl AvroRecord for BusPositionSpeed {
+    const SCHEMA: &str = include_str!("../schemas/BusPositionSpeed.avsc");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_degree_of_latitude_is_111_km() {
+        let meters = Location { lon: -105.0, lat: 39.0 }.meters_to(Location { lon: -105.0, lat: 40.0 });
+        assert!((meters - 111_194.93).abs() < 0.01, "{meters}");
+    }
+
+    #[test]
+    fn distance_takes_the_short_way_over_the_antimeridian() {
+        let meters = Location { lon: 179.5, lat: 60.0 }.meters_to(Location { lon: -179.5, lat: 60.0 });
+        assert!((meters - 55_596.93).abs() < 0.01, "{meters}");
+    }
+
+    #[test]
+    fn null_island_and_impossible_places_are_invalid() {
+        assert!(Location { lon: 0.0, lat: 51.5 }.is_valid());
+        for (lon, lat) in [(0.0, 0.0), (181.0, 0.0), (0.0, -91.0), (f64::NAN, 1.0)] {
+            assert!(!Location { lon, lat }.is_valid());
+        }
+    }
+}

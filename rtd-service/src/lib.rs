@@ -1,0 +1,1 @@
+//! What every stage shares: settings, logging, metrics, health and shutdown.

@@ -1,0 +1,1 @@
+//! Adds speed and an H3 cell to vehicle positions.
