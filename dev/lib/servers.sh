@@ -1,0 +1,122 @@
+# shellcheck shell=bash
+# Starts and stops the servers in dev/servers/. Each file there is sourced in a subshell, with
+# DATA set to its folder and PORT_BASE to the first of its set's 100 ports, and defines:
+#
+#   start     installs and configures the server, then calls `detach COMMAND...`
+#   is_ready  succeeds once it takes requests
+#   exports   prints its `export` lines
+#
+# A server inherits a lock on $DATA/lock, so "running" never rests on a process id alone.
+
+SERVER_SET=${SERVER_SET:-0}
+[[ $SERVER_SET =~ ^[1-9]?[0-9]$ ]] || fail "SERVER_SET must be a number from 0 to 99"
+SERVERS_DATA=$CACHE/servers/$SERVER_SET
+export PORT_BASE=$((19000 + 100 * SERVER_SET))
+START_SECONDS=180
+STOP_SECONDS=60
+
+all_servers() { basename --suffix=.sh "$ROOT"/dev/servers/*.sh; }
+
+# Sets `selected` to the named servers, or to all.
+select_servers() {
+    selected=("$@")
+    (($#)) || mapfile -t selected < <(all_servers)
+    local name
+    for name in "${selected[@]}"; do
+        all_servers | grep -xF -- "$name" >/dev/null ||
+            fail "unknown server '$name'; there are: $(all_servers | xargs)"
+    done
+}
+
+# in_server NAME FUNCTION
+in_server() {
+    local DATA=$SERVERS_DATA/$1
+    # shellcheck source=/dev/null
+    (source "$ROOT/dev/servers/$1.sh"; "$2")
+}
+
+is_running() {
+    local lock=$SERVERS_DATA/$1/lock
+    [[ -e $lock ]] && ! flock --shared --nonblock "$lock" true
+}
+
+# Runs a command in its own session, with nothing of the caller's terminal or pipes.
+detach() (
+    exec 9>"$DATA/lock"
+    flock --wait 1 9 || exit 0
+    cd "$DATA"
+    : >log
+    setsid "$@" </dev/null >>log 2>&1 &
+    echo $! >pid
+)
+
+log_says() { grep -qF -- "$1" "$DATA/log"; }
+
+start_servers() {
+    select_servers "$@"
+    local name
+    for name in "${selected[@]}"; do
+        if ! is_running "$name"; then
+            say "starting $name"
+            mkdir -p "$SERVERS_DATA/$name"
+            in_server "$name" start
+        fi
+    done
+    for name in "${selected[@]}"; do
+        await_server "$name"
+    done
+}
+
+await_server() {
+    local deadline=$((SECONDS + START_SECONDS))
+    until in_server "$1" is_ready; do
+        if ! is_running "$1" || ((SECONDS > deadline)); then
+            tail -n 20 "$SERVERS_DATA/$1/log" >&2
+            fail "$1 did not start; see $SERVERS_DATA/$1/log"
+        fi
+        sleep 0.2
+    done
+    say "$1 is up"
+}
+
+stop_servers() {
+    select_servers "$@"
+    local name data
+    for name in "${selected[@]}"; do
+        is_running "$name" || continue
+        say "stopping $name"
+        data=$SERVERS_DATA/$name
+        kill "$(<"$data/pid")"
+        if ! flock --wait "$STOP_SECONDS" "$data/lock" true; then
+            kill -KILL "$(<"$data/pid")"
+            flock "$data/lock" true
+        fi
+    done
+}
+
+# All at once, because Kafka's records name schemas by the registry's ids.
+wipe_servers() {
+    stop_servers
+    rm -rf "$SERVERS_DATA"
+}
+
+server_exports() {
+    local name
+    for name in $(all_servers); do
+        in_server "$name" exports
+    done
+}
+
+# Starts servers for the rest of this command and exports their addresses. Those that were
+# already running stay up afterwards.
+borrow_servers() {
+    select_servers "$@"
+    local name
+    borrowed=()
+    for name in "${selected[@]}"; do
+        is_running "$name" || borrowed+=("$name")
+    done
+    ((${#borrowed[@]} == 0)) || trap 'stop_servers "${borrowed[@]}"' EXIT
+    start_servers "$@"
+    eval "$(server_exports)"
+}

@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# One Apache Kafka node in KRaft mode, with a plain listener and a SASL_SSL one.
+
+POM=$ROOT/dev/servers/kafka.pom.xml
+JARS=$CACHE/kafka-$(fingerprint "$POM")
+PLAIN=127.0.0.1:$((PORT_BASE + 92))
+SECURE=127.0.0.1:$((PORT_BASE + 93))
+CONTROLLER=127.0.0.1:$((PORT_BASE + 94))
+# Guards nothing: the plain listener beside it is open.
+SASL_USER=rtd
+SASL_PASSWORD=local-only-password
+
+JAVA=(java -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$JARS/*"
+    -Dorg.slf4j.simpleLogger.showDateTime=true
+    -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS
+    -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
+    -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
+
+start() {
+    need_java
+    cached "$JARS" download
+    cached "$DATA/tls" create_certificates
+    configuration >"$DATA/server.properties"
+    [[ -e $DATA/topics/meta.properties ]] || format_storage
+    detach "${JAVA[@]}" kafka.Kafka "$DATA/server.properties"
+}
+
+is_ready() { log_says "Kafka Server started"; }
+
+exports() {
+    echo "export BOOTSTRAP_SERVERS=$PLAIN"
+    echo "export LOCAL_SASL_SERVERS=$SECURE"
+    echo "export LOCAL_SASL_USER=$SASL_USER"
+    echo "export LOCAL_SASL_PASSWORD=$SASL_PASSWORD"
+    echo "export LOCAL_CA_FILE=$(printf %q "$DATA/tls/ca.pem")"
+}
+
+download() {
+    say "installing Apache Kafka from Maven Central into $JARS"
+    maven -f "$POM" "$MAVEN_DEPENDENCY:copy-dependencies" "-DoutputDirectory=$JARS"
+}
+
+create_certificates() {
+    need_command openssl openssl
+    mkdir -m 700 "$DATA/tls"
+    cd "$DATA/tls" || exit
+    local new=(openssl req -x509 -days 3650 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256)
+    {
+        "${new[@]}" -subj "/CN=kstreams local CA" -keyout ca.key -out ca.pem &&
+            "${new[@]}" -subj /CN=127.0.0.1 -CA ca.pem -CAkey ca.key \
+                -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
+                -keyout broker.key -out broker.crt
+    } 2>openssl.log || fail "cannot create certificates: $(<openssl.log)"
+    cat broker.key broker.crt >broker.pem
+    rm ca.key broker.key broker.crt
+}
+
+format_storage() {
+    local account="[name=$SASL_USER,password=$SASL_PASSWORD]"
+    "${JAVA[@]}" kafka.tools.StorageTool format --config "$DATA/server.properties" \
+        --cluster-id "$(openssl rand -hex 11)" \
+        --add-scram "SCRAM-SHA-256=$account" --add-scram "SCRAM-SHA-512=$account" >/dev/null
+}
+
+configuration() {
+    local security=org.apache.kafka.common.security
+    cat <<PROPERTIES
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@$CONTROLLER
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://$PLAIN,SASL_SSL://$SECURE,CONTROLLER://$CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+inter.broker.listener.name=PLAINTEXT
+log.dirs=$DATA/topics
+
+ssl.keystore.type=PEM
+ssl.keystore.location=$DATA/tls/broker.pem
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_$SASL_USER="$SASL_PASSWORD";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=$security.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=$security.scram.ScramLoginModule required;
+
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=2
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=2
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+group.initial.rebalance.delay.ms=0
+
+# A missing topic or an expired record timestamp should show at once.
+auto.create.topics.enable=false
+log.initial.task.delay.ms=1000
+log.retention.check.interval.ms=5000
+
+transaction.abort.timed.out.transaction.cleanup.interval.ms=2000
+log.segment.delete.delay.ms=1000
+log.cleaner.dedupe.buffer.size=33554432
+PROPERTIES
+}

@@ -1,0 +1,80 @@
+#!/usr/bin/env bash
+# The project's front door. Each command installs what it needs and says so.
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/kstreams
+
+source "$ROOT/dev/lib/system.sh"
+source "$ROOT/dev/lib/rust.sh"
+source "$ROOT/dev/lib/java.sh"
+source "$ROOT/dev/lib/python.sh"
+source "$ROOT/dev/lib/servers.sh"
+
+usage() {
+    cat <<USAGE
+Usage: ./x COMMAND [ARGS]
+
+  run [ARGS]              Build rtd and start \`rtd run ARGS\` (offline: --simulate)
+  install                 Install rtd into cargo's bin folder
+  test [ARGS]             Run \`cargo test --workspace ARGS\` against local servers
+  lint                    Check formatting, lints and types in every language
+  bench [SUITE] [--json]  Compare with Kafka Streams (--help lists the options)
+  up [SERVER...]          Start local servers on loopback: $(all_servers | xargs)
+  down [SERVER...]        Stop them, keeping their data
+  wipe                    Stop them all and delete their data
+  env                     Print their addresses, for: eval "\$(./x env)"
+  cargo ARGS              Run cargo with the project's build environment
+  python ARGS             Run Python with the tests' packages
+
+Downloads, builds and server data live in $CACHE.
+SERVER_SET=1 to 99 selects a separate set of servers, with its own ports and data.
+USAGE
+}
+
+run_tests() {
+    need_rust
+    need_python
+    cd "$ROOT"
+    cargo build --workspace --bins
+    borrow_servers
+    cargo test --workspace "$@"
+}
+
+run_lints() {
+    need_rust
+    cd "$ROOT"
+    lint_rust
+    need_command shellcheck shellcheck
+    shellcheck --external-sources --source-path="$ROOT" --check-sourced x .ci/run dev/servers/*.sh
+    lint_python
+    lint_java
+}
+
+run_benchmarks() {
+    need_rust
+    cd "$ROOT"
+    cargo build --release --workspace --bins
+    build_peer
+    borrow_servers kafka registry
+    PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
+        "$CARGO_TARGET_DIR/release/rtd-bench" "$@"
+}
+
+command=${1:-help}
+shift || true
+case $command in
+    run) need_rust; exec cargo run --release --manifest-path "$ROOT/Cargo.toml" -p rtd -- run "$@" ;;
+    install) need_rust; install_rtd "$@" ;;
+    test) run_tests "$@" ;;
+    lint) run_lints ;;
+    bench) run_benchmarks "$@" ;;
+    up) start_servers "$@" ;;
+    down) stop_servers "$@" ;;
+    wipe) wipe_servers ;;
+    env) server_exports ;;
+    cargo) need_rust; exec cargo "$@" ;;
+    python) need_python; exec "$VENV/bin/python" "$@" ;;
+    help | -h | --help) usage ;;
+    *) usage >&2; fail "unknown command: $command" ;;
+esac
