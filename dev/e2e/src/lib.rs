@@ -1,0 +1,30 @@
+//! Support for running the built binaries against the servers of `./x up`, in tests and
+//! benchmarks. Whatever is started or created here is removed when its value is dropped.
+
+mod offsets;
+mod pipeline;
+mod process;
+mod servers;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub use offsets::Offsets;
+pub use pipeline::{Pipeline, unique_name};
+pub use process::{Process, binary};
+pub use servers::{PrivateServers, Servers};
+pub use wait::wait_until;
+
+/// The root of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+/// A file or folder of real captures. Tests that call this are `#[ignore]`d.
+pub fn capture(path: &str) -> Result<PathBuf> {
+    let folder = std::env::var_os("SHARED_DATA").context("SHARED_DATA must name the captures")?;
+    let path = Path::new(&folder).join(path);
+    path.canonicalize().with_context(|| format!("no capture at {}", path.display()))
+}

@@ -1,0 +1,2 @@
+//! The built binaries on real servers: `./x test`. One test binary, because each is slow to link,
+//! with one module per subject.
