@@ -1,1 +1,41 @@
-//! What every stage shares: settings, logging, metrics, health and shutdown.
+//! What every stage of the pipeline shares: reading settings, logging, the metrics and health
+//! endpoint, shutdown and backoff.
+//!
+//! ```no_run
+//! use rtd_service::{Health, KafkaSettings, Monitor, MonitorSettings, Shutdown};
+//!
+//! #[derive(clap::Parser)]
+//! struct Settings {
+//!     #[command(flatten)]
+//!     kafka: KafkaSettings,
+//!     #[command(flatten)]
+//!     monitor: MonitorSettings,
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     rtd_service::main(|settings: Settings| {
+//!         let shutdown = Shutdown::on_signals()?;
+//!         let connection = settings.kafka.connection()?;
+//!         let monitor = Monitor::new();
+//!         monitor.add_check("stage", || Health::ok("running"));
+//!         monitor.serve(&settings.monitor, rtd_service::ports::RTD)?;
+//!         shutdown.wait();
+//!         Ok(())
+//!     })
+//! }
+//! ```
+
+mod backoff;
+mod logging;
+mod monitor;
+mod process;
+mod secret;
+pub mod settings;
+mod shutdown;
+
+pub use backoff::Backoff;
+pub use monitor::{Health, Monitor, MonitorSettings, ports};
+pub use process::main;
+pub use secret::{Secret, redact_url};
+pub use settings::{ApplicationSettings, KafkaSettings, TopicSettings};
+pub use shutdown::Shutdown;

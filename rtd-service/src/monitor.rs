@@ -1,0 +1,196 @@
+//! A process's metrics and health checks, and the HTTP endpoint that serves them.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use anyhow::Context;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::Serialize;
+
+/// Each binary's default port, so that all can run on one machine.
+pub mod ports {
+    pub const RTD: u16 = 9460;
+    pub const FEED: u16 = 9461;
+    pub const STREAM: u16 = 9462;
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Monitoring")]
+pub struct MonitorSettings {
+    /// Where to serve /metrics and /health: HOST:PORT, or a port on loopback [default: 9460 for
+    /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, or a free port if that is taken]
+    #[arg(long, env, value_name = "ADDRESS", value_parser = crate::settings::listen_address)]
+    pub metrics_listen: Option<SocketAddr>,
+}
+
+/// The result of one health check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Health {
+    pub healthy: bool,
+    /// For a person: what is happening, or what is wrong. Never a credential.
+    pub detail: String,
+}
+
+impl Health {
+    pub fn ok(detail: impl Into<String>) -> Self {
+        Self { healthy: true, detail: detail.into() }
+    }
+
+    pub fn failing(detail: impl Into<String>) -> Self {
+        Self { healthy: false, detail: detail.into() }
+    }
+}
+
+type Check = Box<dyn Fn() -> Health + Send + Sync>;
+
+/// The metrics and checks of one process, shared by its clones. Both can be added at any time.
+#[derive(Clone, Default)]
+pub struct Monitor {
+    registry: prometheus::Registry,
+    checks: Arc<RwLock<BTreeMap<String, Check>>>,
+}
+
+impl Monitor {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn registry(&self) -> &prometheus::Registry {
+        &self.registry
+    }
+
+    /// Registers `metric` and hands it back.
+    pub fn register<M>(&self, metric: M) -> prometheus::Result<M>
+    where
+        M: prometheus::core::Collector + Clone + 'static,
+    {
+        self.registry.register(Box::new(metric.clone()))?;
+        Ok(metric)
+    }
+
+    /// Adds or replaces a check. It runs on every request, so it must not block.
+    pub fn add_check(&self, name: &str, check: impl Fn() -> Health + Send + Sync + 'static) {
+        let mut checks = self.checks.write().unwrap_or_else(PoisonError::into_inner);
+        checks.insert(name.to_owned(), Box::new(check));
+    }
+
+    /// Runs every check.
+    pub fn health(&self) -> BTreeMap<String, Health> {
+        let checks = self.checks.read().unwrap_or_else(PoisonError::into_inner);
+        checks.iter().map(|(name, check)| (name.clone(), check())).collect()
+    }
+
+    /// Serves `/metrics` and `/health` on a background thread until the process ends.
+    pub fn serve(
+        &self,
+        settings: &MonitorSettings,
+        default_port: u16,
+    ) -> anyhow::Result<SocketAddr> {
+        self.serve_with(settings, default_port, Router::new())
+    }
+
+    /// Like [`Monitor::serve`], with a stage's own `routes` beside the two.
+    pub fn serve_with(
+        &self,
+        settings: &MonitorSettings,
+        default_port: u16,
+        routes: Router,
+    ) -> anyhow::Result<SocketAddr> {
+        let routes = Router::new()
+            .route("/metrics", get(metrics))
+            .route("/health", get(health))
+            .with_state(self.clone())
+            .merge(routes);
+        let listener = bind(settings.metrics_listen, default_port)?;
+        let address = listener.local_addr()?;
+        listener.set_nonblocking(true)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        std::thread::Builder::new()
+            .name("monitor".into())
+            .spawn(move || runtime.block_on(async { axum::serve(listener, routes).await }))?;
+        tracing::info!("serving http://{address}/metrics and /health");
+        Ok(address)
+    }
+}
+
+/// Somebody scrapes an address that was asked for, so only the default may give way.
+fn bind(given: Option<SocketAddr>, default_port: u16) -> anyhow::Result<TcpListener> {
+    if let Some(address) = given {
+        return TcpListener::bind(address)
+            .with_context(|| format!("METRICS_LISTEN: cannot listen on {address}"));
+    }
+    match TcpListener::bind((Ipv4Addr::LOCALHOST, default_port)) {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => {
+            tracing::info!("port {default_port} is taken; METRICS_LISTEN can fix another");
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        }
+        bound => bound,
+    }
+    .context("cannot listen on loopback for metrics; set METRICS_LISTEN")
+}
+
+async fn metrics(State(monitor): State<Monitor>) -> Response {
+    match prometheus::TextEncoder::new().encode_to_string(&monitor.registry.gather()) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn health(State(monitor): State<Monitor>) -> Response {
+    let checks = monitor.health();
+    // A process with no checks yet is still starting.
+    let healthy = !checks.is_empty() && checks.values().all(|check| check.healthy);
+    let status = if healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, Json(serde_json::json!({ "healthy": healthy, "checks": checks }))).into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fetch(address: SocketAddr, path: &str) -> (u16, String) {
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
+        let mut response = agent.new_agent().get(format!("http://{address}{path}")).call().unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    #[test]
+    fn health_is_200_only_while_every_check_passes() {
+        let monitor = Monitor::new();
+        let address = monitor.serve(&MonitorSettings::default(), 0).unwrap();
+        assert_eq!(fetch(address, "/health").0, 503);
+        monitor.add_check("feed", || Health::ok("polling"));
+        let body = r#"{"healthy":true,"checks":{"feed":{"healthy":true,"detail":"polling"}}}"#;
+        assert_eq!(fetch(address, "/health"), (200, body.to_owned()));
+        monitor.add_check("kafka", || Health::failing("down"));
+        assert_eq!(fetch(address, "/health").0, 503);
+    }
+
+    #[test]
+    fn metrics_are_served_beside_a_stages_own_routes() {
+        let monitor = Monitor::new();
+        let routes = Router::new().route("/own", get(async || "mine"));
+        let address = monitor.serve_with(&MonitorSettings::default(), 0, routes).unwrap();
+        monitor
+            .register(prometheus::IntCounter::new("polls_total", "Polls").unwrap())
+            .unwrap()
+            .inc();
+        assert!(fetch(address, "/metrics").1.contains("polls_total 1"));
+        assert_eq!(fetch(address, "/own").1, "mine");
+    }
+
+    #[test]
+    fn a_taken_default_port_gives_way_but_a_given_address_does_not() {
+        let holder = TcpListener::bind("127.0.0.1:0").unwrap();
+        let taken = holder.local_addr().unwrap();
+        assert_ne!(bind(None, taken.port()).unwrap().local_addr().unwrap(), taken);
+        assert!(bind(Some(taken), 0).unwrap_err().to_string().contains("METRICS_LISTEN"));
+    }
+}

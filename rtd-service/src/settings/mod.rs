@@ -1,0 +1,158 @@
+//! Reads a clap settings type from flags and the environment, the same way in every binary.
+//!
+//! Declare a setting with `#[arg(long, env)]`. A flag wins over its variable. A variable loses
+//! surrounding white space, and counts as unset when nothing is left. Booleans and enums ignore
+//! letter case. `--help` never shows a variable's value.
+
+mod application;
+mod jaas;
+mod kafka;
+mod values;
+
+use std::any::TypeId;
+use std::ffi::{OsStr, OsString};
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, Command};
+
+pub use application::{ApplicationSettings, TopicSettings, topic_name};
+pub use kafka::KafkaSettings;
+pub use values::{byte_size, duration, listen_address, positive_duration};
+
+/// Variables that are read when the one on the left is unset.
+const OTHER_NAMES: [(&str, &str); 2] = [
+    ("BOOTSTRAP_SERVERS", "BOOTSTRAP_SERVER"),
+    ("SASL_ENDPOINT_IDENTIFICATION_ALGORITHM", "SSL_ENDPOINT_IDENTIFICATION_ALGORITHM"),
+];
+
+type Environment<'a> = &'a dyn Fn(&OsStr) -> Option<OsString>;
+
+/// Reads this process's settings. Prints help or the error and exits when there are none to give.
+pub fn parse<S: clap::Parser>() -> S {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    read(&arguments, &|name| std::env::var_os(name)).unwrap_or_else(|error| error.exit())
+}
+
+/// Reads settings from `flags` and `variables` alone, whatever this process's environment holds.
+pub fn parse_from<S: clap::Parser>(
+    flags: &[&str],
+    variables: &[(&str, &str)],
+) -> Result<S, clap::Error> {
+    let command = S::command();
+    let arguments: Vec<_> =
+        [&command.get_name()].into_iter().chain(flags).map(OsString::from).collect();
+    read(&arguments, &|wanted| {
+        variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.into())
+    })
+}
+
+/// Clap takes a variable as it is, even an empty one. So each cleaned value goes in as its
+/// argument's default instead, and help comes from a command that never saw the values.
+fn read<S: clap::Parser>(
+    arguments: &[OsString],
+    environment: Environment,
+) -> Result<S, clap::Error> {
+    let command = map_arguments(S::command(), &|argument| take_variable(argument, environment));
+    match command.try_get_matches_from(arguments) {
+        Ok(matches) => S::from_arg_matches(&matches),
+        Err(error) if shows_help(&error) => {
+            let command = map_arguments(S::command(), &|argument| argument.hide_env_values(true));
+            let help = command.try_get_matches_from(arguments).err().filter(shows_help);
+            Err(help.unwrap_or_else(|| clap::Error::raw(error.kind(), "try --help\n")))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn shows_help(error: &clap::Error) -> bool {
+    use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
+    matches!(error.kind(), DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand)
+}
+
+fn map_arguments(command: Command, change: &dyn Fn(Arg) -> Arg) -> Command {
+    command.mut_args(change).mut_subcommands(|subcommand| map_arguments(subcommand, change))
+}
+
+fn take_variable(argument: Arg, environment: Environment) -> Arg {
+    let Some(name) = argument.get_env().map(|name| name.to_string_lossy().into_owned()) else {
+        return argument;
+    };
+    let other_names = OTHER_NAMES.iter().filter(|names| names.0 == name).map(|names| names.1);
+    let value = std::iter::once(name.as_str())
+        .chain(other_names)
+        .filter_map(|name| environment(name.as_ref()))
+        .map(|value| value.to_str().map(|text| text.trim().into()).unwrap_or(value))
+        .find(|value: &OsString| !value.is_empty());
+
+    let mut argument = argument.env(None);
+    if argument.get_action().takes_values() {
+        // Errors then name both forms: `--poll-interval <POLL_INTERVAL>`.
+        argument = argument.value_name(name).ignore_case(true);
+    }
+    if argument.get_value_parser().type_id() == TypeId::of::<bool>() {
+        argument = argument.value_parser(BoolishValueParser::new());
+    }
+    match value {
+        Some(value) => argument.default_value(value).required(false),
+        None => argument,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Secret;
+
+    #[derive(Debug, clap::Parser)]
+    struct Example {
+        #[arg(long, env, default_value = "30s", value_parser = duration)]
+        poll_interval: Duration,
+        #[arg(long, env)]
+        simulate: bool,
+        #[arg(long, env)]
+        token: Option<Secret>,
+    }
+
+    #[test]
+    fn an_empty_variable_is_unset() {
+        let variables = [("POLL_INTERVAL", ""), ("SIMULATE", " "), ("TOKEN", "\r")];
+        let example: Example = parse_from(&[], &variables).unwrap();
+        assert_eq!(example.poll_interval, Duration::from_secs(30));
+        assert_eq!((example.simulate, example.token), (false, None));
+    }
+
+    #[test]
+    fn windows_line_ends_and_letter_case_are_tolerated() {
+        let variables = [("POLL_INTERVAL", " 5\r"), ("SIMULATE", "True\r"), ("TOKEN", "aB\r")];
+        let example: Example = parse_from(&[], &variables).unwrap();
+        assert_eq!(example.poll_interval, Duration::from_secs(5));
+        assert_eq!((example.simulate, example.token), (true, Some(Secret::new("aB"))));
+    }
+
+    #[test]
+    fn a_flag_wins_over_its_variable() {
+        let variables = [("POLL_INTERVAL", "nonsense"), ("SIMULATE", "no")];
+        let example: Example =
+            parse_from(&["--poll-interval=1m", "--simulate"], &variables).unwrap();
+        assert_eq!((example.poll_interval, example.simulate), (Duration::from_secs(60), true));
+    }
+
+    #[test]
+    fn a_bad_value_is_reported_with_the_settings_name() {
+        let error = parse_from::<Example>(&[], &[("POLL_INTERVAL", "soon")]).unwrap_err();
+        assert!(error.to_string().contains("POLL_INTERVAL"), "{error}");
+        let error = parse_from::<Example>(&[], &[("SIMULATE", "perhaps")]).unwrap_err();
+        assert!(error.to_string().contains("--simulate"), "{error}");
+    }
+
+    #[test]
+    fn help_and_debug_name_a_secret_without_showing_it() {
+        let variables = [("TOKEN", "hunter2")];
+        let help = parse_from::<Example>(&["--help"], &variables).unwrap_err().to_string();
+        assert!(help.contains("[env: TOKEN]") && !help.contains("hunter2"), "{help}");
+        let example: Example = parse_from(&[], &variables).unwrap();
+        assert!(!format!("{example:?}").contains("hunter2"));
+    }
+}
