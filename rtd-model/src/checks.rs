@@ -3,6 +3,9 @@
 /// The longest id or label that is accepted. Real ones are under 100 bytes.
 pub const MAX_TEXT_BYTES: usize = 1024;
 
+/// Starts the id of every simulated vehicle.
+pub const SIMULATED_ID_PREFIX: &str = "sim-";
+
 /// As seconds this is the year 5138, as milliseconds 1973.
 const FIRST_MILLISECOND_TIMESTAMP: i64 = 100_000_000_000;
 
@@ -14,6 +17,11 @@ pub fn epoch_millis(timestamp: i64) -> i64 {
 /// The bearing, unless it is outside 0 to 360. Some feeds write 65535 for "unknown".
 pub fn valid_bearing(bearing: f64) -> Option<f64> {
     (0.0..=360.0).contains(&bearing).then_some(bearing)
+}
+
+/// Whether the vehicle with this id comes from the simulator, and is not a real one.
+pub fn is_simulated(vehicle_id: &str) -> bool {
+    vehicle_id.starts_with(SIMULATED_ID_PREFIX)
 }
 
 #[cfg(test)]

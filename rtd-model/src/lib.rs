@@ -5,5 +5,5 @@ mod checks;
 mod records;
 pub mod topics;
 
-pub use checks::{MAX_TEXT_BYTES, epoch_millis, valid_bearing};
+pub use checks::{MAX_TEXT_BYTES, SIMULATED_ID_PREFIX, epoch_millis, is_simulated, valid_bearing};
 pub use records::{BusPositionFeed, BusPositionSpeed, Location, miles_per_hour};

@@ -1,0 +1,199 @@
+//! Decoding, from bytes to records or to an error that names the cause.
+
+use std::io::Write;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use prost::Message;
+use rtd_model::{BusPositionFeed, Location};
+use serde_json::json;
+
+use super::messages::*;
+use super::*;
+use crate::EntityOutcome;
+
+const LIMIT: usize = 4 << 20;
+
+#[derive(Message)]
+struct FeedMessage {
+    #[prost(message, optional, tag = "1")]
+    header: Option<FeedHeader>,
+    #[prost(message, repeated, tag = "2")]
+    entity: Vec<FeedEntity>,
+}
+
+fn protobuf(id: &[u8], timestamp: u64, latitude: f32) -> Vec<u8> {
+    let vehicle = VehiclePosition {
+        trip: Some(TripDescriptor {
+            trip_id: b"t".into(),
+            route_id: b"15".into(),
+            direction_id: Some(1),
+        }),
+        position: Some(Position {
+            latitude: Some(latitude),
+            longitude: Some(-105.0),
+            bearing: Some(90.0),
+            speed: Some(4.5),
+        }),
+        timestamp: Some(timestamp),
+        stop_id: b"s".into(),
+        vehicle: Some(VehicleDescriptor { id: id.into(), label: b"l".into() }),
+    };
+    let entity = vec![FeedEntity { vehicle: Some(vehicle), ..FeedEntity::default() }];
+    FeedMessage { header: Some(FeedHeader { timestamp: Some(timestamp) }), entity }.encode_to_vec()
+}
+
+/// A protobuf feed of one vehicle.
+pub(crate) fn sample(timestamp: u64) -> Vec<u8> {
+    protobuf(b"bus", timestamp, 39.75)
+}
+
+pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_field_arrives_plain_or_gzipped() {
+    let expected = [BusPositionFeed {
+        id: "bus".into(),
+        timestamp: 1_700_000_000_000,
+        location: Location { lon: -105.0, lat: 39.75 },
+        bearing: Some(90.0),
+        label: Some("l".into()),
+        route_id: Some("15".into()),
+        trip_id: Some("t".into()),
+        direction_id: Some(1),
+        stop_id: Some("s".into()),
+        reported_speed: Some(4.5),
+    }];
+    let plain = sample(1_700_000_000);
+    for bytes in [gzip(&gzip(&plain)), gzip(&plain), plain] {
+        assert_eq!(decode(&bytes, LIMIT).unwrap().positions, expected);
+    }
+}
+
+#[test]
+fn an_id_in_another_encoding_is_kept() {
+    let snapshot = decode(&protobuf(b"\x90\xff7", 1, 39.0), LIMIT).unwrap();
+    assert_eq!(snapshot.positions[0].id, "\u{fffd}\u{fffd}7");
+}
+
+#[test]
+fn a_header_whose_length_looks_like_text_is_still_protobuf() {
+    for length in *b"{<" {
+        let mut bytes = vec![0x0a, length, 0x0a, length - 2];
+        bytes.resize(usize::from(length) + 2, b'2');
+        bytes.extend(sample(1));
+        assert_eq!(decode(&bytes, LIMIT).unwrap().positions.len(), 1);
+    }
+}
+
+#[test]
+fn errors_name_the_cause() {
+    let whole = sample(1_700_000_000);
+    let zipped = gzip(&whole);
+    for (bytes, cause) in [
+        (&b""[..], "empty"),
+        (b"\r\n", "empty"),
+        (b"\n<!DOCTYPE html><html>Sign in</html>", "HTML"),
+        (b"PK\x03\x04", "zip"),
+        (b"Service unavailable", "not GTFS-Realtime"),
+        (br#"{"error": "no key"}"#, "neither a header nor vehicles"),
+        (br#"{"header": {}, "entity": [{"id""#, "JSON is cut off"),
+        (br#"{"header": {}, "entity": [7]}"#, "none of its entities"),
+        (&whole[..whole.len() - 3], "protobuf is cut off"),
+        (&zipped[..zipped.len() - 3], "gzip data is cut off"),
+    ] {
+        let error = decode(bytes, LIMIT).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}, expected {cause}");
+    }
+}
+
+#[test]
+fn a_feed_without_vehicles_is_an_empty_snapshot() {
+    for text in
+        [r#"{"header": {"timestamp": 5}}"#, r#"{"header": {"timestamp": 5}, "entity": null}"#]
+    {
+        let expected = Snapshot { timestamp: Some(5000), ..Snapshot::default() };
+        assert_eq!(decode(text.as_bytes(), LIMIT).unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_malformed_entity_fails_alone() {
+    let json = br#"{"entity": [{"vehicle": {"position": {"latitude": "north"}}},
+        {"id": 7, "vehicle": {"timestamp": 1, "position": {"latitude": 1, "longitude": 2}}}]}"#;
+    let protobuf = [&[0x12, 2, 0x22, 9][..], &sample(1)].concat();
+    for bytes in [&json[..], &protobuf] {
+        let snapshot = decode(bytes, LIMIT).unwrap();
+        assert_eq!((snapshot.positions.len(), snapshot.counts[EntityOutcome::Malformed]), (1, 1));
+        assert!(snapshot.first_fault.unwrap().starts_with("entity 1: "));
+    }
+}
+
+#[test]
+fn the_size_limit_holds_after_decompression() {
+    let exact = sample(1);
+    assert!(decode(&exact, exact.len()).is_ok());
+    assert!(matches!(decode(&exact, exact.len() - 1), Err(DecodeError::TooLarge(_))));
+    let bomb = gzip(&[0; 100_000]);
+    assert!(matches!(decode(&bomb, 10_000), Err(DecodeError::TooLargeDecompressed(_))));
+}
+
+#[test]
+fn a_flood_of_empty_entities_is_refused() {
+    let protobuf = [0x12, 0].repeat(MAX_ENTITIES + 1);
+    let json = format!(r#"{{"entity": [{}{{}}]}}"#, "{},".repeat(MAX_ENTITIES));
+    for bytes in [&protobuf, json.as_bytes()] {
+        let error = decode(bytes, LIMIT).unwrap_err().to_string();
+        assert!(error.contains("more than 500000 entities"), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn both_json_spellings_give_what_protobuf_gives(
+        id in "\\PC{0,12}",
+        timestamp in 0..4_000_000_000_000u64,
+        latitude in -95.0..95.0f32,
+    ) {
+        let snake = json!({"header": {"timestamp": timestamp}, "entity": [{"vehicle": {
+            "trip": {"trip_id": "t", "route_id": "15", "direction_id": 1},
+            "position": {"latitude": latitude, "longitude": -105, "bearing": 90, "speed": 4.5},
+            "timestamp": timestamp, "stop_id": "s", "vehicle": {"id": id, "label": "l"},
+        }}]});
+        let camel = json!({"entity": [{"isDeleted": false, "vehicle": {
+            "trip": {"tripId": "t", "routeId": 15, "directionId": "1"},
+            "position": {"latitude": latitude.to_string(), "longitude": "-105", "bearing": "9e1", "speed": "4.5"},
+            "timestamp": timestamp.to_string(), "stopId": "s", "vehicle": {"id": id, "label": "l"},
+        }}], "header": {"timestamp": timestamp.to_string()}});
+        let expected = decode(&protobuf(id.as_bytes(), timestamp, latitude), LIMIT).unwrap();
+        for text in [snake.to_string(), format!("\u{feff}\r\n{camel:#}")] {
+            prop_assert_eq!(&decode(text.as_bytes(), LIMIT).unwrap(), &expected);
+        }
+    }
+
+    #[test]
+    fn damaged_protobuf_gives_an_error_or_valid_records(damage in vec((0..200usize, any::<u8>()), 1..6)) {
+        let mut bytes = [sample(1_700_000_000), sample(1_700_000_030)].concat();
+        let length = bytes.len();
+        for (at, byte) in damage {
+            bytes[at % length] = byte;
+        }
+        if let Ok(snapshot) = decode(&bytes, LIMIT) {
+            prop_assert_eq!(snapshot.counts[EntityOutcome::Accepted], snapshot.positions.len() as u64);
+            for record in snapshot.positions {
+                prop_assert!(record.location.is_valid() && !record.id.is_empty() && record.timestamp > 0);
+            }
+        }
+    }
+}

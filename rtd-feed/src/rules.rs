@@ -1,0 +1,238 @@
+//! The feed rules: which entities become positions, and under which id and time.
+
+use foldhash::{HashMap, HashSet};
+use rtd_model::{BusPositionFeed, Location, epoch_millis, valid_bearing};
+
+use crate::decode::messages::{FeedEntity, VehiclePosition};
+use crate::snapshot::{EntityCounts, EntityOutcome, Snapshot};
+
+const MAX_MILLIS_AHEAD_OF_HEADER: i64 = 300_000;
+
+/// Collects entities. Ids and times are settled last, since they depend on the other entities
+/// and on the header, which may come after them.
+#[derive(Default)]
+pub(crate) struct SnapshotBuilder {
+    reports: Vec<Report>,
+    counts: EntityCounts,
+}
+
+/// A vehicle entity, whose record may still lack an id, a time or a valid location.
+struct Report {
+    record: BusPositionFeed,
+    entity_id: Option<String>,
+    has_position: bool,
+}
+
+impl SnapshotBuilder {
+    pub fn add(&mut self, entity: FeedEntity) {
+        match entity.vehicle {
+            _ if entity.is_deleted == Some(true) => self.counts.count(EntityOutcome::Deleted),
+            None => self.counts.count(EntityOutcome::NotAVehicle),
+            Some(vehicle) => self.reports.push(Report::new(entity.id, vehicle)),
+        }
+    }
+
+    pub fn add_malformed(&mut self) {
+        self.counts.count(EntityOutcome::Malformed);
+    }
+
+    pub fn finish(mut self, header_timestamp: Option<u64>) -> Snapshot {
+        let timestamp = millis(header_timestamp);
+        self.stand_in_entity_ids();
+
+        let mut counts = self.counts;
+        let mut positions = Vec::with_capacity(self.reports.len());
+        for mut report in self.reports {
+            if report.record.timestamp == 0 {
+                report.record.timestamp = timestamp.unwrap_or(0);
+            }
+            let outcome = report.outcome(timestamp);
+            counts.count(outcome);
+            if outcome == EntityOutcome::Accepted {
+                positions.push(report.record);
+            }
+        }
+
+        let vehicles = positions.iter().map(|position| &position.id).collect::<HashSet<_>>().len();
+        if vehicles < positions.len() {
+            // The job would refuse a vehicle's older report after its newer one.
+            positions.sort_by_key(|position| position.timestamp);
+        }
+        Snapshot { timestamp, positions, vehicles, counts, first_fault: None }
+    }
+
+    /// Gives a vehicle without an id its entity's, unless that could also mean another vehicle.
+    fn stand_in_entity_ids(&mut self) {
+        if self.reports.iter().all(|report| !report.record.id.is_empty()) {
+            return;
+        }
+        let mut uses = HashMap::<String, usize>::default();
+        for report in &self.reports {
+            for id in report.entity_id.iter().chain([&report.record.id]) {
+                *uses.entry(id.clone()).or_default() += 1;
+            }
+        }
+        for report in self.reports.iter_mut().filter(|report| report.record.id.is_empty()) {
+            report.record.id =
+                report.entity_id.take().filter(|id| uses[id] == 1).unwrap_or_default();
+        }
+    }
+}
+
+impl Report {
+    fn new(entity_id: Vec<u8>, vehicle: VehiclePosition) -> Self {
+        let position = vehicle.position.unwrap_or_default();
+        let trip = vehicle.trip.unwrap_or_default();
+        let descriptor = vehicle.vehicle.unwrap_or_default();
+        let location = position.longitude.zip(position.latitude);
+        let location = location.map(|(lon, lat)| Location { lon: lon.into(), lat: lat.into() });
+        let record = BusPositionFeed {
+            id: text(descriptor.id).unwrap_or_default(),
+            timestamp: millis(vehicle.timestamp).unwrap_or(0),
+            location: location.unwrap_or_default(),
+            bearing: position.bearing.and_then(|bearing| valid_bearing(bearing.into())),
+            label: text(descriptor.label),
+            route_id: text(trip.route_id),
+            trip_id: text(trip.trip_id),
+            direction_id: trip.direction_id.and_then(|direction| direction.try_into().ok()),
+            stop_id: text(vehicle.stop_id),
+            reported_speed: position.speed.filter(|speed| speed.is_finite()).map(f64::from),
+        };
+        Self { record, entity_id: text(entity_id), has_position: location.is_some() }
+    }
+
+    fn outcome(&self, header: Option<i64>) -> EntityOutcome {
+        let record = &self.record;
+        if !self.has_position {
+            EntityOutcome::NoPosition
+        } else if !record.location.is_valid() {
+            EntityOutcome::InvalidPosition
+        } else if record.id.is_empty() {
+            EntityOutcome::NoId
+        } else if record.has_oversized_text() {
+            EntityOutcome::OversizedText
+        } else if record.timestamp == 0 {
+            EntityOutcome::NoTimestamp
+        } else if header
+            .is_some_and(|header| record.timestamp - header > MAX_MILLIS_AHEAD_OF_HEADER)
+        {
+            EntityOutcome::AheadOfHeader
+        } else {
+            EntityOutcome::Accepted
+        }
+    }
+}
+
+/// Producers write 0 for "unknown".
+fn millis(timestamp: Option<u64>) -> Option<i64> {
+    let timestamp = timestamp.filter(|&timestamp| timestamp > 0)?;
+    Some(epoch_millis(timestamp.try_into().unwrap_or(i64::MAX)))
+}
+
+/// Blank text is no text: as an id it would be one key shared by many vehicles.
+fn text(bytes: Vec<u8>) -> Option<String> {
+    let text = String::from_utf8(bytes)
+        .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned());
+    (!text.trim().is_empty()).then_some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const HEADER: u64 = 1_700_000_000;
+
+    /// A good report with `changes` laid over it.
+    fn entity(id: &str, changes: Value) -> Value {
+        let mut vehicle = json!({
+            "vehicle": {"id": format!("bus {id}")},
+            "timestamp": HEADER - 10,
+            "position": {"latitude": 39.75, "longitude": -105.0},
+        });
+        vehicle.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        json!({"id": id, "vehicle": vehicle})
+    }
+
+    fn snapshot(header: Option<u64>, entities: &[Value]) -> Snapshot {
+        let message = json!({"header": {"timestamp": header}, "entity": entities});
+        crate::decode(message.to_string().as_bytes(), usize::MAX).unwrap()
+    }
+
+    #[test]
+    fn each_entity_ends_in_one_counter() {
+        use EntityOutcome::*;
+        let at = |lat: Value, lon: Value| json!({"position": {"latitude": lat, "longitude": lon}});
+        let mut deleted = entity("1", json!({}));
+        deleted["is_deleted"] = json!(true);
+        for (entity, outcome) in [
+            (entity("1", json!({"timestamp": HEADER + 300})), Accepted),
+            (entity("1", json!({"timestamp": HEADER + 301})), AheadOfHeader),
+            (entity("1", json!({"timestamp": u64::MAX})), AheadOfHeader),
+            (entity("1", json!({"position": null})), NoPosition),
+            (entity("1", at(json!(39), json!(null))), NoPosition),
+            (entity("1", at(json!(0), json!(0))), InvalidPosition),
+            (entity("1", at(json!("NaN"), json!(1))), InvalidPosition),
+            (entity("1", at(json!(91), json!(1))), InvalidPosition),
+            (entity("", json!({"vehicle": {"id": " "}})), NoId),
+            (entity("1", json!({"stop_id": "x".repeat(1025)})), OversizedText),
+            (json!({"id": "1", "trip_update": {"vehicle": {"id": "1"}}}), NotAVehicle),
+            (deleted, Deleted),
+        ] {
+            let snapshot = snapshot(Some(HEADER), std::slice::from_ref(&entity));
+            assert_eq!((snapshot.counts[outcome], snapshot.counts.total()), (1, 1), "{entity}");
+            assert_eq!(snapshot.positions.len(), usize::from(outcome == Accepted), "{entity}");
+        }
+    }
+
+    #[test]
+    fn an_entity_id_stands_in_only_when_it_means_one_vehicle() {
+        let anonymous = |id| entity(id, json!({"vehicle": null}));
+        let entities = [
+            anonymous("alone"),
+            json!({"id": "alone", "trip_update": {}}),
+            anonymous("twice"),
+            anonymous("twice"),
+            anonymous("bus 7"),
+            entity("7", json!({})),
+        ];
+        let snapshot = snapshot(Some(HEADER), &entities);
+        let ids: Vec<_> = snapshot.positions.iter().map(|position| &position.id).collect();
+        assert_eq!(ids, ["alone", "bus 7"]);
+        assert_eq!(snapshot.counts[EntityOutcome::NoId], 3);
+    }
+
+    #[test]
+    fn times_are_milliseconds_and_fall_back_to_the_header() {
+        let dated = |id, time: Value| entity(id, json!({"timestamp": time}));
+        let entities =
+            [dated("1", json!(null)), dated("2", json!(0)), dated("3", json!(HEADER * 1000))];
+        for header in [HEADER, HEADER * 1000] {
+            let times: Vec<_> =
+                snapshot(Some(header), &entities).positions.iter().map(|p| p.timestamp).collect();
+            assert_eq!(times, [1_700_000_000_000; 3]);
+        }
+        let undated = snapshot(None, &entities);
+        assert_eq!((undated.counts[EntityOutcome::NoTimestamp], undated.positions.len()), (2, 1));
+    }
+
+    #[test]
+    fn a_vehicle_listed_twice_goes_out_oldest_first() {
+        let entities = [entity("1", json!({})), entity("1", json!({"timestamp": HEADER - 80}))];
+        let snapshot = snapshot(Some(HEADER), &entities);
+        assert!(snapshot.positions[0].timestamp < snapshot.positions[1].timestamp);
+        assert_eq!(snapshot.vehicles, 1);
+    }
+
+    #[test]
+    fn unknown_values_are_null_and_keep_the_report() {
+        let changes = json!({
+            "position": {"latitude": 39, "longitude": -105, "bearing": 65535, "speed": "NaN"},
+            "trip": {"route_id": "", "direction_id": -1},
+        });
+        let record = snapshot(Some(HEADER), &[entity("1", changes)]).positions.remove(0);
+        assert_eq!((record.bearing, record.reported_speed), (None, None));
+        assert_eq!((record.route_id, record.direction_id), (None, None));
+    }
+}
