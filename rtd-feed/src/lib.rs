@@ -1,10 +1,34 @@
 //! Fetches, decodes and checks GTFS-Realtime vehicle positions.
+//!
+//! The core is pure: [`decode()`] turns bytes into a [`Snapshot`], and a [`Simulator`] makes one
+//! for any time. Around it, a [`Source`] reads files and URLs, a [`Feed`] polls on a schedule,
+//! and a [`KafkaPublisher`] writes the position topic.
 
+#[cfg(test)]
+mod captures;
 mod decode;
+mod polling;
+mod publish;
 mod rules;
+mod settings;
 mod simulator;
 mod snapshot;
+mod source;
 
 pub use decode::{DecodeError, MAX_ENTITIES, decode};
+pub use polling::Feed;
+pub use publish::{KafkaPublisher, PositionEncoder};
+pub use settings::{DEFAULT_FEED_URL, FeedSettings, FetchSettings, SimulationSettings};
 pub use simulator::Simulator;
 pub use snapshot::{EntityCounts, EntityOutcome, Snapshot};
+pub use source::{Input, ReadError, Source};
+
+#[cfg(test)]
+fn test_settings(flags: &[&str]) -> FeedSettings {
+    #[derive(clap::Parser)]
+    struct Settings {
+        #[command(flatten)]
+        feed: FeedSettings,
+    }
+    rtd_service::settings::parse_from::<Settings>(flags, &[]).unwrap().feed
+}

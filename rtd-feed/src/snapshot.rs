@@ -19,6 +19,19 @@ pub struct Snapshot {
     pub first_fault: Option<String>,
 }
 
+impl Snapshot {
+    /// What a person should hear about a file that could be read.
+    pub fn warning(&self) -> Option<String> {
+        match &self.first_fault {
+            Some(fault) => Some(format!("skipped malformed {fault}")),
+            None if self.positions.is_empty() && self.counts.total() > 0 => {
+                Some(format!("no usable vehicle positions ({})", self.counts))
+            }
+            None => None,
+        }
+    }
+}
+
 /// What became of an entity. Each ends in exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntityOutcome {
