@@ -22,7 +22,8 @@ need_java() {
 }
 
 maven() {
-    MAVEN_OPTS="${MAVEN_OPTS:-} -XX:TieredStopAtLevel=1" mvn --batch-mode --quiet "$@" >&2
+    MAVEN_OPTS="${MAVEN_OPTS:-} -XX:TieredStopAtLevel=1 -Djansi.noreset=true" \
+        mvn --batch-mode --quiet "$@" >&2
 }
 
 maven_peer() {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kstreams::RawRecord;
@@ -9,6 +10,7 @@ use kstreams::kafka::{Reader, Start, TopicSpec, Writer, create_topics};
 use kstreams::serdes::{Avro, AvroRecord, Serde};
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;
+use rtd_feed::Simulator;
 use tempfile::TempDir;
 
 use crate::offsets::TIMEOUT;
@@ -64,6 +66,14 @@ impl Pipeline {
         Ok(command)
     }
 
+    /// `rtd-feed`, set to publish this many snapshots of a simulated fleet and end.
+    pub fn simulated_feed(&self, vehicles: u32, snapshots: u32) -> Result<Command> {
+        let mut command = self.command("rtd-feed")?;
+        command.arg("--simulate").env("SIMULATE_VEHICLES", vehicles.to_string());
+        command.env("SIMULATE_SNAPSHOTS", snapshots.to_string());
+        Ok(command)
+    }
+
     /// Gives any program this pipeline's settings. `STATE_DIR` is `path("state")`.
     pub fn configure(&self, command: &mut Command) -> Result<()> {
         for name in ["BOOTSTRAP_SERVERS", "SCHEMA_REGISTRY_URL"] {
@@ -89,6 +99,28 @@ impl Pipeline {
         let mut writer = Writer::new(&self.servers.connection()?)?;
         for record in records {
             writer.send(&RawRecord { topic: self.positions.clone(), ..record.clone() })?;
+        }
+        Ok(writer.flush()?)
+    }
+
+    /// Writes `count` positions of a simulated fleet, as if polled every 30 s until about now.
+    pub fn write_simulated(&self, vehicles: usize, count: usize) -> Result<()> {
+        const INTERVAL: Duration = Duration::from_secs(30);
+        ensure!(vehicles > 0, "a fleet needs vehicles");
+        // Some reports have no fix and are left out, and brokers refuse records from the future.
+        let polls = u32::try_from((count + count / 100) / vehicles + 1)?;
+        let start = kstreams::now_millis() - i64::try_from((INTERVAL * polls).as_millis())?;
+        let fleet = Simulator::new(vehicles, 1, INTERVAL);
+        let positions = fleet.snapshots(start).flat_map(|snapshot| {
+            let published = snapshot.timestamp.unwrap_or(start);
+            snapshot.positions.into_iter().map(move |position| (position, published))
+        });
+
+        let mut serde = Avro::new(&self.servers.registry()?);
+        let mut writer = Writer::new(&self.servers.connection()?)?;
+        for (position, published) in positions.take(count) {
+            let value = serde.encode_value(&self.positions, &position)?;
+            writer.send(&RawRecord::new(&self.positions, position.id, value, published))?;
         }
         Ok(writer.flush()?)
     }

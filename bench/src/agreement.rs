@@ -1,0 +1,96 @@
+//! Checks that two jobs wrote the same records, without holding either output in memory.
+
+use std::collections::{HashMap, VecDeque};
+
+use anyhow::{Context, Result, bail};
+use kstreams::RawRecord;
+
+/// Rust's and Java's trigonometry may differ in the last digits.
+const RELATIVE_TOLERANCE: f64 = 1e-9;
+
+/// Whether two numbers are equal within the tolerance, or both unknown.
+pub fn close(ours: Option<f64>, theirs: Option<f64>) -> bool {
+    match (ours, theirs) {
+        (Some(a), Some(b)) => (a - b).abs() <= RELATIVE_TOLERANCE * a.abs().max(b.abs()),
+        _ => ours == theirs,
+    }
+}
+
+/// Pairs the records of each partition in order. Keys and timestamps must be equal, and
+/// `check_values` must pass. Returns the number of pairs.
+pub fn compare(
+    mut ours: impl Iterator<Item = Result<RawRecord>>,
+    mut theirs: impl Iterator<Item = Result<RawRecord>>,
+    mut check_values: impl FnMut(&RawRecord, &RawRecord) -> Result<()>,
+) -> Result<usize> {
+    // Partitions arrive interleaved, and differently on the two sides.
+    let mut unpaired = HashMap::<i32, VecDeque<RawRecord>>::new();
+    let mut pairs = 0;
+    while let Some(our) = ours.next().transpose()? {
+        let their = loop {
+            if let Some(record) = unpaired.get_mut(&our.partition).and_then(VecDeque::pop_front) {
+                break record;
+            }
+            let record =
+                theirs.next().with_context(|| format!("the peer lacks {}", place(&our)))??;
+            unpaired.entry(record.partition).or_default().push_back(record);
+        };
+        let difference = || format!("{} differs from {}", place(&our), place(&their));
+        if (&our.key, our.timestamp) != (&their.key, their.timestamp) {
+            bail!("{} in its key or timestamp", difference());
+        }
+        check_values(&our, &their).with_context(difference)?;
+        pairs += 1;
+    }
+    match unpaired.into_values().flatten().map(Ok).chain(theirs).next().transpose()? {
+        Some(extra) => bail!("only the peer wrote {}", place(&extra)),
+        None => Ok(pairs),
+    }
+}
+
+fn place(record: &RawRecord) -> String {
+    format!("offset {} of {}-{}", record.offset, record.topic, record.partition)
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::ensure;
+
+    use super::*;
+
+    type Row = (i32, &'static str, &'static str);
+
+    fn agree(ours: &[Row], theirs: &[Row]) -> Result<usize> {
+        let record = |&(partition, key, value): &Row| {
+            Ok(RawRecord { partition, ..RawRecord::new("t", key, value, 1) })
+        };
+        compare(ours.iter().map(record), theirs.iter().map(record), |our, their| {
+            ensure!(our.value == their.value);
+            Ok(())
+        })
+    }
+
+    const A1: Row = (0, "a", "1");
+    const A2: Row = (0, "a", "2");
+    const B1: Row = (1, "b", "1");
+
+    #[test]
+    fn partitions_may_interleave_differently() {
+        assert_eq!(agree(&[A1, A2, B1], &[B1, A1, A2]).unwrap(), 3);
+    }
+
+    #[test]
+    fn a_missing_extra_reordered_or_rekeyed_record_is_a_difference() {
+        for theirs in [&[A1][..], &[A1, A2, A2], &[B1, A1, A2], &[A2, A1], &[A1, (0, "c", "2")]] {
+            assert!(agree(&[A1, A2], theirs).is_err(), "{theirs:?}");
+        }
+    }
+
+    #[test]
+    fn numbers_may_differ_in_their_last_digits_only() {
+        assert!(close(Some(1e6), Some(1e6 + 1e-4)) && close(Some(0.0), Some(0.0)));
+        assert!(close(None, None));
+        assert!(!close(Some(1e6), Some(1e6 + 1e-2)) && !close(Some(0.0), None));
+        assert!(!close(Some(f64::NAN), Some(1.0)));
+    }
+}

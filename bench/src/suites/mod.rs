@@ -1,0 +1,28 @@
+//! The suites. Each loads its own input, fails if the outputs disagree, and returns a report.
+
+mod enrich;
+
+use anyhow::Result;
+
+use crate::options::Options;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Suite {
+    /// Speed and H3 enrichment, beside Kafka Streams
+    Enrich,
+}
+
+/// A suite's result in both output forms.
+pub struct Report {
+    pub text: String,
+    /// Merged into the top level of `--json`.
+    pub figures: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Suite {
+    pub fn run(self, options: &Options) -> Result<Report> {
+        match self {
+            Self::Enrich => enrich::run(options),
+        }
+    }
+}
