@@ -1,9 +1,17 @@
 //! Logging to standard error, filtered by `RUST_LOG`.
 
 use std::io::IsTerminal;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+const CLIENT_WARNINGS_PER_PERIOD: u32 = 3;
+const PERIOD: Duration = Duration::from_secs(30);
 
 pub(crate) fn init() {
     let directives = std::env::var("RUST_LOG").unwrap_or_default();
@@ -19,5 +27,48 @@ pub(crate) fn init() {
         .with_ansi(std::io::stderr().is_terminal() && !colour_refused)
         // Otherwise a closed standard error makes every log call panic.
         .log_internal_errors(false)
+        .finish()
+        .with(ClientWarningLimit::new())
         .init();
+}
+
+/// While no broker is reachable, librdkafka warns some twenty times a second, which would fill a
+/// disk in a long outage. The stages report the outage themselves, at each retry.
+struct ClientWarningLimit(Mutex<(Instant, u32)>);
+
+impl ClientWarningLimit {
+    fn new() -> Self {
+        Self(Mutex::new((Instant::now(), 0)))
+    }
+
+    fn admits(&self, now: Instant) -> bool {
+        let (since, count) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if now.saturating_duration_since(*since) >= PERIOD {
+            (*since, *count) = (now, 0);
+        }
+        *count = count.saturating_add(1);
+        *count <= CLIENT_WARNINGS_PER_PERIOD
+    }
+}
+
+impl<S: Subscriber> Layer<S> for ClientWarningLimit {
+    fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
+        let event = event.metadata();
+        // rdkafka's own records arrive through the `log` crate.
+        let is_from_client = matches!(event.target(), "librdkafka" | "log");
+        !(is_from_client && *event.level() <= Level::WARN) || self.admits(Instant::now())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_period_admits_a_few_client_warnings() {
+        let limit = ClientWarningLimit::new();
+        for time in [Instant::now(), Instant::now() + PERIOD * 2] {
+            assert_eq!((0..100).filter(|_| limit.admits(time)).count(), 3);
+        }
+    }
 }
