@@ -102,13 +102,15 @@ mod tests {
 
     #[test]
     fn a_degree_of_latitude_is_111_km() {
-        let meters = Location { lon: -105.0, lat: 39.0 }.meters_to(Location { lon: -105.0, lat: 40.0 });
+        let meters =
+            Location { lon: -105.0, lat: 39.0 }.meters_to(Location { lon: -105.0, lat: 40.0 });
         assert!((meters - 111_194.93).abs() < 0.01, "{meters}");
     }
 
     #[test]
     fn distance_takes_the_short_way_over_the_antimeridian() {
-        let meters = Location { lon: 179.5, lat: 60.0 }.meters_to(Location { lon: -179.5, lat: 60.0 });
+        let meters =
+            Location { lon: 179.5, lat: 60.0 }.meters_to(Location { lon: -179.5, lat: 60.0 });
         assert!((meters - 55_596.93).abs() < 0.01, "{meters}");
     }
 

@@ -1,0 +1,61 @@
+//! Where a topology starts and ends.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Consumed, KStream};
+use crate::processor::{Data, source_factory};
+use crate::topology::{Graph, Role, TopicName};
+use crate::{Result, Topology};
+
+/// Builds a [`Topology`]. The [crate documentation](crate) has an example.
+#[derive(Default)]
+pub struct StreamsBuilder {
+    pub(super) graph: Rc<RefCell<Graph>>,
+}
+
+impl StreamsBuilder {
+    /// An empty builder.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The records of `topic`, from the oldest on when the application is new.
+    pub fn stream<K: Data, V: Data>(&self, topic: &str, consumed: Consumed<K, V>) -> KStream<K, V> {
+        self.source(TopicName::External(topic.to_owned()), consumed)
+    }
+
+    pub(super) fn source<K: Data, V: Data>(
+        &self,
+        topic: TopicName,
+        consumed: Consumed<K, V>,
+    ) -> KStream<K, V> {
+        let factory = source_factory(consumed.key, consumed.value, consumed.extractor);
+        let node = self.graph.borrow_mut().add("KSTREAM-SOURCE", Role::Source(topic), &[], factory);
+        KStream::at(self.graph.clone(), node)
+    }
+
+    /// Names the topic for records that cannot be processed. The default is
+    /// `<application id>-dead-letters`.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, processor::DeadLetter, testing::TestDriver};
+    /// let builder = StreamsBuilder::new();
+    /// builder.dead_letters_to("refused");
+    /// builder.stream("in", Consumed::with(Utf8, Long)).to("out", Produced::with(Utf8, Long));
+    ///
+    /// let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Utf8).pipe("sensor", "no long")?;
+    /// let refused = driver.raw_output("refused");
+    /// assert_eq!(DeadLetter::of(&refused[0]).unwrap().reason, "undecodable");
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn dead_letters_to(&self, topic: &str) {
+        self.graph.borrow_mut().dead_letter_topic = Some(topic.to_owned());
+    }
+
+    /// Checks and finishes the topology. An error names the node at fault.
+    pub fn build(self) -> Result<Topology> {
+        Topology::new(self.graph.take())
+    }
+}

@@ -1,0 +1,128 @@
+//! A stream's handle on the graph, and the operators that all others are made of.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::Produced;
+use crate::processor::{Data, Processor, Setup, processor_factory, sink_factory};
+use crate::topology::{Graph, Role, TopicName};
+
+/// A stream of records. It can be used several times; each use sees every record.
+pub struct KStream<K, V> {
+    pub(super) graph: Rc<RefCell<Graph>>,
+    pub(super) node: usize,
+    /// Whether a record may be in another partition than its key belongs to.
+    pub(super) is_rekeyed: bool,
+    types: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K, V> Clone for KStream<K, V> {
+    fn clone(&self) -> Self {
+        Self { graph: self.graph.clone(), ..*self }
+    }
+}
+
+impl<K: Data, V: Data> KStream<K, V> {
+    pub(super) fn at(graph: Rc<RefCell<Graph>>, node: usize) -> Self {
+        Self { graph, node, is_rekeyed: false, types: PhantomData }
+    }
+
+    /// Names the node that produces this stream, for [`describe`](crate::Topology::describe) and
+    /// for errors.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        if let Some(node) = self.graph.borrow_mut().nodes.get_mut(self.node) {
+            node.name = name.to_owned();
+        }
+        self
+    }
+
+    /// Writes the stream to `topic`, partitioned by key as Java's producer does.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// let builder = StreamsBuilder::new();
+    /// builder.stream("in", Consumed::with(Utf8, Utf8)).to("out", Produced::with(Utf8, Utf8));
+    ///
+    /// let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Utf8).pipe("greeting", "hello")?;
+    /// assert_eq!(driver.output("out", Utf8, Utf8).values()?, ["hello"]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn to(&self, topic: &str, produced: Produced<K, V>) {
+        self.sink(TopicName::External(topic.to_owned()), produced);
+    }
+
+    pub(super) fn sink(&self, topic: TopicName, produced: Produced<K, V>) {
+        let factory = sink_factory(topic.clone(), produced.key, produced.value);
+        let role = Role::Sink(topic, produced.topic_config);
+        self.graph.borrow_mut().add("KSTREAM-SINK", role, &[self.node], factory);
+    }
+
+    /// Runs each record through a [`Processor`]. `supplier` creates one for each task.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// /// Passes on a value only when it differs from the key's last one.
+    /// struct Changes(KeyValueStore<String, i64>);
+    ///
+    /// impl Processor<String, i64, String, i64> for Changes {
+    ///     fn process(
+    ///         &mut self,
+    ///         context: &mut Context<'_, String, i64>,
+    ///         record: Record<String, i64>,
+    ///     ) -> kstreams::Result<()> {
+    ///         if self.0.get(&record.key)? == Some(record.value) {
+    ///             return Ok(());
+    ///         }
+    ///         self.0.put(&record.key, &record.value)?;
+    ///         context.forward(record)
+    ///     }
+    /// }
+    ///
+    /// let builder = StreamsBuilder::new();
+    /// let last = Store::in_memory("last", Utf8, Long);
+    /// builder
+    ///     .stream("in", Consumed::with(Utf8, Long))
+    ///     .process(move |setup| Changes(setup.store(&last)))
+    ///     .to("out", Produced::with(Utf8, Long));
+    ///
+    /// let driver = TestDriver::new(&builder.build()?)?;
+    /// for value in [1, 1, 2] {
+    ///     driver.input("in", Utf8, Long).pipe("sensor", value)?;
+    /// }
+    /// assert_eq!(driver.output("out", Utf8, Long).values()?, [1, 2]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn process<KOut: Data, VOut: Data, P: Processor<K, V, KOut, VOut>>(
+        &self,
+        supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
+    ) -> KStream<KOut, VOut> {
+        self.attach("KSTREAM-PROCESSOR", supplier).rekeyed()
+    }
+
+    /// Adds a processor that leaves records in the partition where they belong.
+    pub(super) fn attach<KOut: Data, VOut: Data, P: Processor<K, V, KOut, VOut>>(
+        &self,
+        kind: &str,
+        supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
+    ) -> KStream<KOut, VOut> {
+        self.attach_to(&[self.node], kind, supplier)
+    }
+
+    pub(super) fn attach_to<KOut: Data, VOut: Data, P: Processor<K, V, KOut, VOut>>(
+        &self,
+        parents: &[usize],
+        kind: &str,
+        supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
+    ) -> KStream<KOut, VOut> {
+        let role = Role::Processor(Setup::probe(&supplier));
+        let node = self.graph.borrow_mut().add(kind, role, parents, processor_factory(supplier));
+        KStream { is_rekeyed: self.is_rekeyed, ..KStream::at(self.graph.clone(), node) }
+    }
+
+    pub(super) fn rekeyed(self) -> Self {
+        Self { is_rekeyed: true, ..self }
+    }
+}

@@ -1,0 +1,63 @@
+//! How topics are read and written.
+
+use std::sync::Arc;
+
+use crate::Record;
+use crate::processor::Extractor;
+use crate::serdes::{Codec, Serde};
+
+/// How a source topic is read.
+pub struct Consumed<K, V> {
+    pub(super) key: Codec<K>,
+    pub(super) value: Codec<V>,
+    pub(super) extractor: Option<Extractor<K, V>>,
+}
+
+impl<K: 'static, V: 'static> Consumed<K, V> {
+    /// With these serdes. A record that they refuse goes to the dead-letter topic.
+    pub fn with(key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
+        Self { key: Codec::new(key), value: Codec::new(value), extractor: None }
+    }
+
+    /// Takes each record's time, in epoch milliseconds, from the record instead of from Kafka.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// let builder = StreamsBuilder::new();
+    /// let consumed = Consumed::with(Utf8, Long).timestamp_extractor(|record| record.value);
+    /// builder.stream("in", consumed).to("out", Produced::with(Utf8, Long));
+    ///
+    /// let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Long).pipe("sensor", 1234)?;
+    /// assert_eq!(driver.output("out", Utf8, Long).records()?[0].timestamp, 1234);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    #[must_use]
+    pub fn timestamp_extractor(
+        self,
+        extract: impl Fn(&Record<K, V>) -> i64 + Send + Sync + 'static,
+    ) -> Self {
+        Self { extractor: Some(Arc::new(extract)), ..self }
+    }
+}
+
+/// How a sink topic is written.
+pub struct Produced<K, V> {
+    pub(super) key: Codec<K>,
+    pub(super) value: Codec<V>,
+    pub(super) topic_config: Vec<(String, String)>,
+}
+
+impl<K: 'static, V: 'static> Produced<K, V> {
+    /// With these serdes.
+    pub fn with(key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
+        Self { key: Codec::new(key), value: Codec::new(value), topic_config: Vec::new() }
+    }
+
+    /// A setting for the topic, such as `cleanup.policy`, in case it has to be created.
+    #[must_use]
+    pub fn topic_config(mut self, name: &str, value: &str) -> Self {
+        self.topic_config.push((name.to_owned(), value.to_owned()));
+        self
+    }
+}

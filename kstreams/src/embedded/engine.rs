@@ -1,0 +1,221 @@
+//! All tasks of a topology on one thread, linked by a queue in place of topics.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::Path;
+
+use crate::metrics::Shared;
+use crate::processor::{Collector, Task};
+use crate::record::RecordView;
+use crate::state::{KeyValueStore, StateDirectory, Store, StoreSet, trim_caches};
+use crate::topology::TopicName;
+use crate::{Config, Error, Metrics, RawRecord, Result, TaskId, Topology, now_millis};
+
+/// A topology that runs on the caller's thread.
+///
+/// Hand on the output before each [`commit`](Self::commit): a crash between the two then repeats
+/// work instead of losing it. After an error, drop it.
+///
+/// ```
+/// # use kstreams::{prelude::*, embedded::Embedded, RawRecord};
+/// let builder = StreamsBuilder::new();
+/// builder.stream("in", Consumed::with(Utf8, Utf8)).to("out", Produced::with(Utf8, Utf8));
+///
+/// # let state_dir = tempfile::tempdir().unwrap();
+/// let mut job = Embedded::open(&builder.build()?, &Config::new("copy", state_dir.path()))?;
+/// job.process(&RawRecord::new("in", "key", "value", kstreams::now_millis()))?;
+/// assert_eq!(job.take_output()[0].topic, "out");
+/// job.commit()?;
+/// # Ok::<(), kstreams::Error>(())
+/// ```
+pub struct Embedded {
+    tasks: Vec<Task>,
+    /// By topic: the task, and the index among its inputs.
+    readers: HashMap<String, (usize, usize)>,
+    topics: Topics,
+    topology: Topology,
+    stores: StoreSet,
+    cache_bytes: usize,
+    metrics: Shared<Metrics>,
+    _directory: StateDirectory,
+}
+
+/// Stands in for the topics that tasks write to.
+struct Topics {
+    logs: HashMap<String, Log>,
+    /// Written, and to be read by a task.
+    looped: VecDeque<RawRecord>,
+    output: Vec<RawRecord>,
+}
+
+#[derive(Default)]
+struct Log {
+    is_read: bool,
+    is_internal: bool,
+    next_offset: i64,
+}
+
+impl Collector for Topics {
+    fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
+        let Some(log) = self.logs.get_mut(record.topic) else { return Ok(()) };
+        let record = RecordView { partition: 0, offset: log.next_offset, ..record };
+        log.next_offset += 1;
+        if log.is_read {
+            self.looped.push_back(record.to_raw());
+        }
+        if !log.is_internal {
+            self.output.push(record.to_raw());
+        }
+        Ok(())
+    }
+}
+
+impl Embedded {
+    /// Locks the state folder and opens the stores.
+    ///
+    /// The offsets of output records start at the time of opening, in epoch microseconds, so that
+    /// they rise across restarts even when the last run crashed or its state is gone.
+    pub fn open(topology: &Topology, config: &Config) -> Result<Self> {
+        let now = now_millis();
+        Self::open_at(topology, config, now, now * 1000)
+    }
+
+    pub(crate) fn open_at(
+        topology: &Topology,
+        config: &Config,
+        now: i64,
+        first_offset: i64,
+    ) -> Result<Self> {
+        config.validate()?;
+        let application_id = &config.application_id;
+        let directory = StateDirectory::lock(config)?;
+        let specs: Vec<_> =
+            topology.sub_topologies().iter().flat_map(|sub| sub.stores.clone()).collect();
+        let stores = StoreSet::open(&directory, Path::new("embedded"), &specs)?;
+
+        let (mut tasks, mut readers) = (Vec::new(), HashMap::new());
+        for (index, sub_topology) in topology.sub_topologies().iter().enumerate() {
+            let id = TaskId { sub_topology: index, partition: 0 };
+            let stream_time = stores.note(&stream_time_note(topology, id))?;
+            tasks.push(Task::new(topology, id, &stores, config, stream_time, now)?);
+            let inputs = sub_topology.inputs.iter().enumerate();
+            readers.extend(
+                inputs.map(|(input, topic)| (topic.resolve(application_id), (index, input))),
+            );
+        }
+        let dead_letters = TopicName::External(topology.dead_letter_topic(application_id));
+        let logs = topology.sinks().map(|(topic, _)| topic).chain([&dead_letters]).map(|topic| {
+            let name = topic.resolve(application_id);
+            let is_internal = matches!(topic, TopicName::Repartition(_));
+            let log = Log {
+                is_read: readers.contains_key(&name),
+                is_internal,
+                next_offset: first_offset,
+            };
+            (name, log)
+        });
+        Ok(Self {
+            topics: Topics { logs: logs.collect(), looped: VecDeque::new(), output: Vec::new() },
+            tasks,
+            readers,
+            topology: topology.clone(),
+            stores,
+            cache_bytes: config.cache_bytes,
+            metrics: Shared::default(),
+            _directory: directory,
+        })
+    }
+
+    /// Runs one record of a source topic through the whole topology.
+    pub fn process(&mut self, record: &RawRecord) -> Result<()> {
+        self.process_at(record, now_millis())
+    }
+
+    pub(crate) fn process_at(&mut self, record: &RawRecord, now: i64) -> Result<()> {
+        self.deliver(record, now)?;
+        self.deliver_looped(now)
+    }
+
+    /// Fires the wall-clock timers that are due, and lets stores delete expired entries.
+    pub fn tick(&mut self) -> Result<()> {
+        self.tick_at(now_millis())
+    }
+
+    pub(crate) fn tick_at(&mut self, now: i64) -> Result<()> {
+        for index in 0..self.tasks.len() {
+            self.tasks[index].tick(now, &mut self.topics)?;
+            self.deliver_looped(now)?;
+        }
+        Ok(())
+    }
+
+    /// The records written to sink topics and to the dead-letter topic since the last call.
+    pub fn take_output(&mut self) -> Vec<RawRecord> {
+        std::mem::take(&mut self.topics.output)
+    }
+
+    /// Whether the caches are full. Only a commit can shrink them.
+    pub fn needs_commit(&self) -> bool {
+        self.stores.cached_bytes() > self.cache_bytes
+    }
+
+    /// Saves all state in one atomic write, and updates the metrics.
+    pub fn commit(&mut self) -> Result<()> {
+        let note = |task: &Task| {
+            Some((stream_time_note(&self.topology, task.id()), task.clock().stream_time()?))
+        };
+        self.stores.save_with(&self.tasks.iter().filter_map(note).collect::<Vec<_>>())?;
+        trim_caches([&self.stores].into_iter(), self.cache_bytes);
+        let mut metrics = self.metrics.lock();
+        metrics.commits += 1;
+        for task in &mut self.tasks {
+            metrics.record_commit(task.id(), &task.take_counts(), task.clock().stream_time());
+        }
+        Ok(())
+    }
+
+    /// The counts as of the last commit.
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.lock().clone()
+    }
+
+    /// Direct access to a store of the topology.
+    pub fn store<K, V>(&self, store: &Store<K, V>) -> Option<KeyValueStore<K, V>> {
+        let owns = |sub: &crate::topology::SubTopology| {
+            sub.stores.iter().any(|spec| spec.name == store.name())
+        };
+        let task = &self.tasks[self.topology.sub_topologies().iter().position(owns)?];
+        Some(KeyValueStore::new(
+            store,
+            self.stores.find(store.name())?.clone(),
+            task.clock().clone(),
+        ))
+    }
+
+    pub(super) fn shared_metrics(&self) -> Shared<Metrics> {
+        self.metrics.clone()
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.stores.iter().any(|store| store.borrow().has_unlogged())
+    }
+
+    fn deliver(&mut self, record: &RawRecord, now: i64) -> Result<()> {
+        let Some(&(task, input)) = self.readers.get(&record.topic) else {
+            return Err(Error::Config(format!("the topology does not read {}", record.topic)));
+        };
+        self.tasks[task].process(input, &record.view(), now, &mut self.topics)
+    }
+
+    fn deliver_looped(&mut self, now: i64) -> Result<()> {
+        while let Some(record) = self.topics.looped.pop_front() {
+            self.deliver(&record, now)?;
+        }
+        Ok(())
+    }
+}
+
+/// Named after a source topic, which stays the same when sub-topologies are renumbered.
+fn stream_time_note(topology: &Topology, task: TaskId) -> String {
+    let input = topology.sub_topologies()[task.sub_topology].inputs.first();
+    format!("stream-time {}", input.map(TopicName::label).unwrap_or_default())
+}

@@ -1,0 +1,158 @@
+//! The embedded runner on a thread of its own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+
+use super::Embedded;
+use crate::error::catch_panic;
+use crate::metrics::Shared;
+use crate::{Config, Error, Metrics, RawRecord, Result, Topology};
+
+const QUEUED_BATCHES: usize = 2;
+const TICK: Duration = Duration::from_millis(100);
+
+enum Command {
+    Process(Vec<RawRecord>),
+    Flush(Sender<()>),
+    Stop,
+}
+
+/// A topology that runs on its own thread, behind a bounded queue. Dropping it stops it.
+pub struct EmbeddedStreams {
+    input: EmbeddedInput,
+    metrics: Shared<Metrics>,
+    thread: Option<JoinHandle<Result<()>>>,
+}
+
+/// Feeds an [`EmbeddedStreams`] from any thread. Each call fails with [`Error::Stopped`] once that
+/// has stopped.
+#[derive(Clone)]
+pub struct EmbeddedInput {
+    commands: Sender<Command>,
+    is_closing: Arc<AtomicBool>,
+}
+
+impl EmbeddedInput {
+    /// Queues a batch, waiting while the queue is full.
+    pub fn send(&self, records: Vec<RawRecord>) -> Result<()> {
+        self.command(Command::Process(records))
+    }
+
+    /// Waits until all that was sent is processed, handed on and committed.
+    pub fn flush(&self) -> Result<()> {
+        let (done, wait) = bounded(1);
+        self.command(Command::Flush(done))?;
+        wait.recv().map_err(|_| Error::Stopped)
+    }
+
+    fn command(&self, command: Command) -> Result<()> {
+        if self.is_closing.load(Ordering::SeqCst) {
+            return Err(Error::Stopped);
+        }
+        self.commands.send(command).map_err(|_| Error::Stopped)
+    }
+}
+
+impl EmbeddedStreams {
+    /// Opens the state and starts the thread. It calls `output` with each batch of output before it
+    /// commits that batch's state, so a slow `output` holds back the input.
+    pub fn start(
+        topology: &Topology,
+        config: &Config,
+        output: impl FnMut(Vec<RawRecord>) + Send + 'static,
+    ) -> Result<Self> {
+        let (commands, queue) = bounded(QUEUED_BATCHES);
+        let (opened, wait) = bounded(1);
+        let (topology, config) = (topology.clone(), config.clone());
+        let body = move || {
+            catch_panic(|| {
+                let job = Embedded::open(&topology, &config)?;
+                let _ = opened.send(job.shared_metrics());
+                run(job, &queue, output)
+            })
+        };
+        let thread = std::thread::Builder::new()
+            .name("kstreams".into())
+            .spawn(body)
+            .map_err(Error::processor)?;
+        let input = EmbeddedInput { commands, is_closing: Arc::default() };
+        match wait.recv() {
+            Ok(metrics) => Ok(Self { input, metrics, thread: Some(thread) }),
+            Err(_) => Err(join(thread).err().unwrap_or(Error::Stopped)),
+        }
+    }
+
+    /// A handle for sending records.
+    pub fn input(&self) -> EmbeddedInput {
+        self.input.clone()
+    }
+
+    /// The counts as of the last commit.
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.lock().clone()
+    }
+
+    /// Processes what is queued, commits and stops. Returns the error that stopped it earlier, if
+    /// one did.
+    pub fn close(mut self) -> Result<()> {
+        self.stop()
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.input.is_closing.store(true, Ordering::SeqCst);
+        let _ = self.input.commands.send(Command::Stop);
+        self.thread.take().map_or(Ok(()), join)
+    }
+}
+
+impl Drop for EmbeddedStreams {
+    fn drop(&mut self) {
+        if let Err(error) = self.stop() {
+            tracing::error!("{error}");
+        }
+    }
+}
+
+fn join(thread: JoinHandle<Result<()>>) -> Result<()> {
+    thread.join().unwrap_or(Err(Error::Stopped))
+}
+
+fn run(
+    mut job: Embedded,
+    queue: &Receiver<Command>,
+    mut output: impl FnMut(Vec<RawRecord>),
+) -> Result<()> {
+    let mut commit = |job: &mut Embedded, is_needed: bool| {
+        let records = job.take_output();
+        let is_needed = is_needed || !records.is_empty();
+        if !records.is_empty() {
+            output(records);
+        }
+        if is_needed { job.commit() } else { Ok(()) }
+    };
+    loop {
+        let mut has_read = false;
+        match queue.recv_timeout(TICK) {
+            Ok(Command::Process(records)) => {
+                has_read = true;
+                for record in &records {
+                    job.process(record)?;
+                    let is_full = job.needs_commit();
+                    if is_full {
+                        commit(&mut job, true)?;
+                    }
+                }
+            }
+            Ok(Command::Flush(done)) => drop(done.send(())),
+            Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        job.tick()?;
+        let is_needed = has_read || job.has_changes();
+        commit(&mut job, is_needed)?;
+    }
+}

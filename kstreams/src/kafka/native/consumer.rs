@@ -1,0 +1,183 @@
+//! A consumer whose `poll` lends out records and returns rebalances as plain events.
+
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{ClientConfig, bindings as sys};
+
+use super::event::{Event, Queue, bytes, text};
+use crate::kafka::failure;
+use crate::record::RecordView;
+use crate::{Error, Headers, Result};
+
+pub(in crate::kafka) struct Consumer {
+    // Declared first, so that it is dropped before the client.
+    queue: Queue,
+    client: BaseConsumer,
+}
+
+pub(in crate::kafka) enum Polled<'a> {
+    Record(Fetched<'a>),
+    /// Everything before `offset` has been delivered, markers and aborted records aside.
+    End {
+        topic: String,
+        partition: i32,
+        offset: i64,
+    },
+    /// The group waits until the consumer calls `assign`.
+    Assigned(Vec<(String, i32)>),
+    /// The group waits until the consumer calls `unassign`.
+    Revoked,
+    /// A connection failed. The client reconnects by itself.
+    Disconnected(String),
+    Failed(Error),
+}
+
+impl Consumer {
+    pub fn new(config: &ClientConfig) -> Result<Self> {
+        let client: BaseConsumer = config.create().map_err(failure::to("create a consumer"))?;
+        let in_group = config.get("group.id").is_some();
+        let native = client.client().native_ptr();
+        // SAFETY: the client is live, and has a consumer queue exactly when it has a group id.
+        let queue = unsafe {
+            let get = if in_group {
+                sys::rd_kafka_queue_get_consumer
+            } else {
+                sys::rd_kafka_queue_get_main
+            };
+            Queue::new(get(native))
+        };
+        Ok(Self { queue, client })
+    }
+
+    /// For everything but polling.
+    pub fn client(&self) -> &BaseConsumer {
+        &self.client
+    }
+
+    pub fn poll(&self, timeout: Duration) -> Option<Polled<'_>> {
+        let event = self.queue.poll(timeout)?;
+        match event.kind() {
+            sys::RD_KAFKA_EVENT_FETCH => Fetched::new(event).map(Polled::Record),
+            sys::RD_KAFKA_EVENT_REBALANCE if event.code() == Code::AssignPartitions => {
+                Some(Polled::Assigned(assigned_partitions(&event)))
+            }
+            sys::RD_KAFKA_EVENT_REBALANCE => Some(Polled::Revoked),
+            sys::RD_KAFKA_EVENT_ERROR => Some(error_event(&event)),
+            _ => None,
+        }
+    }
+
+    /// The partition's high watermark as of the last fetch, without asking the broker.
+    pub fn known_end(&self, topic: &CStr, partition: i32) -> Option<i64> {
+        let (mut low, mut high) = (-1, -1);
+        let client = self.client.client().native_ptr();
+        // SAFETY: the client is live; on failure the call leaves `high` as it is.
+        unsafe {
+            sys::rd_kafka_get_watermark_offsets(
+                client,
+                topic.as_ptr(),
+                partition,
+                &mut low,
+                &mut high,
+            )
+        };
+        (high >= 0).then_some(high)
+    }
+}
+
+fn assigned_partitions(event: &Event) -> Vec<(String, i32)> {
+    // SAFETY: a rebalance event owns a list of `cnt` elements, each with a topic name.
+    unsafe {
+        let list = &*sys::rd_kafka_event_topic_partition_list(event.ptr());
+        let elements = (0..list.cnt as usize).map(|index| &*list.elems.add(index));
+        elements.map(|element| (text(element.topic).into_owned(), element.partition)).collect()
+    }
+}
+
+fn error_event(event: &Event) -> Polled<'static> {
+    // SAFETY: the call returns null or a copy, which we destroy after reading it.
+    let place = unsafe {
+        NonNull::new(sys::rd_kafka_event_topic_partition(event.ptr())).map(|copy| {
+            let element = copy.as_ref();
+            let place = (text(element.topic).into_owned(), element.partition, element.offset);
+            sys::rd_kafka_topic_partition_destroy(copy.as_ptr());
+            place
+        })
+    };
+    // SAFETY: the event is live.
+    let is_fatal = unsafe { sys::rd_kafka_event_error_is_fatal(event.ptr()) } != 0;
+    let cause = event.cause().into_owned();
+    match (event.code(), place) {
+        (Code::PartitionEOF, Some((topic, partition, offset))) => {
+            Polled::End { topic, partition, offset }
+        }
+        _ if is_fatal => {
+            Polled::Failed(Error::Refused { action: "keep this consumer".into(), cause })
+        }
+        (Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve, _)
+        | (Code::Authentication | Code::SSL | Code::OperationTimedOut, _) => {
+            Polled::Disconnected(cause)
+        }
+        (code, Some((topic, partition, _))) => Polled::Failed(failure::from_code(
+            format_args!("read {topic}-{partition}"),
+            code,
+            cause,
+        )),
+        (code, None) => Polled::Failed(failure::from_code("consume", code, cause)),
+    }
+}
+
+/// A record in the client's own buffer.
+pub(in crate::kafka) struct Fetched<'a> {
+    message: NonNull<sys::rd_kafka_message_t>,
+    headers: Headers,
+    _event: Event,
+    _consumer: PhantomData<&'a Consumer>,
+}
+
+impl Fetched<'_> {
+    fn new(event: Event) -> Option<Self> {
+        let message = event.next_message()?;
+        let (headers, message) = (read_headers(message), NonNull::from(message));
+        Some(Self { message, headers, _event: event, _consumer: PhantomData })
+    }
+
+    pub fn view(&self) -> RecordView<'_> {
+        // SAFETY: the event keeps the message, its topic and its bytes alive as long as `self`.
+        unsafe {
+            let message = self.message.as_ref();
+            RecordView {
+                topic: CStr::from_ptr(sys::rd_kafka_topic_name(message.rkt)).to_str().unwrap_or(""),
+                partition: message.partition,
+                offset: message.offset,
+                key: bytes(message.key, message.key_len),
+                value: bytes(message.payload, message.len),
+                timestamp: sys::rd_kafka_message_timestamp(message, ptr::null_mut()),
+                headers: &self.headers,
+            }
+        }
+    }
+}
+
+fn read_headers(message: &sys::rd_kafka_message_t) -> Headers {
+    let found = |code| code == sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
+    let mut list = ptr::null_mut();
+    // SAFETY: the message is live.
+    if !found(unsafe { sys::rd_kafka_message_headers(message, &mut list) }) {
+        return Headers::default();
+    }
+    let header = |index| {
+        let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the message owns the list; a successful call sets the name and the value.
+        unsafe {
+            found(sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut length))
+                .then(|| (text(name).into_owned(), bytes(value, length).map(<[u8]>::to_vec)))
+        }
+    };
+    (0..).map_while(header).collect()
+}

@@ -1,0 +1,99 @@
+//! Reads a topic's committed records from outside a topology.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer as _;
+
+use super::cluster::{Cluster, Partition, missing, offset_list};
+use super::connection::CONSUMER_TUNING;
+use super::native::{Consumer, Polled};
+use super::{Connection, failure};
+use crate::{RawRecord, Result};
+
+/// Where a [`Reader`] starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// At the oldest record that the topic still holds.
+    Beginning,
+    /// After the records that the topic holds now.
+    End,
+}
+
+/// Reads the committed records of all partitions of a topic. It joins no group and stores no
+/// offsets.
+pub struct Reader {
+    consumer: Consumer,
+    /// By partition, the end offsets as of opening that are not yet reached.
+    backlog: HashMap<i32, i64>,
+}
+
+impl Reader {
+    /// Opens `topic`, which must exist.
+    pub fn open(connection: &Connection, topic: &str, start: Start) -> Result<Self> {
+        let cluster = Cluster::new(connection)?;
+        let info = cluster.describe(topic)?.ok_or_else(|| missing(topic))?;
+        let partitions: Vec<Partition> =
+            (0..info.partitions).map(|n| (topic.to_owned(), n)).collect();
+        let ends = cluster.ends(&partitions)?;
+        let offsets = offset_list(ends.iter().map(|((topic, partition), end)| match start {
+            Start::Beginning => (topic, *partition, Offset::Beginning),
+            Start::End => (topic, *partition, Offset::Offset(*end)),
+        }))?;
+        let consumer = unmanaged_consumer(connection, "kstreams-reader", "earliest")?;
+        consumer.client().assign(&offsets).map_err(failure::to(format_args!("read {topic}")))?;
+        let backlog = ends.into_iter().filter(|(_, end)| start == Start::Beginning && *end > 0);
+        Ok(Self { consumer, backlog: backlog.map(|((_, n), end)| (n, end)).collect() })
+    }
+
+    /// The next record, or `None` if `timeout` passes or the reader has just caught up.
+    pub fn poll(&mut self, timeout: Duration) -> Result<Option<RawRecord>> {
+        let (started, was_caught_up) = (Instant::now(), self.is_caught_up());
+        while let Some(event) = self.consumer.poll(timeout.saturating_sub(started.elapsed())) {
+            let (partition, next, record) = match event {
+                Polled::Record(record) => {
+                    let record = record.view().to_raw();
+                    (record.partition, record.offset + 1, Some(record))
+                }
+                Polled::End { partition, offset, .. } => (partition, offset, None),
+                Polled::Failed(error) => return Err(error),
+                _ => continue,
+            };
+            if self.backlog.get(&partition).is_some_and(|end| next >= *end) {
+                self.backlog.remove(&partition);
+            }
+            if record.is_some() || self.is_caught_up() != was_caught_up {
+                return Ok(record);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether every record that was written before the reader opened has been returned.
+    pub fn is_caught_up(&self) -> bool {
+        self.backlog.is_empty()
+    }
+}
+
+/// A consumer of committed records that is assigned by hand. librdkafka wants a group id even so.
+pub(super) fn unmanaged_consumer(
+    connection: &Connection,
+    group: &str,
+    reset: &str,
+) -> Result<Consumer> {
+    let mut config = connection.tuned(CONSUMER_TUNING);
+    if config.get("group.id").is_none() {
+        config.set("group.id", group);
+    }
+    config.set("auto.offset.reset", reset);
+    committed_consumer(config)
+}
+
+/// A consumer that sees committed records only, reports each partition's end and commits nothing
+/// by itself.
+pub(super) fn committed_consumer(mut config: rdkafka::ClientConfig) -> Result<Consumer> {
+    config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
+    config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+    Consumer::new(&config)
+}

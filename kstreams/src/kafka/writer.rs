@@ -1,0 +1,37 @@
+//! Writes records to topics from outside a topology.
+
+use std::time::Duration;
+
+use super::Connection;
+use super::connection::PRODUCER_TUNING;
+use super::native::Producer;
+use crate::record::{BY_KEY, RecordView};
+use crate::{RawRecord, Result};
+
+/// How long a record is retried before its delivery fails.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// An idempotent producer that partitions by key as Java's does.
+///
+/// After an error, any record since the last successful [`flush`](Self::flush) may be missing:
+/// drop the writer and send them again through a new one.
+pub struct Writer(Producer);
+
+impl Writer {
+    /// A writer. It connects in the background.
+    pub fn new(connection: &Connection) -> Result<Self> {
+        let mut config = connection.tuned(PRODUCER_TUNING);
+        config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());
+        Producer::new(config).map(Self)
+    }
+
+    /// Queues a record, and waits only while the bounded queue is full.
+    pub fn send(&mut self, record: &RawRecord) -> Result<()> {
+        self.0.send(RecordView { partition: BY_KEY, ..record.view() })
+    }
+
+    /// Waits until the cluster has acknowledged everything that was sent.
+    pub fn flush(&mut self) -> Result<()> {
+        self.0.flush(DELIVERY_TIMEOUT * 2)
+    }
+}

@@ -1,0 +1,49 @@
+//! The processor API, and the task that drives processors in every runtime.
+
+mod context;
+mod dead_letter;
+mod expiry;
+mod node;
+mod setup;
+mod source;
+mod task;
+mod timer;
+
+pub(crate) use context::{Collector, TaskClock};
+pub use context::{Context, Origin};
+pub use dead_letter::DeadLetter;
+pub(crate) use node::{Factory, processor_factory, sink_factory};
+pub use setup::Setup;
+pub(crate) use source::{Extractor, source_factory};
+pub(crate) use task::Task;
+pub use timer::{Punctuation, PunctuationType, TimerId};
+
+use crate::{Record, Result};
+
+/// What keys and values must be. They are cloned only where a stream has several consumers.
+pub trait Data: Clone + 'static {}
+
+impl<T: Clone + 'static> Data for T {}
+
+/// A step with its own logic, state and timers. See [`KStream::process`](crate::KStream::process).
+///
+/// Each task has its own processor, and gets a new one whenever uncommitted work is dropped: keep
+/// what must last in a store. Pass on the errors of the context and of stores with `?`, since the
+/// runtime recovers from those. [`Error::processor`](crate::Error::processor) stops the application.
+pub trait Processor<KIn, VIn, KOut, VOut>: 'static {
+    /// Handles one record.
+    fn process(
+        &mut self,
+        context: &mut Context<'_, KOut, VOut>,
+        record: Record<KIn, VIn>,
+    ) -> Result<()>;
+
+    /// Handles a tick of a timer from [`Setup::schedule`].
+    fn punctuate(
+        &mut self,
+        _context: &mut Context<'_, KOut, VOut>,
+        _tick: Punctuation,
+    ) -> Result<()> {
+        Ok(())
+    }
+}

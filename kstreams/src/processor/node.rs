@@ -1,0 +1,124 @@
+//! A task's nodes, and the factories that create them from an untyped graph.
+//!
+//! Types are erased only between factories. Once linked, a record goes from node to node by a plain
+//! typed call.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::context::Scope;
+use super::source::Source;
+use super::{Context, Data, Processor, Punctuation, Setup};
+use crate::record::{BY_KEY, RecordView};
+use crate::serdes::{Codec, Place};
+use crate::topology::TopicName;
+use crate::{Record, Result};
+
+pub(crate) trait Receiver<K, V> {
+    fn receive(&mut self, scope: Scope<'_>, record: Record<K, V>) -> Result<()>;
+}
+
+pub(crate) trait Punctuated {
+    fn punctuate(&mut self, scope: Scope<'_>, tick: Punctuation) -> Result<()>;
+}
+
+pub(super) type Link<K, V> = Rc<RefCell<dyn Receiver<K, V>>>;
+
+/// Creates a node for one task, given the `link` of each of its children.
+pub(crate) type Factory = Arc<dyn Fn(&mut Setup<'_>, &[&dyn Any]) -> Node + Send + Sync>;
+
+pub(crate) enum Node {
+    Source(Box<dyn Source>),
+    /// `link` holds a [`Link`] of the node's input types.
+    Inner {
+        link: Box<dyn Any>,
+        punctuated: Option<Rc<RefCell<dyn Punctuated>>>,
+    },
+}
+
+pub(super) fn typed_links<K: Data, V: Data>(children: &[&dyn Any]) -> Vec<Link<K, V>> {
+    let typed =
+        |child: &&dyn Any| child.downcast_ref().cloned().expect("the builder links equal types");
+    children.iter().map(typed).collect()
+}
+
+pub(crate) fn processor_factory<KIn: Data, VIn: Data, KOut: Data, VOut: Data, P>(
+    supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
+) -> Factory
+where
+    P: Processor<KIn, VIn, KOut, VOut>,
+{
+    Arc::new(move |setup, children| {
+        let (processor, children) = (supplier(setup), typed_links(children));
+        let node = Rc::new(RefCell::new(ProcessorNode { processor, children, input: PhantomData }));
+        let link: Link<KIn, VIn> = node.clone();
+        Node::Inner { link: Box::new(link), punctuated: Some(node) }
+    })
+}
+
+struct ProcessorNode<P, KIn, VIn, KOut, VOut> {
+    processor: P,
+    children: Vec<Link<KOut, VOut>>,
+    input: PhantomData<(KIn, VIn)>,
+}
+
+impl<P, KIn, VIn, KOut, VOut> Receiver<KIn, VIn> for ProcessorNode<P, KIn, VIn, KOut, VOut>
+where
+    P: Processor<KIn, VIn, KOut, VOut>,
+{
+    fn receive(&mut self, scope: Scope<'_>, record: Record<KIn, VIn>) -> Result<()> {
+        let clock = &scope.task.clock;
+        let parent_time = clock.record.replace(record.timestamp);
+        let result =
+            self.processor.process(&mut Context { scope, children: &self.children }, record);
+        clock.record.set(parent_time);
+        result
+    }
+}
+
+impl<P, KIn, VIn, KOut, VOut> Punctuated for ProcessorNode<P, KIn, VIn, KOut, VOut>
+where
+    P: Processor<KIn, VIn, KOut, VOut>,
+{
+    fn punctuate(&mut self, scope: Scope<'_>, tick: Punctuation) -> Result<()> {
+        scope.task.clock.record.set(tick.timestamp);
+        self.processor.punctuate(&mut Context { scope, children: &self.children }, tick)
+    }
+}
+
+pub(crate) fn sink_factory<K: Data, V: Data>(
+    topic: TopicName,
+    key: Codec<K>,
+    value: Codec<V>,
+) -> Factory {
+    Arc::new(move |setup, _| {
+        let topic = topic.resolve(&setup.task.application_id);
+        let link: Link<K, V> =
+            Rc::new(RefCell::new(Sink { topic, key: key.clone(), value: value.clone() }));
+        Node::Inner { link: Box::new(link), punctuated: None }
+    })
+}
+
+struct Sink<K, V> {
+    topic: String,
+    key: Codec<K>,
+    value: Codec<V>,
+}
+
+impl<K, V> Receiver<K, V> for Sink<K, V> {
+    fn receive(&mut self, scope: Scope<'_>, record: Record<K, V>) -> Result<()> {
+        scope.task.counts.borrow_mut().produced += 1;
+        scope.collector.collect(RecordView {
+            topic: &self.topic,
+            partition: BY_KEY,
+            offset: 0,
+            key: self.key.encode(Place::key(&self.topic), &record.key)?,
+            value: self.value.encode(Place::value(&self.topic), &record.value)?,
+            timestamp: record.timestamp,
+            headers: &record.headers,
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! When punctuators fire.
+
+/// The clock that a timer follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PunctuationType {
+    /// Fires after the task's first record ever, and then after each record that takes stream time
+    /// to or past a multiple of the interval. It stands still without input.
+    StreamTime,
+    /// Fires one interval after the task starts, and every interval from then on.
+    WallClock,
+}
+
+/// Tells a processor's timers apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimerId(pub(super) usize);
+
+/// One tick of a timer. Missed ticks collapse into one.
+#[derive(Clone, Copy, Debug)]
+pub struct Punctuation {
+    /// The timer that fired.
+    pub timer: TimerId,
+    /// The time on its clock, in epoch milliseconds.
+    pub timestamp: i64,
+}
+
+pub(super) struct Timer {
+    pub id: TimerId,
+    pub clock: PunctuationType,
+    interval: i64,
+    due: i64,
+}
+
+impl Timer {
+    /// `now` is on the timer's own clock. A task that resumes skips the ticks that it has had.
+    pub fn new(id: TimerId, clock: PunctuationType, interval: i64, now: Option<i64>) -> Self {
+        let mut timer = Self { id, clock, interval: interval.max(1), due: 0 };
+        if let Some(now) = now {
+            if clock == PunctuationType::WallClock {
+                timer.due = now;
+            }
+            timer.fires(now);
+        }
+        timer
+    }
+
+    pub fn fires(&mut self, now: i64) -> bool {
+        let is_due = now >= self.due;
+        if is_due {
+            self.due = now.saturating_add(self.interval - (now - self.due) % self.interval);
+        }
+        is_due
+    }
+}

@@ -1,0 +1,257 @@
+//! Avro in the Confluent frame: a zero byte, a big-endian schema id, then the datum.
+//!
+//! Bytes go straight to and from the Rust type. The registry is asked once for each schema.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_avro_fast::Schema;
+use serde_avro_fast::de::read::SliceRead;
+use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
+use serde_avro_fast::ser::SerializerConfig;
+
+use super::registry::SchemaId;
+use super::{Place, Registry, Serde, SerdeError};
+use crate::Headers;
+
+/// An array of nulls takes no bytes per item, so a short datum could claim billions.
+const MAX_COLLECTION_ITEMS: usize = 1_000_000;
+
+/// A type with an Avro schema.
+pub trait AvroRecord: Serialize + DeserializeOwned + 'static {
+    /// The schema that it is written with, as JSON.
+    const SCHEMA: &str;
+}
+
+/// Avro with a schema registry. The subject is `<topic>-key` or `<topic>-value`, and the schema is
+/// registered at the first write.
+///
+/// Data is read with the schema that wrote it and matched to `T` by field name. Unknown fields are
+/// skipped, numbers are widened, and a missing `Option` is `None`. Give other added fields
+/// `#[serde(default)]`, and renamed ones `#[serde(alias)]`.
+///
+/// ```
+/// use kstreams::RawRecord;
+/// use kstreams::serdes::{Avro, AvroRecord, Registry, Serde};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Reading {
+///     celsius: f64,
+/// }
+///
+/// impl AvroRecord for Reading {
+///     const SCHEMA: &str = r#"{"type": "record", "name": "Reading",
+///         "fields": [{"name": "celsius", "type": "double"}]}"#;
+/// }
+///
+/// let mut serde = Avro::<Reading>::new(&Registry::in_memory());
+/// let bytes = serde.encode_value("readings", &Reading { celsius: 21.5 })?;
+/// let record = RawRecord::new("readings", "attic", bytes, 0);
+/// assert_eq!(serde.decode_value(&record)?.celsius, 21.5);
+/// # Ok::<(), kstreams::serdes::SerdeError>(())
+/// ```
+pub struct Avro<T> {
+    registry: Registry,
+    own_schema: Option<&'static str>,
+    registered: Option<Registered>,
+    last_writer: Option<(SchemaId, Arc<Schema>)>,
+    item: PhantomData<fn() -> T>,
+}
+
+#[derive(Clone)]
+struct Registered {
+    topic: String,
+    is_key: bool,
+    id: u32,
+    schema: Arc<Schema>,
+}
+
+impl<T: AvroRecord> Avro<T> {
+    /// The serde for `T`.
+    pub fn new(registry: &Registry) -> Self {
+        Self::with_schema(registry, Some(T::SCHEMA))
+    }
+}
+
+impl Avro<serde_json::Value> {
+    /// Reads data of any schema as JSON. It cannot write.
+    pub fn any(registry: &Registry) -> Self {
+        Self::with_schema(registry, None)
+    }
+}
+
+impl<T> Avro<T> {
+    fn with_schema(registry: &Registry, own_schema: Option<&'static str>) -> Self {
+        let registry = registry.clone();
+        Self { registry, own_schema, registered: None, last_writer: None, item: PhantomData }
+    }
+
+    fn register(&mut self, place: Place<'_>) -> Result<&Registered, SerdeError> {
+        self.registered.take_if(|known| known.topic != place.topic || known.is_key != place.is_key);
+        match &mut self.registered {
+            Some(known) => Ok(known),
+            unknown => {
+                let text = self.own_schema.ok_or(SerdeError::invalid("this serde only reads"))?;
+                let subject = format!("{}-{}", place.topic, place.part());
+                let (id, schema) = self.registry.register(&subject, text)?;
+                let topic = place.topic.to_owned();
+                Ok(unknown.insert(Registered { topic, is_key: place.is_key, id, schema }))
+            }
+        }
+    }
+
+    fn writer_schema(&mut self, id: SchemaId) -> Result<&Schema, SerdeError> {
+        self.last_writer.take_if(|(known, _)| *known != id);
+        match &mut self.last_writer {
+            Some((_, schema)) => Ok(schema),
+            unknown => Ok(&unknown.insert((id, self.registry.schema(id)?)).1),
+        }
+    }
+}
+
+impl<T> Clone for Avro<T> {
+    fn clone(&self) -> Self {
+        Self::with_schema(&self.registry, self.own_schema)
+    }
+}
+
+impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
+    type Item = T;
+
+    fn serialize(
+        &mut self,
+        place: Place<'_>,
+        item: &T,
+        out: &mut Vec<u8>,
+    ) -> Result<(), SerdeError> {
+        let Registered { id, schema, .. } = self.register(place)?;
+        out.push(0);
+        out.extend_from_slice(&id.to_be_bytes());
+        serde_avro_fast::to_datum(item, out, &mut SerializerConfig::new(schema))
+            .map(drop)
+            .map_err(SerdeError::invalid)
+    }
+
+    fn deserialize(
+        &mut self,
+        place: Place<'_>,
+        bytes: &[u8],
+        headers: &mut Headers,
+    ) -> Result<T, SerdeError> {
+        let (id, datum) = unframe(place, bytes, headers)?;
+        let mut config = DeserializerConfig::new(self.writer_schema(id)?);
+        config.max_seq_size = MAX_COLLECTION_ITEMS;
+        let mut state = DeserializerState::with_config(SliceRead::new(datum), config);
+        T::deserialize(state.deserializer())
+            .map_err(|cause| SerdeError::Invalid(format!("bad Avro for {id}: {cause}")))
+    }
+}
+
+/// Finds the schema's id, in the header that newer Confluent clients write or else in the frame.
+fn unframe<'a>(
+    place: Place<'_>,
+    bytes: &'a [u8],
+    headers: &mut Headers,
+) -> Result<(SchemaId, &'a [u8]), SerdeError> {
+    let header = if place.is_key { "__key_schema_id" } else { "__value_schema_id" };
+    let unframed = || SerdeError::invalid("not registry Avro: it does not start with a schema id");
+    let Some(prefix) = headers.last(header) else {
+        return split_id(bytes).ok_or_else(unframed);
+    };
+    let (id, _) = split_id(prefix).ok_or_else(unframed)?;
+    headers.remove(header);
+    Ok((id, bytes))
+}
+
+fn split_id(bytes: &[u8]) -> Option<(SchemaId, &[u8])> {
+    match bytes.split_first()? {
+        (0, rest) => {
+            let (id, datum) = rest.split_first_chunk()?;
+            Some((SchemaId::Number(u32::from_be_bytes(*id)), datum))
+        }
+        (1, rest) => {
+            let (guid, datum) = rest.split_first_chunk()?;
+            Some((SchemaId::Guid(uuid::Uuid::from_bytes(*guid)), datum))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde::Deserialize;
+
+    use super::*;
+    use crate::RawRecord;
+
+    #[derive(Serialize, Deserialize)]
+    struct Old {
+        count: i32,
+        dropped: String,
+        level: f32,
+    }
+
+    impl AvroRecord for Old {
+        const SCHEMA: &str = r#"{"type":"record","name":"R","fields":[{"name":"count","type":"int"},
+            {"name":"dropped","type":"string"},{"name":"level","type":"float"}]}"#;
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct New {
+        level: Option<f64>,
+        count: i64,
+        added: Option<String>,
+    }
+
+    impl AvroRecord for New {
+        const SCHEMA: &str = r#"{"type":"record","name":"R","fields":[
+            {"name":"level","type":["null","double"]},{"name":"count","type":"long"},
+            {"name":"added","type":["null","string"],"default":null}]}"#;
+    }
+
+    fn old_record(registry: &Registry) -> RawRecord {
+        let old = Old { count: 7, dropped: "x".into(), level: 1.5 };
+        RawRecord::new("t", "k", Avro::new(registry).encode_value("t", &old).unwrap(), 0)
+    }
+
+    #[test]
+    fn data_is_resolved_against_the_schema_that_wrote_it() {
+        let registry = Registry::in_memory();
+        let record = old_record(&registry);
+        let read = Avro::<New>::new(&registry).decode_value(&record);
+        assert_eq!(read, Ok(New { level: Some(1.5), count: 7, added: None }));
+        let json = Avro::any(&registry).decode_value(&record).unwrap();
+        assert_eq!(json, serde_json::json!({"count": 7, "dropped": "x", "level": 1.5}));
+    }
+
+    #[test]
+    fn an_id_in_a_header_is_used_and_does_not_follow_the_record() {
+        let registry = Registry::in_memory();
+        let bytes = old_record(&registry).value.unwrap();
+        let mut headers = Headers::default();
+        headers.add("__value_schema_id", &bytes[..5]);
+        let read =
+            Avro::<New>::new(&registry).deserialize(Place::value("t"), &bytes[5..], &mut headers);
+        assert_eq!(read.unwrap().count, 7);
+        assert!(headers.is_empty());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn every_truncation_is_invalid_and_no_damage_panics(cut in 0..12usize, at in 0..12usize, byte: u8) {
+            let registry = Registry::in_memory();
+            let mut serde = Avro::<New>::new(&registry);
+            let mut damaged = old_record(&registry);
+            let mut short = damaged.clone();
+            short.value.as_mut().unwrap().truncate(cut);
+            prop_assert!(matches!(serde.decode_value(&short), Err(SerdeError::Invalid(_))));
+            damaged.value.as_mut().unwrap()[at] = byte;
+            prop_assert!(!matches!(serde.decode_value(&damaged), Err(SerdeError::Unavailable(_))));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! How a store is declared.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::clock::millis;
+use crate::serdes::{Codec, Serde};
+
+/// A store's declaration: its name, serdes and kind. Clones declare the same store.
+///
+/// The name is part of the changelog topic, `<application id>-<name>-changelog`, so renaming a
+/// store starts it empty.
+pub struct Store<K, V> {
+    pub(crate) spec: Arc<StoreSpec>,
+    pub(crate) key: Codec<K>,
+    pub(crate) value: Codec<V>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StoreSpec {
+    pub name: String,
+    pub persistent: bool,
+    pub time_to_live: Option<i64>,
+}
+
+impl StoreSpec {
+    pub fn changelog(&self, application_id: &str) -> String {
+        format!("{application_id}-{}-changelog", self.name)
+    }
+}
+
+impl<K: 'static, V: 'static> Store<K, V> {
+    /// A store on RocksDB. After a restart only the changelog's tail is read.
+    #[cfg(feature = "rocksdb")]
+    pub fn persistent(name: &str, key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
+        let mut store = Self::in_memory(name, key, value);
+        Arc::make_mut(&mut store.spec).persistent = true;
+        store
+    }
+
+    /// A store that has to fit in memory. After a restart the whole changelog is read; the embedded
+    /// runner, which has none, starts it empty.
+    pub fn in_memory(name: &str, key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
+        let spec = StoreSpec { name: name.to_owned(), persistent: false, time_to_live: None };
+        Self { spec: Arc::new(spec), key: Codec::new(key), value: Codec::new(value) }
+    }
+
+    /// Forgets an entry once stream time is more than `duration` past its last write. It is gone
+    /// for readers at that moment, and deleted from disk and changelog soon after.
+    #[must_use]
+    pub fn time_to_live(mut self, duration: Duration) -> Self {
+        Arc::make_mut(&mut self.spec).time_to_live = Some(millis(duration));
+        self
+    }
+}
+
+impl<K, V> Store<K, V> {
+    /// The store's name.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+}
+
+impl<K, V> Clone for Store<K, V> {
+    fn clone(&self) -> Self {
+        Self { spec: self.spec.clone(), key: self.key.clone(), value: self.value.clone() }
+    }
+}

@@ -1,0 +1,24 @@
+//! State stores.
+//!
+//! A store is a stack: a typed handle, a write-back cache, and RocksDB or memory beneath. A change
+//! goes to the changelog at the next commit, and to the layer beneath at the next checkpoint, in one
+//! batch with the changelog offset. The invariant: **what is saved equals the committed changelog up
+//! to the saved offset.** Dropping the cache is therefore a complete rollback.
+
+mod backing;
+mod cached;
+mod definition;
+mod directory;
+mod key_value;
+#[cfg(feature = "rocksdb")]
+mod rocks;
+mod scan;
+mod set;
+
+pub(crate) use cached::{CachedStore, Checkpoint, SharedStore};
+pub use definition::Store;
+pub(crate) use definition::StoreSpec;
+pub(crate) use directory::StateDirectory;
+pub use key_value::{Entries, KeyValueStore};
+pub(crate) use scan::{KeyRange, Scan};
+pub(crate) use set::{StoreSet, trim_caches};

@@ -1,0 +1,88 @@
+//! The untyped graph that the builder grows.
+
+use std::sync::Arc;
+
+use crate::Error;
+use crate::processor::Factory;
+use crate::state::StoreSpec;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TopicName {
+    External(String),
+    /// `<application id>-<name>-repartition`, which the application owns.
+    Repartition(String),
+}
+
+impl TopicName {
+    pub fn resolve(&self, application_id: &str) -> String {
+        match self {
+            Self::External(name) => name.clone(),
+            Self::Repartition(_) => format!("{application_id}-{}", self.label()),
+        }
+    }
+
+    /// The name without the application id.
+    pub fn label(&self) -> String {
+        match self {
+            Self::External(name) => name.clone(),
+            Self::Repartition(name) => format!("{name}-repartition"),
+        }
+    }
+}
+
+pub(crate) enum Role {
+    Source(TopicName),
+    Processor(Vec<Arc<StoreSpec>>),
+    /// With the settings that the topic is created with.
+    Sink(TopicName, Vec<(String, String)>),
+}
+
+pub(crate) struct NodeSpec {
+    pub name: String,
+    pub role: Role,
+    pub parents: Vec<usize>,
+    pub children: Vec<usize>,
+    pub factory: Factory,
+}
+
+impl NodeSpec {
+    pub fn stores(&self) -> &[Arc<StoreSpec>] {
+        match &self.role {
+            Role::Processor(stores) => stores,
+            _ => &[],
+        }
+    }
+
+    pub fn uses(&self, store: &str) -> bool {
+        self.stores().iter().any(|spec| spec.name == store)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    /// Every node comes after its parents.
+    pub nodes: Vec<NodeSpec>,
+    pub dead_letter_topic: Option<String>,
+    /// The first misuse, which `build` reports.
+    pub misuse: Option<Error>,
+}
+
+impl Graph {
+    /// Adds a node, named after `kind` and its index as in Kafka Streams.
+    pub fn add(&mut self, kind: &str, role: Role, parents: &[usize], factory: Factory) -> usize {
+        let index = self.nodes.len();
+        let name = format!("{kind}-{index:010}");
+        // A stream of a builder that is already built has no nodes left to attach to.
+        let parents: Vec<usize> =
+            parents.iter().copied().filter(|&parent| parent < index).collect();
+        parents.iter().for_each(|&parent| self.nodes[parent].children.push(index));
+        self.nodes.push(NodeSpec { name, role, parents, children: Vec::new(), factory });
+        index
+    }
+
+    pub fn report(&mut self, node: usize, problem: impl Into<String>) {
+        if let Some(node) = self.nodes.get(node) {
+            self.misuse.get_or_insert(Error::topology(&node.name, problem));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A finished topology: the graph, checked and cut into sub-topologies.
+
+mod check;
+mod describe;
+mod graph;
+
+use std::sync::Arc;
+
+pub(crate) use graph::{Graph, NodeSpec, Role, TopicName};
+
+use crate::Result;
+use crate::state::StoreSpec;
+
+/// A checked processing graph, from [`StreamsBuilder::build`](crate::StreamsBuilder::build). It is
+/// cheap to clone, and runs on Kafka, embedded or in the test driver.
+#[derive(Clone)]
+pub struct Topology(Arc<Plan>);
+
+struct Plan {
+    graph: Graph,
+    sub_topologies: Vec<SubTopology>,
+}
+
+/// Nodes that pass records to each other directly or share a store, and so run in one task.
+#[derive(Default)]
+pub(crate) struct SubTopology {
+    pub nodes: Vec<usize>,
+    /// The topic of each source node, in node order.
+    pub inputs: Vec<TopicName>,
+    pub stores: Vec<Arc<StoreSpec>>,
+}
+
+impl Topology {
+    pub(crate) fn new(graph: Graph) -> Result<Self> {
+        check::check(&graph)?;
+        let sub_topologies = split(&graph.nodes);
+        Ok(Self(Arc::new(Plan { graph, sub_topologies })))
+    }
+
+    pub(crate) fn nodes(&self) -> &[NodeSpec] {
+        &self.0.graph.nodes
+    }
+
+    pub(crate) fn node(&self, index: usize) -> &NodeSpec {
+        &self.nodes()[index]
+    }
+
+    pub(crate) fn sub_topologies(&self) -> &[SubTopology] {
+        &self.0.sub_topologies
+    }
+
+    /// Each sink's topic, and the settings to create it with.
+    pub(crate) fn sinks(&self) -> impl Iterator<Item = (&TopicName, &[(String, String)])> {
+        self.nodes().iter().filter_map(|node| match &node.role {
+            Role::Sink(topic, config) => Some((topic, &config[..])),
+            _ => None,
+        })
+    }
+
+    /// Where records that cannot be processed go.
+    pub fn dead_letter_topic(&self, application_id: &str) -> String {
+        let chosen = self.0.graph.dead_letter_topic.clone();
+        chosen.unwrap_or_else(|| format!("{application_id}-dead-letters"))
+    }
+}
+
+impl std::fmt::Debug for Topology {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.describe())
+    }
+}
+
+fn split(nodes: &[NodeSpec]) -> Vec<SubTopology> {
+    let mut is_placed = vec![false; nodes.len()];
+    let mut sub_topologies = Vec::new();
+    for first in 0..nodes.len() {
+        let (mut members, mut pending) = (Vec::new(), vec![first]);
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut is_placed[index], true) {
+                let node = &nodes[index];
+                let shares_store =
+                    |other: &usize| node.stores().iter().any(|s| nodes[*other].uses(&s.name));
+                pending.extend(node.parents.iter().chain(&node.children));
+                pending.extend((0..nodes.len()).filter(shares_store));
+                members.push(index);
+            }
+        }
+        if !members.is_empty() {
+            members.sort_unstable();
+            sub_topologies.push(SubTopology::of(members, nodes));
+        }
+    }
+    sub_topologies
+}
+
+impl SubTopology {
+    fn of(members: Vec<usize>, nodes: &[NodeSpec]) -> Self {
+        let mut sub_topology = Self::default();
+        for node in members.iter().map(|&index| &nodes[index]) {
+            if let Role::Source(topic) = &node.role {
+                sub_topology.inputs.push(topic.clone());
+            }
+            for store in node.stores() {
+                if !sub_topology.stores.iter().any(|known| known.name == store.name) {
+                    sub_topology.stores.push(store.clone());
+                }
+            }
+        }
+        Self { nodes: members, ..sub_topology }
+    }
+}
