@@ -3,12 +3,11 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
-use crate::metrics::Shared;
 use crate::processor::{Collector, Task};
 use crate::record::RecordView;
 use crate::state::{KeyValueStore, StateDirectory, Store, StoreSet, trim_caches};
 use crate::topology::TopicName;
-use crate::{Config, Error, Metrics, RawRecord, Result, TaskId, Topology, now_millis};
+use crate::{Config, Error, Handle, Metrics, RawRecord, Result, TaskId, Topology, now_millis};
 
 /// A topology that runs on the caller's thread.
 ///
@@ -35,7 +34,7 @@ pub struct Embedded {
     topology: Topology,
     stores: StoreSet,
     cache_bytes: usize,
-    metrics: Shared<Metrics>,
+    handle: Handle,
     _directory: StateDirectory,
 }
 
@@ -120,7 +119,7 @@ impl Embedded {
             topology: topology.clone(),
             stores,
             cache_bytes: config.cache_bytes,
-            metrics: Shared::default(),
+            handle: Handle::default(),
             _directory: directory,
         })
     }
@@ -165,7 +164,7 @@ impl Embedded {
         };
         self.stores.save_with(&self.tasks.iter().filter_map(note).collect::<Vec<_>>())?;
         trim_caches([&self.stores].into_iter(), self.cache_bytes);
-        let mut metrics = self.metrics.lock();
+        let mut metrics = self.handle.metrics.lock();
         metrics.commits += 1;
         for task in &mut self.tasks {
             metrics.record_commit(task.id(), &task.take_counts(), task.clock().stream_time());
@@ -175,7 +174,7 @@ impl Embedded {
 
     /// The counts as of the last commit.
     pub fn metrics(&self) -> Metrics {
-        self.metrics.lock().clone()
+        self.handle.metrics()
     }
 
     /// Direct access to a store of the topology.
@@ -191,8 +190,8 @@ impl Embedded {
         ))
     }
 
-    pub(super) fn shared_metrics(&self) -> Shared<Metrics> {
-        self.metrics.clone()
+    pub(super) fn handle(&self) -> Handle {
+        self.handle.clone()
     }
 
     pub(super) fn has_changes(&self) -> bool {

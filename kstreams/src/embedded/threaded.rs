@@ -9,8 +9,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::Embedded;
 use crate::error::catch_panic;
-use crate::metrics::Shared;
-use crate::{Config, Error, Metrics, RawRecord, Result, Topology};
+use crate::{Config, Error, Handle, RawRecord, Result, Topology};
 
 const QUEUED_BATCHES: usize = 2;
 const TICK: Duration = Duration::from_millis(100);
@@ -24,7 +23,7 @@ enum Command {
 /// A topology that runs on its own thread, behind a bounded queue. Dropping it stops it.
 pub struct EmbeddedStreams {
     input: EmbeddedInput,
-    metrics: Shared<Metrics>,
+    handle: Handle,
     thread: Option<JoinHandle<Result<()>>>,
 }
 
@@ -69,11 +68,13 @@ impl EmbeddedStreams {
         let (opened, wait) = bounded(1);
         let (topology, config) = (topology.clone(), config.clone());
         let body = move || {
-            catch_panic(|| {
-                let job = Embedded::open(&topology, &config)?;
-                let _ = opened.send(job.shared_metrics());
-                run(job, &queue, output)
-            })
+            let job = Embedded::open(&topology, &config)?;
+            let handle = job.handle();
+            let _ = opened.send(handle.clone());
+            let result = catch_panic(|| run(job, &queue, output));
+            *handle.problem.lock() =
+                Some(result.as_ref().err().unwrap_or(&Error::Stopped).to_string());
+            result
         };
         let thread = std::thread::Builder::new()
             .name("kstreams".into())
@@ -81,7 +82,7 @@ impl EmbeddedStreams {
             .map_err(Error::processor)?;
         let input = EmbeddedInput { commands, is_closing: Arc::default() };
         match wait.recv() {
-            Ok(metrics) => Ok(Self { input, metrics, thread: Some(thread) }),
+            Ok(handle) => Ok(Self { input, handle, thread: Some(thread) }),
             Err(_) => Err(join(thread).err().unwrap_or(Error::Stopped)),
         }
     }
@@ -91,9 +92,9 @@ impl EmbeddedStreams {
         self.input.clone()
     }
 
-    /// The counts as of the last commit.
-    pub fn metrics(&self) -> Metrics {
-        self.metrics.lock().clone()
+    /// For metrics and health.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
     }
 
     /// Processes what is queued, commits and stops. Returns the error that stopped it earlier, if

@@ -67,11 +67,25 @@ impl Cluster {
         self.explained(self.client.describe(topic, REQUEST_TIMEOUT))
     }
 
+    /// As `describe`, but refused credentials are final. Later on they are retried, since they have
+    /// worked before.
+    pub fn describe_at_start(&self, topic: &str) -> Result<Option<TopicInfo>> {
+        self.client.describe(topic, REQUEST_TIMEOUT).map_err(|error| {
+            match (error, self.take_disconnect()) {
+                (_, Some((Code::Authentication, cause))) => {
+                    Error::Refused { action: "accept the credentials".into(), cause }
+                }
+                (Error::Kafka { action, .. }, Some((_, cause))) => Error::Kafka { action, cause },
+                (error, _) => error,
+            }
+        })
+    }
+
     /// Creates the missing topics, and describes them all.
     pub fn ensure(&self, topics: &[TopicSpec]) -> Result<Vec<TopicInfo>> {
         let mut missing = Vec::new();
         for topic in topics {
-            if self.describe(&topic.name)?.is_none() {
+            if self.describe_at_start(&topic.name)?.is_none() {
                 missing.push(topic);
             }
         }
@@ -147,21 +161,26 @@ impl Cluster {
         reply.elements().iter().map(offset).collect()
     }
 
-    /// Empties the client's event queue. A request only ever times out; the reason, such as a
-    /// wrong password, arrives there.
+    /// A request only ever times out. The reason arrives as an event.
     fn explained<T>(&self, mut result: Result<T>) -> Result<T> {
-        let mut reason = None;
-        while let Some(event) = self.client.poll(Duration::ZERO) {
-            if let Polled::Disconnected(cause) = event
-                && !cause.contains("brokers are down")
-            {
-                reason = Some(cause);
-            }
-        }
-        if let (Err(Error::Kafka { cause, .. }), Some(reason)) = (&mut result, reason) {
+        if let (Some((_, reason)), Err(Error::Kafka { cause, .. })) =
+            (self.take_disconnect(), &mut result)
+        {
             *cause = reason;
         }
         result
+    }
+
+    /// Empties the client's event queue.
+    fn take_disconnect(&self) -> Option<(Code, String)> {
+        let events = std::iter::from_fn(|| self.client.poll(Duration::ZERO));
+        let disconnects = events.filter_map(|event| match event {
+            Polled::Disconnected(code, reason) if code != Code::AllBrokersDown => {
+                Some((code, reason))
+            }
+            _ => None,
+        });
+        disconnects.last()
     }
 }
 

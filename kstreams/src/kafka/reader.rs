@@ -33,7 +33,7 @@ impl Reader {
     /// Opens `topic`, which must exist.
     pub fn open(connection: &Connection, topic: &str, start: Start) -> Result<Self> {
         let cluster = Cluster::new(connection)?;
-        let info = cluster.describe(topic)?.ok_or_else(|| missing(topic))?;
+        let info = cluster.describe_at_start(topic)?.ok_or_else(|| missing(topic))?;
         let partitions: Vec<Partition> =
             (0..info.partitions).map(|n| (topic.to_owned(), n)).collect();
         let ends = cluster.ends(&partitions)?;

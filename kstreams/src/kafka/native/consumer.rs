@@ -33,7 +33,7 @@ pub(in crate::kafka) enum Polled<'a> {
     /// The group waits until the consumer calls `unassign`.
     Revoked,
     /// A connection failed. The client reconnects by itself.
-    Disconnected(String),
+    Disconnected(Code, String),
     Failed(Error),
 }
 
@@ -121,7 +121,7 @@ fn error_event(event: &Event) -> Polled<'static> {
         }
         (Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve, _)
         | (Code::Authentication | Code::SSL | Code::OperationTimedOut, _) => {
-            Polled::Disconnected(cause)
+            Polled::Disconnected(event.code(), cause)
         }
         (code, Some((topic, partition, _))) => Polled::Failed(failure::from_code(
             format_args!("read {topic}-{partition}"),

@@ -1,0 +1,24 @@
+//! A view of a running topology for other threads.
+
+use crate::Metrics;
+use crate::metrics::Shared;
+
+/// Watches a running topology, on Kafka or embedded. It can be cloned and sent anywhere.
+#[derive(Clone, Default)]
+pub struct Handle {
+    pub(crate) metrics: Shared<Metrics>,
+    pub(crate) problem: Shared<Option<String>>,
+}
+
+impl Handle {
+    /// The counts as of the last commit, and the state of each task.
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.lock().clone()
+    }
+
+    /// What keeps the instance from doing its work, if anything: it has stopped, it has been
+    /// retrying for 10 s, or a thread or a partition has made no progress for 60 s.
+    pub fn health(&self) -> Result<(), String> {
+        self.problem.lock().clone().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,291 @@
+//! A worker's running tasks: processing a batch, and the commit protocol.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::Instance;
+use super::inputs::{FedTask, Input};
+use super::output::Output;
+use super::owned::OwnedStores;
+use super::supervisor::Position;
+use crate::kafka::cluster::{Partition, offset_list};
+use crate::kafka::failure;
+use crate::kafka::native::{Consumer, Polled};
+use crate::processor::{Collector, Task};
+use crate::record::{NO_HEADERS, RecordView};
+use crate::{Result, TaskId, now_millis};
+
+/// Timers, the cache budget and delivery reports are seen to between batches.
+const RECORDS_PER_BATCH: usize = 500;
+pub(super) const BYTES_PER_BATCH: usize = 1 << 20;
+const IDLE_WAIT: Duration = Duration::from_millis(25);
+/// Starts the metadata of a committed offset, which goes on with the task's stream time.
+const STREAM_TIME_V1: &str = "kstreams1:";
+
+/// Where a task stood at its last commit.
+#[derive(Default)]
+pub(super) struct Committed {
+    offsets: BTreeMap<String, Option<i64>>,
+    stream_time: Option<i64>,
+}
+
+/// Asks the group. The answer waits for a commit that is still under way.
+pub(super) fn fetch_committed(
+    instance: &Instance,
+    consumer: &Consumer,
+    partitions: &[Partition],
+) -> Result<BTreeMap<TaskId, Committed>> {
+    let mut tasks: BTreeMap<TaskId, Committed> = BTreeMap::new();
+    if partitions.is_empty() {
+        return Ok(tasks);
+    }
+    let request =
+        offset_list(partitions.iter().map(|(topic, number)| (topic, *number, Offset::Invalid)))?;
+    let reply =
+        consumer.client().committed_offsets(request, crate::kafka::cluster::REQUEST_TIMEOUT);
+    for element in reply.map_err(failure::to("fetch the committed offsets"))?.elements() {
+        let (topic, partition) = (element.topic(), element.partition());
+        element
+            .error()
+            .map_err(failure::to(format_args!("fetch the offset of {topic}-{partition}")))?;
+        let task = tasks.entry(instance.layout.task(topic, partition)?).or_default();
+        task.offsets
+            .insert(topic.to_owned(), element.offset().to_raw().filter(|offset| *offset >= 0));
+        let stream_time =
+            element.metadata().strip_prefix(STREAM_TIME_V1).and_then(|time| time.parse().ok());
+        task.stream_time = task.stream_time.max(stream_time);
+    }
+    Ok(tasks)
+}
+
+pub(super) struct ActiveTasks<'a> {
+    instance: &'a Instance,
+    consumer: &'a Consumer,
+    tasks: Vec<FedTask>,
+    /// For each topic: its input index, and by partition the index into `tasks`.
+    routes: Vec<(&'a str, usize, Vec<Option<usize>>)>,
+    last_commit: Instant,
+    /// Whether buffered records were ready when the last batch ran out of time.
+    has_backlog: bool,
+}
+
+impl<'a> ActiveTasks<'a> {
+    /// Creates the tasks over restored stores, and starts fetching their input.
+    pub fn start(
+        instance: &'a Instance,
+        consumer: &'a Consumer,
+        stores: &OwnedStores<'_>,
+        committed: BTreeMap<TaskId, Committed>,
+    ) -> Result<Self> {
+        let Instance { topology, config, layout, .. } = instance;
+        let mut routes: Vec<_> = layout
+            .sources
+            .iter()
+            .map(|(name, topic)| (&name[..], topic.input, vec![None; topic.partitions as usize]))
+            .collect();
+        let (mut tasks, mut starts) = (Vec::new(), Vec::new());
+        for (id, Committed { offsets, stream_time }) in committed {
+            let task = Task::new(topology, id, stores.of(id), config, stream_time, now_millis())?;
+            let mut inputs: Vec<_> =
+                topology.sub_topologies()[id.sub_topology].inputs.iter().map(|_| None).collect();
+            for (topic, input, owners) in &mut routes {
+                if let Some(&offset) = offsets.get(*topic) {
+                    owners[id.partition as usize] = Some(tasks.len());
+                    starts.push((
+                        *topic,
+                        id.partition,
+                        offset.map_or(Offset::Beginning, Offset::Offset),
+                    ));
+                    inputs[*input] = Some(Input::new((*topic).to_owned(), offset));
+                }
+            }
+            tasks.push(FedTask { task, inputs });
+        }
+        consumer.client().assign(&offset_list(starts)?).map_err(failure::to("start reading"))?;
+        Ok(Self {
+            instance,
+            consumer,
+            tasks,
+            routes,
+            last_commit: Instant::now(),
+            has_backlog: false,
+        })
+    }
+
+    /// Processes a batch of input and fires timers. It returns early with any other event.
+    pub fn process_batch(&mut self, output: &mut Output) -> Result<Option<Polled<'a>>> {
+        let interval = self.instance.config.commit_interval;
+        let until_commit = interval.saturating_sub(self.last_commit.elapsed());
+        let wait = match (self.has_backlog, self.is_dirty(output)) {
+            (true, _) => Duration::ZERO,
+            (false, true) => IDLE_WAIT.min(until_commit),
+            (false, false) => IDLE_WAIT,
+        };
+        let mut next = self.consumer.poll(wait);
+        let (now, deadline) =
+            (now_millis(), Instant::now() + interval.clamp(Duration::from_millis(1), IDLE_WAIT));
+        self.tasks.iter_mut().for_each(|task| task.check_lag(self.consumer));
+
+        let (mut records, mut bytes) = (0, 0);
+        while let Some(event) = next {
+            match &event {
+                Polled::Record(fetched) => {
+                    let record = fetched.view();
+                    if let Some((task, input)) = self.route(record.topic, record.partition) {
+                        task.receive(input, &record, now, output)?;
+                    }
+                    (records, bytes) = (records + 1, bytes + record.size());
+                }
+                Polled::End { topic, partition, offset } => {
+                    if let Some((task, input)) = self.route(topic, *partition) {
+                        task.reach_end(input, *offset);
+                    }
+                }
+                _ => return Ok(Some(event)),
+            }
+            let has_room =
+                records < RECORDS_PER_BATCH && bytes < BYTES_PER_BATCH && Instant::now() < deadline;
+            next = if has_room { self.consumer.poll(Duration::ZERO) } else { None };
+        }
+
+        self.has_backlog = false;
+        for task in &mut self.tasks {
+            task.check_lag(self.consumer);
+            let mut budget = 2 * RECORDS_PER_BATCH;
+            while task.process_buffered(now, output)? {
+                budget -= 1;
+                if budget == 0 || Instant::now() >= deadline {
+                    self.has_backlog = true;
+                    break;
+                }
+            }
+            task.apply_backpressure(self.consumer)?;
+            // Only committed offsets fence a task, so one without any must not write yet.
+            if task.owned().any(|input| input.position().is_some()) {
+                task.task.tick(now, output)?;
+            }
+        }
+        output.serve().map(|()| None)
+    }
+
+    pub fn is_commit_due(&self) -> bool {
+        self.last_commit.elapsed() >= self.instance.config.commit_interval
+    }
+
+    /// Makes everything since the last commit durable and visible, and says whether there was any.
+    /// After an error the tasks, the caches and `output` must all be dropped.
+    pub fn commit(
+        &mut self,
+        stores: &OwnedStores<'_>,
+        output: &mut Output,
+        group: &ConsumerGroupMetadata,
+    ) -> Result<bool> {
+        if !self.is_dirty(output) && !stores.iter().any(|(_, store)| store.borrow().has_unlogged())
+        {
+            return Ok(false);
+        }
+        // Without a transaction, state must not get ahead of output: after a crash it would make
+        // the replayed input look handled.
+        if !output.is_transactional() {
+            output.flush()?;
+        }
+        // 1. Log each changed key once. A crash from here to step 3 leaves an open transaction,
+        //    which the next producer with our id, or its timeout, aborts.
+        for (TaskId { partition, .. }, store) in stores.iter() {
+            store.borrow_mut().drain_unlogged(|topic, key, value, timestamp| {
+                let (key, headers) = (Some(key), &NO_HEADERS);
+                output.collect(RecordView {
+                    topic,
+                    partition,
+                    offset: 0,
+                    key,
+                    value,
+                    timestamp,
+                    headers,
+                })
+            })?;
+        }
+        // 2. Wait for every delivery, which also gives the changelog offsets.
+        output.flush()?;
+        // 3. Commit, with the input offsets. A crash after this leaves the saved state behind its
+        //    changelog, and the next owner replays the difference.
+        output.commit(&self.offsets()?, group, self.consumer)?;
+        // 4. Note how far the caches now reach. That is saved together with them, later.
+        let now = now_millis();
+        for (task, store) in stores.iter() {
+            let store = &mut *store.borrow_mut();
+            if let Some(checkpoint) = &mut store.checkpoint {
+                let delivered = output.delivered(&store.changelog, task.partition);
+                checkpoint.offset = checkpoint.offset.max(delivered.unwrap_or(0));
+                checkpoint.complete_at = now;
+            }
+        }
+        let mut metrics = self.instance.handle.metrics.lock();
+        metrics.commits += 1;
+        for FedTask { task, inputs } in &mut self.tasks {
+            inputs.iter_mut().flatten().for_each(|input| input.committed = input.position());
+            metrics.record_commit(task.id(), &task.take_counts(), task.clock().stream_time());
+        }
+        self.last_commit = Instant::now();
+        Ok(true)
+    }
+
+    pub fn positions(&self) -> Vec<Position> {
+        let of_task = |fed: &FedTask| {
+            let task = fed.task.id();
+            let position = |input: &Input| Position {
+                task,
+                topic: input.topic.clone(),
+                committed: input.committed,
+            };
+            fed.owned().map(position).collect::<Vec<_>>()
+        };
+        self.tasks.iter().flat_map(of_task).collect()
+    }
+
+    fn is_dirty(&self, output: &Output) -> bool {
+        output.is_open()
+            || self
+                .tasks
+                .iter()
+                .flat_map(FedTask::owned)
+                .any(|input| input.position() != input.committed)
+    }
+
+    /// Of every input, moved or not: a task that only punctuated needs fencing too.
+    fn offsets(&self) -> Result<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for fed in &self.tasks {
+            let stream_time =
+                fed.task.clock().stream_time().map(|time| format!("{STREAM_TIME_V1}{time}"));
+            for (input, position) in
+                fed.owned().filter_map(|input| Some((input, input.position()?)))
+            {
+                let mut element = list.add_partition(&input.topic, fed.task.id().partition);
+                element
+                    .set_offset(Offset::Offset(position))
+                    .map_err(failure::to("list offsets"))?;
+                element.set_metadata(stream_time.as_deref().unwrap_or_default());
+            }
+        }
+        Ok(list)
+    }
+
+    fn route(&mut self, topic: &str, partition: i32) -> Option<(&mut FedTask, usize)> {
+        let (_, input, owners) = self.routes.iter().find(|(name, ..)| *name == topic)?;
+        Some((&mut self.tasks[(*owners.get(partition as usize)?)?], *input))
+    }
+}
+
+impl Drop for ActiveTasks<'_> {
+    fn drop(&mut self) {
+        for task in &mut self.tasks {
+            if let Err(error) = task.resume_all(self.consumer) {
+                tracing::warn!("{error}");
+            }
+        }
+    }
+}

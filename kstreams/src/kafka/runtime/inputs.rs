@@ -1,0 +1,164 @@
+//! A task with its input partitions: which record comes next, and which offsets to commit.
+//!
+//! With one input, a record is processed straight from the client's buffer. With several, the one
+//! with the lowest timestamp goes first, and the task waits for an empty input only while the
+//! broker is known to have more for it.
+
+use std::collections::VecDeque;
+use std::ffi::CString;
+
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer as _;
+
+use super::output::Output;
+use crate::kafka::cluster::offset_list;
+use crate::kafka::failure;
+use crate::kafka::native::Consumer;
+use crate::processor::Task;
+use crate::record::RecordView;
+use crate::{RawRecord, Result};
+
+/// Past this, a partition is paused until half of its buffer is processed.
+const MAX_BUFFERED_BYTES: usize = 4 << 20;
+const BUFFERED_RECORD_OVERHEAD: usize = 200;
+
+pub(super) struct FedTask {
+    pub task: Task,
+    /// By the sub-topology's input index. A stateless task may own only some.
+    pub inputs: Vec<Option<Input>>,
+}
+
+pub(super) struct Input {
+    pub topic: String,
+    pub committed: Option<i64>,
+    c_topic: CString,
+    /// The offset after the last one received.
+    received: Option<i64>,
+    /// Each with its timestamp.
+    buffer: VecDeque<(i64, RawRecord)>,
+    buffered_bytes: usize,
+    has_more_on_broker: bool,
+    is_paused: bool,
+}
+
+impl Input {
+    pub fn new(topic: String, committed: Option<i64>) -> Self {
+        Self {
+            c_topic: CString::new(&*topic).unwrap_or_default(),
+            topic,
+            committed,
+            received: committed,
+            buffer: VecDeque::new(),
+            buffered_bytes: 0,
+            has_more_on_broker: true,
+            is_paused: false,
+        }
+    }
+
+    /// The first offset that is not yet processed.
+    pub fn position(&self) -> Option<i64> {
+        self.buffer.front().map(|(_, record)| record.offset).or(self.received)
+    }
+
+    fn set_paused(&mut self, is_paused: bool, partition: i32, consumer: &Consumer) -> Result<()> {
+        if std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
+            return Ok(());
+        }
+        let list = offset_list([(&self.topic, partition, Offset::Invalid)])?;
+        let result = if is_paused {
+            consumer.client().pause(&list)
+        } else {
+            consumer.client().resume(&list)
+        };
+        result.map_err(failure::to(format_args!("pause or resume {}-{partition}", self.topic)))
+    }
+}
+
+impl FedTask {
+    pub fn owned(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().flatten()
+    }
+
+    fn merges(&self) -> bool {
+        self.inputs.len() > 1
+    }
+
+    pub fn receive(
+        &mut self,
+        index: usize,
+        record: &RecordView<'_>,
+        now: i64,
+        output: &mut Output,
+    ) -> Result<()> {
+        let is_in_the_way = |(other, input): (usize, &Option<Input>)| {
+            input.as_ref().is_some_and(|input| {
+                !input.buffer.is_empty() || (other != index && input.has_more_on_broker)
+            })
+        };
+        let must_wait = self.inputs.iter().enumerate().any(is_in_the_way);
+        let Some(input) = &mut self.inputs[index] else { return Ok(()) };
+        if must_wait {
+            input.buffered_bytes += record.size() + BUFFERED_RECORD_OVERHEAD;
+            input.buffer.push_back((self.task.timestamp(index, record, now), record.to_raw()));
+        } else {
+            self.task.process(index, record, now, output)?;
+        }
+        input.received = Some(record.offset + 1);
+        Ok(())
+    }
+
+    pub fn reach_end(&mut self, index: usize, offset: i64) {
+        if let Some(input) = &mut self.inputs[index] {
+            input.received = Some(offset);
+        }
+    }
+
+    /// Notes which inputs have more on the broker, going by the client's last fetch.
+    pub fn check_lag(&mut self, consumer: &Consumer) {
+        if self.merges() {
+            for input in self.inputs.iter_mut().flatten() {
+                let known = consumer
+                    .known_end(&input.c_topic, self.task.id().partition)
+                    .zip(input.received);
+                input.has_more_on_broker = known.is_none_or(|(end, received)| received < end);
+            }
+        }
+    }
+
+    /// Processes the next buffered record, unless an earlier one may still arrive.
+    pub fn process_buffered(&mut self, now: i64, output: &mut Output) -> Result<bool> {
+        if self.owned().any(|input| input.buffer.is_empty() && input.has_more_on_broker) {
+            return Ok(false);
+        }
+        let heads = self.inputs.iter_mut().enumerate().filter_map(|(index, input)| {
+            let input = input.as_mut()?;
+            Some((input.buffer.front()?.0, index, input))
+        });
+        let Some((_, index, input)) = heads.min_by_key(|(time, ..)| *time) else {
+            return Ok(false);
+        };
+        let record = input.buffer[0].1.view();
+        self.task.process(index, &record, now, output)?;
+        input.buffered_bytes -= record.size() + BUFFERED_RECORD_OVERHEAD;
+        input.buffer.pop_front();
+        Ok(true)
+    }
+
+    /// Pauses the partitions whose buffers are full, and resumes those with room.
+    pub fn apply_backpressure(&mut self, consumer: &Consumer) -> Result<()> {
+        for input in self.inputs.iter_mut().flatten() {
+            let limit = if input.is_paused { MAX_BUFFERED_BYTES / 2 } else { MAX_BUFFERED_BYTES };
+            input.set_paused(input.buffered_bytes > limit, self.task.id().partition, consumer)?;
+        }
+        Ok(())
+    }
+
+    /// The client would remember a pause beyond this assignment.
+    pub fn resume_all(&mut self, consumer: &Consumer) -> Result<()> {
+        let partition = self.task.id().partition;
+        self.inputs
+            .iter_mut()
+            .flatten()
+            .try_for_each(|input| input.set_paused(false, partition, consumer))
+    }
+}

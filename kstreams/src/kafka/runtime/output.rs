@@ -1,0 +1,129 @@
+//! A worker's producer and its transaction.
+//!
+//! There is no abort. After any failure the worker drops this and creates another, whose
+//! `init_transactions` settles the open transaction. That also covers a commit whose outcome is
+//! unknown, and a producer that was fenced.
+
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{CommitMode, Consumer as _, ConsumerGroupMetadata};
+use rdkafka::error::KafkaError;
+use rdkafka::producer::Producer as _;
+
+use super::Instance;
+use crate::kafka::connection::PRODUCER_TUNING;
+use crate::kafka::failure;
+use crate::kafka::native::{Consumer, Producer};
+use crate::processor::Collector;
+use crate::record::RecordView;
+use crate::{Guarantee, Result};
+
+/// Short, so that the worker keeps answering the group and a stop request.
+const INIT_SLICE: Duration = Duration::from_millis(500);
+
+pub(super) struct Output {
+    producer: Producer,
+    is_transactional: bool,
+    is_initialized: bool,
+    /// Whether anything was written since the last commit.
+    is_open: bool,
+    timeout: Duration,
+}
+
+impl Output {
+    pub fn new(instance: &Instance, worker: usize) -> Result<Self> {
+        let (config, id) = (&instance.config, instance.directory.instance_id());
+        let is_transactional = config.guarantee == Guarantee::ExactlyOnce;
+        let timeout_ms = config.transaction_timeout.as_millis().to_string();
+        let mut settings = instance.connection.tuned(PRODUCER_TUNING);
+        settings.set("message.timeout.ms", &timeout_ms).remove("transactional.id");
+        if is_transactional {
+            settings.set("transactional.id", format!("{}-{id}-{worker}", config.application_id));
+            settings.set("transaction.timeout.ms", &timeout_ms);
+        }
+        Ok(Self {
+            producer: Producer::new(settings)?,
+            is_transactional,
+            is_initialized: !is_transactional,
+            is_open: false,
+            timeout: config.transaction_timeout,
+        })
+    }
+
+    /// Fences the previous producer with our id. Returns `false` if it needs to be called again.
+    pub fn initialize(&mut self) -> Result<bool> {
+        if !self.is_initialized {
+            match self.producer.client().init_transactions(INIT_SLICE) {
+                Ok(()) => self.is_initialized = true,
+                Err(KafkaError::Transaction(error)) if error.is_retriable() => self.serve()?,
+                Err(error) => return Err(failure::to("start transactions")(error)),
+            }
+        }
+        Ok(self.is_initialized)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.is_transactional
+    }
+
+    /// Handles the delivery reports that have arrived.
+    pub fn serve(&mut self) -> Result<()> {
+        self.producer.serve(Duration::ZERO)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.producer.flush(self.timeout * 2)
+    }
+
+    pub fn delivered(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.producer.delivered(topic, partition)
+    }
+
+    /// Commits `offsets` with what has been flushed. The broker refuses if `group` is of an earlier
+    /// generation, which is what fences a worker that has lost its partitions.
+    pub fn commit(
+        &mut self,
+        offsets: &TopicPartitionList,
+        group: &ConsumerGroupMetadata,
+        consumer: &Consumer,
+    ) -> Result<()> {
+        if self.is_transactional {
+            self.begin()?;
+            let client = self.producer.client();
+            client
+                .send_offsets_to_transaction(offsets, group, self.timeout)
+                .map_err(failure::to("send offsets"))?;
+            client.commit_transaction(self.timeout).map_err(failure::to("commit a transaction"))?;
+        } else {
+            consumer
+                .client()
+                .commit(offsets, CommitMode::Sync)
+                .map_err(failure::to("commit offsets"))?;
+        }
+        self.is_open = false;
+        Ok(())
+    }
+
+    /// At the first write, so that no transaction is open while idle.
+    fn begin(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_open, true) && self.is_transactional {
+            self.producer
+                .client()
+                .begin_transaction()
+                .map_err(failure::to("begin a transaction"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Collector for Output {
+    fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
+        self.begin()?;
+        self.producer.send(record)
+    }
+}

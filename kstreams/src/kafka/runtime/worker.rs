@@ -1,0 +1,311 @@
+//! One thread: a member of the consumer group, with its own producer and tasks.
+//!
+//! ```text
+//!             assigned             offsets known             stores complete
+//! Unassigned ─────────▶ Starting ────────────────▶ Restoring ───────────────▶ Running
+//!     ▲                    ▲                           │                         │
+//!     │                    └────────── any failure ────┴─────────────────────────┤
+//!     └──────────────────────────────── revoked, in any phase ───────────────────┘
+//! ```
+//!
+//! The group is polled in every phase, so a long restore never costs the membership. Input is
+//! fetched only while running, always from offsets that were read back from the group.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
+
+use super::Instance;
+use super::active::{ActiveTasks, Committed, fetch_committed};
+use super::output::Output;
+use super::owned::OwnedStores;
+use super::restore::Restore;
+use super::supervisor::WorkerStatus;
+use crate::kafka::cluster::Partition;
+use crate::kafka::connection::CONSUMER_TUNING;
+use crate::kafka::failure;
+use crate::kafka::native::{Consumer, Polled};
+use crate::kafka::reader::{committed_consumer, unmanaged_consumer};
+use crate::metrics::Shared;
+use crate::{Error, Recovery, Result, TaskId};
+
+const GROUP_WAIT: Duration = Duration::from_millis(20);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// With no input to prove it by a commit, running this long counts as having recovered.
+const SETTLED_AFTER: Duration = Duration::from_secs(2);
+
+enum Phase<'a> {
+    Unassigned,
+    Starting,
+    Restoring(Restore, BTreeMap<TaskId, Committed>),
+    Running(ActiveTasks<'a>, Instant),
+}
+
+struct Assignment {
+    partitions: Vec<Partition>,
+    tasks: BTreeSet<TaskId>,
+    /// As of the assignment. Read later, it could be that of a consumer that has left the group,
+    /// whose commits brokers accept unchecked.
+    group: ConsumerGroupMetadata,
+}
+
+struct Worker<'a> {
+    instance: &'a Instance,
+    index: usize,
+    status: &'a Shared<WorkerStatus>,
+    consumer: &'a Consumer,
+    changelog_consumer: &'a Consumer,
+    // Before `stores`, so that the tasks let go of the stores first.
+    phase: Phase<'a>,
+    stores: OwnedStores<'a>,
+    output: Output,
+    assignment: Option<Assignment>,
+    /// When the oldest change that is not yet saved locally was made.
+    unsaved_since: Option<Instant>,
+    failures: u32,
+    retry_at: Instant,
+}
+
+pub(super) fn run(instance: &Instance, index: usize) -> Result<()> {
+    let consumer = join_group(instance, index)?;
+    // A short wait, since a restore ends with a fetch that finds nothing.
+    let connection = instance.connection.clone().set("fetch.wait.max.ms", "10");
+    let changelog_consumer =
+        unmanaged_consumer(&connection, &instance.config.application_id, "error")?;
+    let mut worker = Worker {
+        instance,
+        index,
+        status: &instance.workers[index],
+        consumer: &consumer,
+        changelog_consumer: &changelog_consumer,
+        phase: Phase::Unassigned,
+        stores: OwnedStores::new(instance),
+        output: Output::new(instance, index)?,
+        assignment: None,
+        unsaved_since: None,
+        failures: 0,
+        retry_at: Instant::now(),
+    };
+    while !instance.is_stopping() {
+        if let Err(error) = worker.step() {
+            worker.recover(error)?;
+        }
+    }
+    match worker.commit_and_save() {
+        Err(error) if error.recovery() != Recovery::Stop => {
+            tracing::warn!("{error}; the next start repeats that work")
+        }
+        result => result?,
+    }
+    Ok(())
+}
+
+fn join_group(instance: &Instance, index: usize) -> Result<Consumer> {
+    let config = &instance.config;
+    let mut settings = instance.connection.tuned(CONSUMER_TUNING);
+    settings.set("group.id", &config.application_id).set("auto.offset.reset", "earliest");
+    // Only `range` keeps equal partition numbers of different topics on one member.
+    settings.set("group.protocol", "classic").set("partition.assignment.strategy", "range");
+    settings.set("session.timeout.ms", config.session_timeout.as_millis().to_string());
+    // Heartbeats bring the news of a rebalance.
+    let heartbeat = (config.session_timeout / 3).min(Duration::from_secs(1));
+    settings
+        .set("heartbeat.interval.ms", heartbeat.as_millis().to_string())
+        .remove("group.instance.id");
+    if config.static_membership {
+        // A static member gets its old partitions back unasked, so other inputs need another name.
+        let inputs = instance
+            .layout
+            .sources
+            .iter()
+            .map(|(name, topic)| format!("{name} {} ", topic.partitions));
+        let inputs =
+            uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, inputs.collect::<String>().as_bytes());
+        let name =
+            format!("{}-{:08x}-{index}", instance.directory.instance_id(), inputs.as_fields().0);
+        settings.set("group.instance.id", name);
+    }
+    let consumer = committed_consumer(settings)?;
+    let topics: Vec<&str> = instance.layout.sources.keys().map(String::as_str).collect();
+    consumer.client().subscribe(&topics).map_err(failure::to("subscribe"))?;
+    Ok(consumer)
+}
+
+impl<'a> Worker<'a> {
+    fn step(&mut self) -> Result<()> {
+        // First of all, since it ends a crashed predecessor's transaction, which blocks readers.
+        let may_work = Instant::now() >= self.retry_at && self.output.initialize()?;
+        let event = match self.phase {
+            Phase::Running(..) => self.process()?,
+            Phase::Starting if may_work => match self.begin_restore()? {
+                true => None,
+                false => self.consumer.poll(GROUP_WAIT),
+            },
+            Phase::Restoring(..) => {
+                self.restore()?;
+                // Once running, the next event may be a record.
+                matches!(self.phase, Phase::Restoring(..))
+                    .then(|| self.consumer.poll(Duration::ZERO))
+                    .flatten()
+            }
+            _ => self.consumer.poll(GROUP_WAIT),
+        };
+        match event {
+            Some(Polled::Assigned(partitions)) => self.take_on(partitions),
+            Some(Polled::Revoked) => self.give_up(),
+            Some(Polled::Failed(error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn take_on(&mut self, partitions: Vec<Partition>) -> Result<()> {
+        let client = self.consumer.client();
+        client.assign(&TopicPartitionList::new()).map_err(failure::to("accept partitions"))?;
+        let Some(group) = client.group_metadata().filter(|_| !client.assignment_lost()) else {
+            return Ok(());
+        };
+        let tasks =
+            partitions.iter().map(|(topic, number)| self.instance.layout.task(topic, *number));
+        let tasks: BTreeSet<_> = tasks.collect::<Result<_>>()?;
+        self.instance.layout.check_together(&self.instance.topology, &tasks, &partitions)?;
+        let names: Vec<_> = tasks.iter().map(TaskId::to_string).collect();
+        tracing::info!("thread {} has tasks [{}]", self.index, names.join(", "));
+        self.phase = Phase::Starting;
+        self.stores.keep_only(&tasks);
+        self.assignment = Some(Assignment { partitions, tasks, group });
+        Ok(())
+    }
+
+    fn give_up(&mut self) -> Result<()> {
+        let result = match self.consumer.client().assignment_lost() {
+            true => Err(Error::Kafka {
+                action: "stay in the group".into(),
+                cause: "it moved on without this member".into(),
+            }),
+            false => self.commit_and_save(),
+        };
+        (self.phase, self.assignment) = (Phase::Unassigned, None);
+        self.status.lock().positions = None;
+        self.consumer.client().unassign().map_err(failure::to("give up partitions"))?;
+        self.changelog_consumer.client().unassign().map_err(failure::to("stop restoring"))?;
+        result
+    }
+
+    /// Returns `false` if the stores are not free yet.
+    fn begin_restore(&mut self) -> Result<bool> {
+        let Some(assignment) = &self.assignment else { return Ok(false) };
+        if !self.stores.open(&assignment.tasks)? {
+            return Ok(false);
+        }
+        let committed = fetch_committed(self.instance, self.consumer, &assignment.partitions)?;
+        let restore = Restore::begin(self.instance, &mut self.stores, self.changelog_consumer)?;
+        self.phase = Phase::Restoring(restore, committed);
+        Ok(true)
+    }
+
+    fn restore(&mut self) -> Result<()> {
+        let Phase::Restoring(restore, committed) = &mut self.phase else { return Ok(()) };
+        if restore.step(self.instance, self.changelog_consumer)? {
+            self.unsaved_since.get_or_insert_with(Instant::now);
+            self.status.lock().advance();
+        }
+        for &task in committed.keys() {
+            let remaining = (!restore.is_done()).then(|| restore.remaining(task));
+            self.instance.handle.metrics.lock().tasks.entry(task).or_default().restore_remaining =
+                remaining;
+        }
+        if restore.is_done() {
+            self.changelog_consumer.client().unassign().map_err(failure::to("stop restoring"))?;
+            let tasks = ActiveTasks::start(
+                self.instance,
+                self.consumer,
+                &self.stores,
+                std::mem::take(committed),
+            )?;
+            self.status.lock().positions = Some(tasks.positions());
+            self.phase = Phase::Running(tasks, Instant::now());
+        }
+        if self.is_save_due() { self.commit_and_save() } else { Ok(()) }
+    }
+
+    fn process(&mut self) -> Result<Option<Polled<'a>>> {
+        let Phase::Running(tasks, since) = &mut self.phase else { return Ok(None) };
+        if let Some(event) = tasks.process_batch(&mut self.output)? {
+            return Ok(Some(event));
+        }
+        let (is_commit_due, is_settled) = (tasks.is_commit_due(), since.elapsed() > SETTLED_AFTER);
+        if self.is_save_due() {
+            self.commit_and_save()?;
+        } else if is_commit_due {
+            self.commit()?;
+        }
+        let mut status = self.status.lock();
+        status.advance();
+        if is_settled {
+            (status.failure, self.failures) = (None, 0);
+        }
+        Ok(None)
+    }
+
+    fn is_save_due(&self) -> bool {
+        let interval = self.instance.config.checkpoint_interval;
+        self.stores.is_over_budget()
+            || self.unsaved_since.is_some_and(|since| since.elapsed() >= interval)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        if let (Phase::Running(tasks, _), Some(assignment)) = (&mut self.phase, &self.assignment)
+            && tasks.commit(&self.stores, &mut self.output, &assignment.group)?
+        {
+            self.unsaved_since.get_or_insert_with(Instant::now);
+            self.status.lock().positions = Some(tasks.positions());
+        }
+        Ok(())
+    }
+
+    fn commit_and_save(&mut self) -> Result<()> {
+        self.commit()?;
+        self.unsaved_since = None;
+        self.stores.save()
+    }
+
+    /// Drops all uncommitted work, so that the tasks start again from the last commit.
+    fn recover(&mut self, error: Error) -> Result<()> {
+        if error.recovery() == Recovery::Stop {
+            return Err(error);
+        }
+        // The records before a deferred one are sound, and need not be repeated at every attempt.
+        if matches!(error, Error::Deferred { .. })
+            && let Err(error) = self.commit_and_save()
+        {
+            return self.recover(error);
+        }
+        let backoff = FIRST_BACKOFF.saturating_mul(1 << self.failures.min(16)).min(LONGEST_BACKOFF);
+        tracing::warn!("{error}; starting again from the last commit in {backoff:?}");
+        (self.failures, self.retry_at) =
+            (self.failures.saturating_add(1), Instant::now() + backoff);
+        self.instance.handle.metrics.lock().aborts += 1;
+        self.status.lock().fail(&error);
+
+        self.phase = if self.assignment.is_some() { Phase::Starting } else { Phase::Unassigned };
+        self.unsaved_since = None;
+        match &error {
+            Error::State { path, .. } => {
+                self.stores.discard(path).unwrap_or_else(|error| tracing::warn!("{error}"))
+            }
+            _ => self.stores.roll_back(),
+        }
+        self.output = Output::new(self.instance, self.index)?;
+        self.changelog_consumer.client().unassign().map_err(failure::to("stop restoring"))?;
+        if self.assignment.is_some() {
+            self.consumer
+                .client()
+                .assign(&TopicPartitionList::new())
+                .map_err(failure::to("stop reading"))?;
+        }
+        Ok(())
+    }
+}
