@@ -1,1 +1,17 @@
-//! Adds speed and an H3 cell to vehicle positions.
+//! The pipeline's stream job, written on the public API of `kstreams` alone.
+//!
+//! [`topology`] adds speed and an H3 cell to each vehicle position. [`Job`] runs it on Kafka.
+
+mod enrich;
+mod job;
+mod last_position;
+mod monitoring;
+mod rules;
+mod settings;
+mod topology;
+
+pub use job::Job;
+pub use monitoring::watch;
+pub use rules::{Limits, Outcome};
+pub use settings::{RuntimeSettings, StreamSettings};
+pub use topology::topology;

@@ -1,0 +1,43 @@
+//! The `rtd-stream` binary.
+
+use std::process::ExitCode;
+
+use rtd_service::{
+    ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
+};
+use rtd_stream::{Job, RuntimeSettings, StreamSettings};
+
+/// Adds speed and an H3 cell to the vehicle positions in Kafka, exactly once.
+#[derive(clap::Parser)]
+#[command(version)]
+struct Settings {
+    #[command(flatten)]
+    kafka: KafkaSettings,
+    #[command(flatten)]
+    topics: TopicSettings,
+    #[command(flatten)]
+    application: ApplicationSettings,
+    #[command(flatten)]
+    stream: StreamSettings,
+    #[command(flatten)]
+    runtime: RuntimeSettings,
+    #[command(flatten)]
+    monitor: MonitorSettings,
+}
+
+fn main() -> ExitCode {
+    rtd_service::main(run)
+}
+
+fn run(settings: Settings) -> anyhow::Result<()> {
+    let shutdown = Shutdown::on_signals()?;
+    let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
+    let topology = rtd_stream::topology(&settings.stream, &settings.topics, &registry)?;
+    let config = settings.runtime.config(&settings.application, &settings.topics)?;
+    let monitor = Monitor::new();
+    monitor.serve(&settings.monitor, ports::STREAM)?;
+    match Job::start(&topology, &config, &connection, &monitor, &shutdown)? {
+        Some(job) => job.run_until(&shutdown),
+        None => Ok(()),
+    }
+}

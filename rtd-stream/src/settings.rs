@@ -1,0 +1,77 @@
+//! The job's settings.
+
+use std::time::Duration;
+
+use clap::value_parser;
+use kstreams::{Config, Guarantee};
+use rtd_service::settings::{byte_size, positive_duration};
+use rtd_service::{ApplicationSettings, TopicSettings};
+
+use crate::Limits;
+
+/// What the job computes.
+#[derive(Clone, Debug, clap::Args)]
+pub struct StreamSettings {
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+/// How the job runs.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Runtime")]
+pub struct RuntimeSettings {
+    /// What a crash may do to the output on Kafka
+    #[arg(
+        long,
+        env,
+        value_name = "GUARANTEE",
+        default_value = "exactly_once_v2",
+        ignore_case = true
+    )]
+    processing_guarantee: ProcessingGuarantee,
+
+    /// Worker threads on Kafka
+    #[arg(long, env, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=1024))]
+    num_stream_threads: u16,
+
+    /// The longest that output waits to become visible on Kafka
+    #[arg(long, env, value_name = "DURATION", default_value = "100ms", value_parser = positive_duration)]
+    commit_interval: Duration,
+
+    /// Memory for the state caches. RocksDB gets as much again
+    #[arg(long, env, value_name = "SIZE", default_value = "32MiB", value_parser = byte_size)]
+    state_cache_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ProcessingGuarantee {
+    #[value(name = "exactly_once_v2", alias = "exactly_once", alias = "exactly-once")]
+    ExactlyOnce,
+    #[value(name = "at_least_once", alias = "at-least-once")]
+    AtLeastOnce,
+}
+
+impl RuntimeSettings {
+    /// The library's configuration, for Kafka and for the embedded runner.
+    pub fn config(
+        &self,
+        application: &ApplicationSettings,
+        topics: &TopicSettings,
+    ) -> anyhow::Result<Config> {
+        let mut config = Config::new(&application.application_id, application.state_dir()?);
+        config.guarantee = match self.processing_guarantee {
+            ProcessingGuarantee::ExactlyOnce => Guarantee::ExactlyOnce,
+            ProcessingGuarantee::AtLeastOnce => Guarantee::AtLeastOnce,
+        };
+        config.threads = self.num_stream_threads.into();
+        config.commit_interval = self.commit_interval;
+        config.transaction_timeout =
+            config.transaction_timeout.max(self.commit_interval.saturating_mul(2));
+        config.cache_bytes = self.state_cache_size;
+        config.rocksdb_bytes = self.state_cache_size.max(1 << 20);
+        let created = topics.spec(&topics.position_topic);
+        (config.partitions, config.replication_factor) =
+            (created.partitions, created.replication_factor);
+        Ok(config)
+    }
+}
