@@ -71,15 +71,15 @@ impl EntityOutcome {
     pub fn name(self) -> &'static str {
         match self {
             Self::Accepted => "accepted",
-            Self::NotAVehicle => "not_a_vehicle",
+            Self::NotAVehicle => "not-a-vehicle",
             Self::Deleted => "deleted",
             Self::Malformed => "malformed",
-            Self::NoPosition => "no_position",
-            Self::InvalidPosition => "invalid_position",
-            Self::NoId => "no_id",
-            Self::OversizedText => "oversized_text",
-            Self::NoTimestamp => "no_timestamp",
-            Self::AheadOfHeader => "ahead_of_header",
+            Self::NoPosition => "no-position",
+            Self::InvalidPosition => "invalid-position",
+            Self::NoId => "no-id",
+            Self::OversizedText => "oversized-text",
+            Self::NoTimestamp => "no-timestamp",
+            Self::AheadOfHeader => "ahead-of-header",
         }
     }
 }

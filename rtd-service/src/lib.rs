@@ -26,6 +26,7 @@
 //! ```
 
 mod backoff;
+pub mod inbox;
 mod logging;
 mod monitor;
 mod process;

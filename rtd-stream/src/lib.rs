@@ -11,7 +11,7 @@ mod settings;
 mod topology;
 
 pub use job::Job;
-pub use monitoring::watch;
+pub use monitoring::{CHECK_NAME, watch};
 pub use rules::{Limits, Outcome};
 pub use settings::{RuntimeSettings, StreamSettings};
 pub use topology::topology;

@@ -8,7 +8,8 @@ use rtd_service::{Health, Monitor};
 
 use crate::Outcome;
 
-pub(crate) const CHECK_NAME: &str = "stream";
+/// The name of the job's health check.
+pub const CHECK_NAME: &str = "stream";
 
 /// Adds the metrics and the health of a running job, on Kafka or embedded, to `monitor`.
 pub fn watch(monitor: &Monitor, handle: Handle) -> anyhow::Result<()> {

@@ -1,1 +1,55 @@
-fn main() {}
+//! `rtd`, the front door: the one binary that knows every stage.
+
+mod enrich;
+mod json_lines;
+mod run;
+mod tail;
+mod totals;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use kstreams::serdes::Registry;
+use rtd_service::TopicSettings;
+use rtd_stream::StreamSettings;
+
+/// Runs and inspects the transit pipeline: GTFS-Realtime positions in, speeds and H3 cells out.
+///
+/// To see it work with no network and no servers: rtd run --simulate
+#[derive(clap::Parser)]
+#[command(version)]
+enum Command {
+    /// Run feed and job in one process: embedded, or on Kafka if BOOTSTRAP_SERVERS is set
+    Run(Box<run::Settings>),
+    /// Print the enriched records of files, folders or URLs as JSON lines, with no servers
+    Enrich(enrich::Settings),
+    /// Print a topic's committed records as JSON lines
+    Tail(tail::Settings),
+    /// Print the job's topology
+    Topology {
+        #[command(flatten)]
+        topics: TopicSettings,
+        #[command(flatten)]
+        stream: StreamSettings,
+    },
+}
+
+fn main() -> ExitCode {
+    rtd_service::main(|command| {
+        match command {
+            Command::Run(settings) => run::run(*settings)?,
+            Command::Enrich(settings) => enrich::run(settings)?,
+            Command::Tail(settings) => tail::run(settings)?,
+            Command::Topology { topics, stream } => print_topology(&topics, &stream)?,
+        }
+        Ok(())
+    })
+}
+
+fn print_topology(topics: &TopicSettings, stream: &StreamSettings) -> anyhow::Result<()> {
+    let topology = rtd_stream::topology(stream, topics, &Registry::in_memory())?;
+    match writeln!(std::io::stdout(), "{}", topology.describe().trim_end()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}

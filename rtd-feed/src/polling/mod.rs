@@ -54,6 +54,11 @@ impl Feed {
         self.schedule.polls_left()
     }
 
+    /// The time between polls, which is zero at full speed.
+    pub fn interval(&self) -> Duration {
+        self.schedule.interval
+    }
+
     /// Makes a live simulation start one interval ago, so that the first poll has speeds.
     pub fn start_simulation_early(&self) {
         if let Some(snapshot) = self.schedule.previous_simulated() {

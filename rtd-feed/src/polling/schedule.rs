@@ -19,7 +19,7 @@ const USUAL_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct Schedule {
     plan: Plan,
-    interval: Duration,
+    pub interval: Duration,
     backoff: Backoff,
     pub description: String,
     /// The file that a replay read last.

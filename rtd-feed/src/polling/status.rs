@@ -45,7 +45,7 @@ impl Status {
             condition: Mutex::new(Condition::new(frozen_after)),
             last_publish: Mutex::new(Health::failing("nothing published yet")),
             publishing_since: Mutex::new(None),
-            polls: by_outcome("rtd_feed_polls_total", "Polls", &["ok", "not_modified", "failed"])?,
+            polls: by_outcome("rtd_feed_polls_total", "Polls", &["ok", "not-modified", "failed"])?,
             entities: by_outcome("rtd_feed_entities_total", "Entities read", &outcomes)?,
             vehicles: gauge("rtd_feed_vehicles", "Vehicles in the last snapshot")?,
             snapshot_time: gauge("rtd_feed_snapshot_timestamp_seconds", "Time in the last header")?,
@@ -69,7 +69,7 @@ impl Status {
         match snapshot {
             Some(snapshot) => self.count(snapshot, source),
             None => {
-                self.polls.with_label_values(&["not_modified"]).inc();
+                self.polls.with_label_values(&["not-modified"]).inc();
                 tracing::info!("{source} has not changed");
             }
         }

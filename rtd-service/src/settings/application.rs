@@ -7,6 +7,9 @@ use clap::value_parser;
 use kstreams::kafka::TopicSpec;
 use rtd_model::topics;
 
+const DEFAULT_PARTITIONS: i32 = 6;
+const BROKERS_DEFAULT: i32 = -1;
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Topics")]
 pub struct TopicSettings {
@@ -19,13 +22,24 @@ pub struct TopicSettings {
     pub enriched_topic: String,
 
     /// Partitions of a topic that has to be created
-    #[arg(long, env, value_name = "N", default_value = "6", value_parser = value_parser!(i32).range(1..=10_000))]
+    #[arg(long, env, value_name = "N", default_value_t = DEFAULT_PARTITIONS, value_parser = value_parser!(i32).range(1..=10_000))]
     pub partitions: i32,
 
     /// Replicas of a topic that has to be created; -1 takes the broker's default
-    #[arg(long, env, value_name = "N", default_value = "-1", allow_negative_numbers = true)]
+    #[arg(long, env, value_name = "N", default_value_t = BROKERS_DEFAULT, allow_negative_numbers = true)]
     #[arg(value_parser = replication_factor)]
     pub replication_factor: i32,
+}
+
+impl Default for TopicSettings {
+    fn default() -> Self {
+        Self {
+            position_topic: topics::POSITION.into(),
+            enriched_topic: topics::ENRICHED.into(),
+            partitions: DEFAULT_PARTITIONS,
+            replication_factor: BROKERS_DEFAULT,
+        }
+    }
 }
 
 impl TopicSettings {

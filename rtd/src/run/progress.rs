@@ -1,0 +1,150 @@
+//! What `rtd run` shows on standard output: a line after each poll, and a summary at the end.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
+use kstreams::{Handle, RawRecord};
+use rtd_feed::{Feed, Snapshot};
+use rtd_model::BusPositionSpeed;
+use rtd_service::Shutdown;
+use rtd_stream::Outcome;
+
+use super::RunningJob;
+use super::stages::Stage;
+use crate::totals::{Output, Totals};
+
+const LINE_INTERVAL_AT_FULL_SPEED: Duration = Duration::from_secs(1);
+
+/// The longest that a line waits for the job. What comes later shows in the next line.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct Progress {
+    poll_interval: Duration,
+    replay_length: Option<usize>,
+    shutdown: Shutdown,
+    output: Arc<Mutex<Output>>,
+    totals: Totals,
+    /// The totals at the last line.
+    shown: Totals,
+    shown_at: Option<Instant>,
+}
+
+impl Progress {
+    pub fn new(feed: &Feed, shutdown: &Shutdown) -> Self {
+        Self {
+            poll_interval: feed.interval(),
+            replay_length: feed.length(),
+            shutdown: shutdown.clone(),
+            output: Arc::default(),
+            totals: Totals::default(),
+            shown: Totals::default(),
+            shown_at: None,
+        }
+    }
+
+    /// The stage that sums the enriched records.
+    pub fn stage(&self, registry: &Registry, enriched_topic: &str) -> impl Stage + use<> {
+        let (output, topic) = (self.output.clone(), enriched_topic.to_owned());
+        let mut serde = Avro::<BusPositionSpeed>::new(registry);
+        move |batch: &[RawRecord]| {
+            let mut sums = *output.lock().unwrap_or_else(PoisonError::into_inner);
+            for record in batch.iter().filter(|record| record.topic == topic) {
+                // Another producer's record on the topic is no reason to stop the pipeline.
+                match serde.decode_value(record) {
+                    Ok(enriched) => sums.add(&enriched),
+                    Err(SerdeError::Unavailable(_)) => sums.records += 1,
+                    Err(SerdeError::Invalid(_)) => {}
+                }
+            }
+            *output.lock().unwrap_or_else(PoisonError::into_inner) = sums;
+            Ok(())
+        }
+    }
+
+    pub fn introduce(&self, feed: &str, job: &str, monitor: SocketAddr) {
+        show(format_args!("feed    {feed}"));
+        show(format_args!("job     {job}"));
+        show(format_args!("health  http://{monitor}/health, and /metrics\n"));
+    }
+
+    pub(super) fn published(&mut self, snapshot: &Snapshot, job: &dyn RunningJob) {
+        self.totals.add_snapshot(snapshot);
+        let is_too_soon =
+            self.shown_at.is_some_and(|at| at.elapsed() < LINE_INTERVAL_AT_FULL_SPEED);
+        if self.poll_interval.is_zero() && is_too_soon {
+            return;
+        }
+        self.wait_for(job, Some(LONGEST_WAIT.min(self.poll_interval / 2)));
+        show(self.line(snapshot));
+        (self.shown, self.shown_at) = (self.totals.clone(), Some(Instant::now()));
+    }
+
+    /// Waits until the job has processed all that was published, unless a stop is requested.
+    pub(super) fn await_end(&mut self, job: &dyn RunningJob) {
+        if !self.wait_for(job, Some(LONGEST_WAIT)) && !self.shutdown.is_requested() {
+            tracing::info!("the feed has ended; waiting for the job to catch up");
+            self.wait_for(job, None);
+        }
+    }
+
+    pub fn summarize(&mut self, job: &Handle) {
+        self.refresh(job);
+        show(format_args!("\n{}", self.totals));
+    }
+
+    fn wait_for(&mut self, job: &dyn RunningJob, patience: Option<Duration>) -> bool {
+        let (started, mut is_processed) = (Instant::now(), false);
+        loop {
+            is_processed = is_processed || job.is_caught_up().unwrap_or(false);
+            self.refresh(&job.handle());
+            let emitted =
+                Outcome::tally(&self.totals.job).filter(|(outcome, _)| outcome.is_emitted());
+            if is_processed && self.totals.output.records >= emitted.map(|(_, count)| count).sum() {
+                return true;
+            }
+            if patience.is_some_and(|limit| started.elapsed() >= limit)
+                || !self.shutdown.sleep(CHECK_INTERVAL)
+            {
+                return false;
+            }
+        }
+    }
+
+    fn refresh(&mut self, job: &Handle) {
+        self.totals.job = job.metrics().counts;
+        self.totals.output = *self.output.lock().unwrap_or_else(PoisonError::into_inner);
+    }
+
+    fn line(&self, snapshot: &Snapshot) -> String {
+        let place = self.replay_length.map_or(String::new(), |length| {
+            format!(
+                "{:>width$}/{length}  ",
+                self.totals.snapshots,
+                width = length.to_string().len()
+            )
+        });
+        let time =
+            snapshot.timestamp.and_then(|millis| jiff::Timestamp::from_second(millis / 1000).ok());
+        let time = time.map_or("undated".into(), |time| time.to_string());
+        let records = self.totals.output.records - self.shown.output.records;
+        let speed = self.totals.output.average_mph_since(&self.shown.output);
+        let speed = speed.map_or("-".into(), |mph| format!("{mph:.1}"));
+        let outcomes = self.totals.outcomes_since(&self.shown);
+        let outcomes: Vec<_> =
+            outcomes.iter().map(|(name, count)| format!("{count} {name}")).collect();
+        let (vehicles, outcomes) = (snapshot.vehicles, outcomes.join(", "));
+        format!(
+            "{place}{time} {vehicles:>5} vehicles {records:>5} records {speed:>5} mph  {outcomes}"
+        )
+    }
+}
+
+/// The pipeline does not stop because nobody is watching.
+fn show(line: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}

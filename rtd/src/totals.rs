@@ -1,0 +1,86 @@
+//! What a run has done so far, and the summary that it ends with.
+
+use std::fmt;
+
+use kstreams::Counts;
+use rtd_feed::{EntityCounts, Snapshot};
+use rtd_model::{BusPositionSpeed, miles_per_hour};
+use rtd_stream::Outcome;
+
+#[derive(Clone, Default)]
+pub struct Totals {
+    pub snapshots: u64,
+    pub entities: EntityCounts,
+    pub job: Counts,
+    pub output: Output,
+}
+
+/// Sums over enriched records.
+#[derive(Clone, Copy, Default)]
+pub struct Output {
+    pub records: u64,
+    with_speed: u64,
+    meters: f64,
+    seconds: f64,
+}
+
+impl Totals {
+    pub fn add_snapshot(&mut self, snapshot: &Snapshot) {
+        self.snapshots += 1;
+        self.entities += snapshot.counts;
+    }
+
+    /// The job's and the feed's outcomes that have occurred since `earlier`. Once the job has
+    /// caught up, they add up to the entities.
+    pub fn outcomes_since(&self, earlier: &Totals) -> Vec<(&'static str, u64)> {
+        let before: Vec<_> = earlier.outcomes().collect();
+        let count_before =
+            |name| before.iter().find(|known| known.0 == name).map_or(0, |known| known.1);
+        let new = self.outcomes().map(|(name, count)| (name, count - count_before(name)));
+        new.filter(|(_, count)| *count > 0).collect()
+    }
+
+    fn outcomes(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        Outcome::tally(&self.job)
+            .map(|(outcome, count)| (outcome.name(), count))
+            .chain(self.entities.skipped())
+    }
+}
+
+impl Output {
+    pub fn add(&mut self, record: &BusPositionSpeed) {
+        self.records += 1;
+        if let (Some(meters), Some(seconds)) = (record.meters, record.seconds) {
+            self.with_speed += 1;
+            self.meters += meters;
+            self.seconds += seconds;
+        }
+    }
+
+    /// Total distance over total time since `earlier`. A mean of speeds would favour the vehicles
+    /// that report most often.
+    pub fn average_mph_since(&self, earlier: &Output) -> Option<f64> {
+        (self.with_speed > earlier.with_speed)
+            .then(|| miles_per_hour(self.meters - earlier.meters, self.seconds - earlier.seconds))
+    }
+}
+
+impl fmt::Display for Totals {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let start = Totals::default();
+        writeln!(formatter, "snapshots          {:>9}", self.snapshots)?;
+        writeln!(formatter, "entities           {:>9}", self.entities.total())?;
+        for (reason, count) in self.outcomes_since(&start) {
+            writeln!(formatter, "  {reason:<17}{count:>9}")?;
+        }
+        writeln!(formatter, "records            {:>9}", self.output.records)?;
+        write!(formatter, "  with a speed     {:>9}", self.output.with_speed)?;
+        match self.output.average_mph_since(&start.output) {
+            Some(mph) => write!(
+                formatter,
+                "\naverage speed      {mph:>9.2} mph, total distance over total time"
+            ),
+            None => Ok(()),
+        }
+    }
+}

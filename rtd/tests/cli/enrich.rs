@@ -1,0 +1,66 @@
+//! `rtd enrich`.
+
+use std::process::Stdio;
+
+use super::*;
+
+#[test]
+fn a_bad_file_is_named_and_costs_nothing_else() {
+    let home = tempfile::tempdir().unwrap();
+    for (name, second, steps) in
+        [("day/1", 0, 0), ("day/3", 30, 1), ("day/4", 30, 1), ("last", 90, 2)]
+    {
+        write_snapshot(&home.path().join(name), second, steps);
+    }
+    std::fs::write(home.path().join("day/2"), "<html>").unwrap();
+
+    let output = rtd(home.path()).args(["enrich", "day", "missing", "last"]).output().unwrap();
+
+    let messages = text(&output.stderr);
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        messages.contains("error: day/2: it is an HTML") && messages.contains("error: missing: "),
+        "{messages}"
+    );
+    let speeds: Vec<_> =
+        records(&output).iter().map(|record| record["milesPerHour"].as_f64()).collect();
+    assert_eq!(
+        speeds.iter().map(|mph| mph.map(f64::round)).collect::<Vec<_>>(),
+        [None, Some(16.0), Some(8.0)]
+    );
+    // 434.4 m in 90 s. The mean of the two speeds would be 12.15.
+    for (label, expected) in
+        [("entities", 8.0), ("repeat", 1.0), ("not-a-vehicle", 4.0), ("average speed", 10.8)]
+    {
+        assert_eq!(figure(&output.stderr, label), Some(expected), "{messages}");
+    }
+    assert_eq!(std::fs::read_dir(home.path()).unwrap().count(), 2, "the state is left behind");
+}
+
+#[test]
+fn standard_input_gives_a_record_with_explicit_nulls() {
+    let home = tempfile::tempdir().unwrap();
+    write_snapshot(&home.path().join("feed"), 0, 0);
+    let input = std::fs::File::open(home.path().join("feed")).unwrap();
+    let output = rtd(home.path()).args(["enrich", "-"]).stdin(input).output().unwrap();
+    assert!(output.status.success());
+    let record = records(&output).remove(0);
+    assert_eq!(record["location"], json!({"lon": -105.0, "lat": 39.75}));
+    assert_eq!(
+        (record.get("bearing"), &record["timestamp"]),
+        (Some(&Value::Null), &json!(1_700_000_000_000u64))
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let home = tempfile::tempdir().unwrap();
+    write_snapshot(&home.path().join("feed"), 0, 0);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output =
+        rtd(home.path()).args(["enrich", "feed"]).stdout(Stdio::from(writer)).output().unwrap();
+    assert!(output.status.success());
+    // Another test's child may hold the pipe open for a moment, and then there is a summary.
+    assert!(!text(&output.stderr).contains("error"), "{}", text(&output.stderr));
+}
