@@ -1,0 +1,77 @@
+//! Asks the cluster for a topic's end offsets at intervals. That gives the lag even while reading is
+//! paused, and tells an idle topic from a lost connection.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::bail;
+use kstreams::kafka::Start;
+use rdkafka::consumer::Consumer;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::kafka::{Client, Member};
+use crate::Shutdown;
+
+const INTERVAL: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) fn repeat(client: &Client, member: &Member, start: Start, stop: &Shutdown) {
+    let mut logged = None;
+    while stop.sleep(INTERVAL) {
+        let result = lag(client, member, start);
+        let mut state = member.state();
+        state.outage = result.map(|lag| state.lag = lag).err().map(|error| error.to_string());
+        drop(state);
+        let problem = member.problem();
+        if problem.is_some() != logged.is_some() && !stop.is_requested() {
+            match &problem {
+                Some(problem) => tracing::warn!("{problem}"),
+                None => tracing::info!("reading {}", member.topic),
+            }
+            logged = problem;
+        }
+    }
+}
+
+fn lag(client: &Client, member: &Member, start: Start) -> anyhow::Result<u64> {
+    let ledgers = member.state().ledgers.clone();
+    if ledgers.is_empty() {
+        let metadata = client.fetch_metadata(Some(&member.topic), TIMEOUT)?;
+        return match metadata.topics().iter().find_map(|topic| topic.error()).map(Code::from) {
+            Some(Code::UnknownTopicOrPartition) => bail!("the topic does not exist yet"),
+            Some(code) => bail!("{code}"),
+            None => Ok(0),
+        };
+    }
+    let request = |offset| {
+        let offsets = ledgers.keys().map(|&partition| ((member.topic.clone(), partition), offset));
+        TopicPartitionList::from_topic_map(&offsets.collect())
+    };
+    let ends = by_partition(&client.offsets_for_times(request(Offset::End)?, TIMEOUT)?);
+    if ledgers.values().any(|ledger| ledger.resume_offset().is_none()) {
+        // This also gets the start committed, so that a restart does not skip to a later end.
+        let committed =
+            by_partition(&client.committed_offsets(request(Offset::Invalid)?, TIMEOUT)?);
+        let firsts = by_partition(&client.offsets_for_times(request(Offset::Beginning)?, TIMEOUT)?);
+        let defaults = if start == Start::End { &ends } else { &firsts };
+        for (partition, ledger) in &ledgers {
+            if let Some(&offset) = committed.get(partition).or(defaults.get(partition)) {
+                ledger.begin_at(offset);
+            }
+        }
+    }
+    let lags = ledgers.iter().filter_map(|(partition, ledger)| {
+        u64::try_from(ends.get(partition)? - ledger.resume_offset()?).ok()
+    });
+    Ok(lags.sum())
+}
+
+fn by_partition(list: &TopicPartitionList) -> HashMap<i32, i64> {
+    let known =
+        list.to_topic_map().into_iter().filter_map(|((_, partition), offset)| match offset {
+            Offset::Offset(offset) => Some((partition, offset)),
+            _ => None,
+        });
+    known.collect()
+}

@@ -1,0 +1,143 @@
+//! The bounded queue between an inbox's writers and its stage.
+//!
+//! A writer waits for room and then adds a whole batch, so each can overshoot by one batch.
+
+use std::collections::VecDeque;
+use std::ops::Deref;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::bail;
+use kstreams::RawRecord;
+
+use super::Delivery;
+
+pub(super) const BATCH: usize = 500;
+pub(super) const MAX_RECORDS: usize = 8192;
+pub(super) const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Delivery>,
+    bytes: usize,
+    taken: u64,
+    writers: usize,
+    is_closed: bool,
+    failure: Option<String>,
+}
+
+impl Queue {
+    pub fn writer(self: &Arc<Self>) -> Writer {
+        self.lock().writers += 1;
+        Writer(self.clone())
+    }
+
+    /// False if the queue is still full after `timeout`. A closed queue has room: it keeps nothing.
+    pub fn wait_for_room(&self, timeout: Duration) -> bool {
+        let has_room = |state: &State| {
+            state.is_closed || (state.waiting.len() < MAX_RECORDS && state.bytes < MAX_BYTES)
+        };
+        has_room(&self.wait_until(timeout, has_room))
+    }
+
+    pub fn push(&self, batch: Vec<Delivery>) {
+        self.change(|state| {
+            if !state.is_closed {
+                state.bytes += batch.iter().map(|delivery| size(&delivery.record)).sum::<usize>();
+                state.waiting.extend(batch);
+            }
+        });
+    }
+
+    pub fn take(&self, limit: usize, timeout: Duration) -> anyhow::Result<Option<Vec<Delivery>>> {
+        let mut state = self.wait_until(timeout, |state| {
+            !state.waiting.is_empty() || state.writers == 0 || state.failure.is_some()
+        });
+        if let Some(failure) = &state.failure {
+            bail!("{failure}");
+        }
+        if state.waiting.is_empty() {
+            return Ok((state.writers > 0).then(Vec::new));
+        }
+        let count = limit.min(state.waiting.len());
+        let mut batch: Vec<_> = state.waiting.drain(..count).collect();
+        state.bytes -= batch.iter().map(|delivery| size(&delivery.record)).sum::<usize>();
+        state.taken += count as u64;
+        drop(state);
+        self.changed.notify_all();
+        batch.retain(|delivery| !delivery.receipt.is_revoked());
+        Ok(Some(batch))
+    }
+
+    /// How many records the stage has taken so far, and how many wait for it.
+    pub fn counts(&self) -> (u64, u64) {
+        let state = self.lock();
+        (state.taken, state.waiting.len() as u64)
+    }
+
+    pub fn fail(&self, failure: String) {
+        self.change(|state| state.failure = Some(failure));
+    }
+
+    pub fn close(&self) {
+        self.change(|state| state.is_closed = true);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.lock().is_closed
+    }
+
+    pub fn wait_for_writers(&self, timeout: Duration) -> bool {
+        self.wait_until(timeout, |state| state.writers == 0).writers == 0
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.lock());
+        self.changed.notify_all();
+    }
+
+    fn wait_until(
+        &self,
+        timeout: Duration,
+        done: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let woken = self.changed.wait_timeout_while(self.lock(), timeout, |state| !done(state));
+        woken.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Keeps the queue from ending.
+pub(super) struct Writer(Arc<Queue>);
+
+impl Deref for Writer {
+    type Target = Queue;
+
+    fn deref(&self) -> &Queue {
+        &self.0
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.fail("the source of the records has crashed".into());
+        }
+        self.change(|state| state.writers -= 1);
+    }
+}
+
+pub(super) fn size(record: &RawRecord) -> usize {
+    let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+    let headers = record.headers.iter().map(|(name, value)| name.len() + length(value));
+    length(record.key.as_deref()) + length(record.value.as_deref()) + headers.sum::<usize>()
+}

@@ -1,0 +1,58 @@
+//! What an inbox tells about itself: lag, trouble, and whether it has caught up.
+
+use std::sync::Arc;
+
+use prometheus::PullingGauge;
+
+use super::kafka::Member;
+use super::queue::Queue;
+use crate::{Health, Monitor};
+
+/// A view of an [`Inbox`](super::Inbox) that never blocks.
+#[derive(Clone)]
+pub struct Status {
+    pub(super) queue: Arc<Queue>,
+    pub(super) members: Vec<Arc<Member>>,
+}
+
+impl Status {
+    pub(super) fn new(queue: Arc<Queue>) -> Self {
+        Self { queue, members: Vec::new() }
+    }
+
+    /// Offsets from the first unsettled record to the end, over this instance's partitions, as of a
+    /// few seconds ago. In process: the records that wait.
+    pub fn lag(&self) -> u64 {
+        if self.members.is_empty() {
+            return self.queue.counts().1;
+        }
+        self.members.iter().map(|member| member.state().lag).sum()
+    }
+
+    /// Whether the stage has received all that its first partitions held when it got them. It stays
+    /// true from then on. In process it is always true.
+    pub fn is_caught_up(&self) -> bool {
+        let (taken, _) = self.queue.counts();
+        self.members.iter().all(|member| member.state().caught_up_at.is_some_and(|at| at <= taken))
+    }
+
+    /// Failing while Kafka or a topic is out of reach, and until the group is joined.
+    pub fn health(&self) -> Health {
+        match self.members.iter().find_map(|member| member.problem()) {
+            Some(problem) => Health::failing(problem),
+            None => Health::ok(format!("{} behind", self.lag())),
+        }
+    }
+
+    /// Adds the check `<stage>-input` and the gauge `rtd_<stage>_lag`.
+    pub fn watch(&self, monitor: &Monitor, stage: &str) -> anyhow::Result<()> {
+        let (for_health, for_lag) = (self.clone(), self.clone());
+        monitor.add_check(&format!("{stage}-input"), move || for_health.health());
+        monitor.register(PullingGauge::new(
+            format!("rtd_{}_lag", stage.replace('-', "_")),
+            "Offsets between the first unsettled record and the end of the input",
+            Box::new(move || for_lag.lag() as f64),
+        )?)?;
+        Ok(())
+    }
+}
