@@ -1,9 +1,11 @@
 //! The pipeline's records, their Avro schemas, the checks that every stage agrees on, and the
 //! default topic names.
 
+mod analytics;
 mod checks;
 mod records;
 pub mod topics;
 
+pub use analytics::{CellSpeed, EventKind, RouteSpeed, VehicleEvent, VehicleState, VehicleStatus};
 pub use checks::{MAX_TEXT_BYTES, SIMULATED_ID_PREFIX, epoch_millis, is_simulated, valid_bearing};
 pub use records::{BusPositionFeed, BusPositionSpeed, Location, miles_per_hour};

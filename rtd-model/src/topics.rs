@@ -10,3 +10,24 @@ pub const ENRICHED: &str = "rtd-bus-position-enriched";
 pub fn rejected(topic: &str) -> String {
     format!("{topic}-rejected")
 }
+
+/// [`CellSpeed`](crate::CellSpeed) records, keyed by cell.
+pub const CELL_SPEED: &str = "rtd-cell-speed";
+
+/// [`RouteSpeed`](crate::RouteSpeed) records, keyed by route.
+pub const ROUTE_SPEED: &str = "rtd-route-speed";
+
+/// [`VehicleEvent`](crate::VehicleEvent) records, keyed by vehicle id.
+pub const VEHICLE_EVENTS: &str = "rtd-vehicle-events";
+
+/// The [`VehicleState`](crate::VehicleState) of each vehicle id: compacted, with tombstones.
+pub const VEHICLE_LATEST: &str = "rtd-vehicle-latest";
+
+/// An analytics topic's name in the pipeline that writes `enriched_topic`. Pipelines that share a
+/// cluster differ in that topic, and so get analytics topics of their own.
+pub fn beside(default_name: &str, enriched_topic: &str) -> String {
+    match enriched_topic {
+        ENRICHED => default_name.to_owned(),
+        _ => format!("{default_name}.{enriched_topic}"),
+    }
+}

@@ -43,6 +43,11 @@ impl Default for TopicSettings {
 }
 
 impl TopicSettings {
+    /// This pipeline's name for an analytics topic, such as [`topics::CELL_SPEED`].
+    pub fn analytics_topic(&self, default_name: &str) -> String {
+        topics::beside(default_name, &self.enriched_topic)
+    }
+
     /// How to create the topic `name` if it is missing.
     pub fn spec(&self, name: &str) -> TopicSpec {
         let replication_factor = Some(self.replication_factor).filter(|&factor| factor > 0);
