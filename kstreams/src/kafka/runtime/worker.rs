@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
+use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::Instance;
 use super::active::{ActiveTasks, Committed, fetch_committed};
@@ -70,7 +71,25 @@ struct Worker<'a> {
 }
 
 pub(super) fn run(instance: &Instance, index: usize) -> Result<()> {
-    let consumer = join_group(instance, index)?;
+    loop {
+        let consumer = join_group(instance, index)?;
+        match work(instance, index, &consumer) {
+            Err(error) if is_fenced(&consumer) => {
+                tracing::warn!("{error}; joining the group again");
+                instance.workers[index].lock().fail(&error);
+            }
+            result => return result,
+        }
+    }
+}
+
+/// After an outage longer than its session, librdkafka can send a heartbeat without its member id.
+/// The broker takes that for a second member of the same name, and the client gives up for good.
+fn is_fenced(consumer: &Consumer) -> bool {
+    matches!(consumer.client().client().fatal_error(), Some((Code::FencedInstanceId, _)))
+}
+
+fn work(instance: &Instance, index: usize, consumer: &Consumer) -> Result<()> {
     // A short wait, since a restore ends with a fetch that finds nothing.
     let connection = instance.connection.clone().set("fetch.wait.max.ms", "10");
     let changelog_consumer =
@@ -79,7 +98,7 @@ pub(super) fn run(instance: &Instance, index: usize) -> Result<()> {
         instance,
         index,
         status: &instance.workers[index],
-        consumer: &consumer,
+        consumer,
         changelog_consumer: &changelog_consumer,
         phase: Phase::Unassigned,
         stores: OwnedStores::new(instance),
