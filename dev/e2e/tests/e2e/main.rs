@@ -1,2 +1,7 @@
 //! The built binaries on real servers: `./x test`. One test binary, because each is slow to link,
 //! with one module per subject.
+
+mod captures;
+mod confluent;
+mod exactly_once;
+mod security;

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# One OpenSearch node from conda-forge, with no security plugin.
+
+VERSION=3.5.0
+PORT=$((PORT_BASE + 20))
+PREFIX=$CACHE/opensearch-$VERSION
+NODE=$DATA/node
+RUN_AS=()
+if ((EUID == 0)); then
+    # OpenSearch does not run as root, and no other user can reach into root's home.
+    PREFIX=/var/cache/kstreams/opensearch-$VERSION
+    NODE=/var/cache/kstreams/opensearch-node-$SERVER_SET
+    RUN_AS=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+fi
+HOME_FOLDER=$PREFIX/libexec/opensearch
+
+start() {
+    mkdir -p "$(dirname "$PREFIX")"
+    cached "$PREFIX" download
+    cached "$DATA/created" create_node
+    configuration >"$NODE/config/opensearch.yml"
+    java_options >"$NODE/config/jvm.options"
+    detach "${RUN_AS[@]}" env --chdir="$NODE" "OPENSEARCH_JAVA_HOME=$PREFIX/lib/jvm" \
+        "OPENSEARCH_PATH_CONF=$NODE/config" "OPENSEARCH_TMPDIR=$NODE/tmp" \
+        "$HOME_FOLDER/bin/opensearch"
+}
+
+is_ready() { log_says "indices into cluster_state"; }
+
+exports() { echo "export ELASTICSEARCH_URL=http://127.0.0.1:$PORT"; }
+
+download() {
+    has micromamba || fail "OpenSearch is installed with micromamba, which is not on PATH"
+    say "installing OpenSearch $VERSION from conda-forge into $PREFIX"
+    micromamba create --yes --quiet -p "$PREFIX" -c conda-forge "opensearch=$VERSION"
+    mkdir -p "$HOME_FOLDER/plugins" "$HOME_FOLDER/extensions"
+    chmod -R a+rX "$PREFIX"
+}
+
+create_node() {
+    rm -rf "$NODE"
+    mkdir -p "$DATA/created" "$NODE/tmp"
+    cp -r "$HOME_FOLDER/config" "$NODE/config"
+    ((EUID != 0)) || chown -R nobody:nogroup "$NODE"
+}
+
+configuration() {
+    cat <<YAML
+discovery.type: single-node
+network.host: 127.0.0.1
+http.port: $PORT
+transport.port: $((PORT + 1))
+path.data: $NODE/data
+path.logs: $NODE/logs
+cluster.routing.allocation.disk.threshold_enabled: false
+YAML
+}
+
+java_options() {
+    grep -vE 'Xm[sx]|Xlog|G1|HeapDump|ErrorFile|AlwaysPreTouch' "$HOME_FOLDER/config/jvm.options"
+    printf '%s\n' -Xms768m -Xmx768m -XX:+UseParallelGC -XX:TieredStopAtLevel=1
+}
