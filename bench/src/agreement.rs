@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use kstreams::RawRecord;
 
 /// Rust's and Java's trigonometry may differ in the last digits.
@@ -16,12 +16,12 @@ pub fn close(ours: Option<f64>, theirs: Option<f64>) -> bool {
     }
 }
 
-/// Pairs the records of each partition in order. Keys and timestamps must be equal, and
-/// `check_values` must pass. Returns the number of pairs.
+/// Pairs the records of each partition in order. Keys must be equal, and `check` must pass.
+/// Returns the number of pairs.
 pub fn compare(
     mut ours: impl Iterator<Item = Result<RawRecord>>,
     mut theirs: impl Iterator<Item = Result<RawRecord>>,
-    mut check_values: impl FnMut(&RawRecord, &RawRecord) -> Result<()>,
+    mut check: impl FnMut(&RawRecord, &RawRecord) -> Result<()>,
 ) -> Result<usize> {
     // Partitions arrive interleaved, and differently on the two sides.
     let mut unpaired = HashMap::<i32, VecDeque<RawRecord>>::new();
@@ -36,10 +36,8 @@ pub fn compare(
             unpaired.entry(record.partition).or_default().push_back(record);
         };
         let difference = || format!("{} differs from {}", place(&our), place(&their));
-        if (&our.key, our.timestamp) != (&their.key, their.timestamp) {
-            bail!("{} in its key or timestamp", difference());
-        }
-        check_values(&our, &their).with_context(difference)?;
+        ensure!(our.key == their.key, "{} in its key", difference());
+        check(&our, &their).with_context(difference)?;
         pairs += 1;
     }
     match unpaired.into_values().flatten().map(Ok).chain(theirs).next().transpose()? {
@@ -54,8 +52,6 @@ fn place(record: &RawRecord) -> String {
 
 #[cfg(test)]
 mod tests {
-    use anyhow::ensure;
-
     use super::*;
 
     type Row = (i32, &'static str, &'static str);

@@ -50,7 +50,10 @@ pub fn measure(pipeline: &Pipeline, mut command: Command, warm_up: u32) -> Resul
     let last = run.sample_at(end)?;
     let peak_kib = run.statistics()?.status()?.vmhwm.context("the kernel gives no peak memory")?;
     run.job.stop()?;
-    summarize(first, warm, last, peak_kib)
+    let figures = summarize(first, warm, last, peak_kib)?;
+    let Measurement { cpu_micros_per_record, peak_memory_mib, .. } = figures;
+    eprintln!("  {cpu_micros_per_record:.2} µs of CPU a record, {peak_memory_mib:.0} MiB");
+    Ok(figures)
 }
 
 /// A new broker creates its transaction log at first use, which no contender should pay for.

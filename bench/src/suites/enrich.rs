@@ -76,6 +76,7 @@ fn compare_enriched(ours: &Pipeline, theirs: &Pipeline) -> Result<usize> {
     let mut our_serde = Avro::<BusPositionSpeed>::new(&ours.servers.registry()?);
     let mut their_serde = our_serde.clone();
     let pairs = compare(ours.read(&ours.enriched)?, theirs.read(&theirs.enriched)?, |a, b| {
+        ensure!(a.timestamp == b.timestamp, "their record timestamps differ");
         let (our, mut their) = (our_serde.decode_value(a)?, their_serde.decode_value(b)?);
         if close(our.meters, their.meters) && close(our.miles_per_hour, their.miles_per_hour) {
             (their.meters, their.miles_per_hour) = (our.meters, our.miles_per_hour);
