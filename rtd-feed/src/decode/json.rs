@@ -28,9 +28,15 @@ pub(super) fn read(bytes: &[u8]) -> Result<Reading, DecodeError> {
     })?;
     let mut reading = Reading { header: message.header, ..Reading::default() };
     for entity in message.entity {
-        reading.add(serde_json::from_str::<FeedEntity>(entity.get()))?;
+        reading.add(serde_json::from_str::<FeedEntity>(entity.get()).map_err(without_place))?;
     }
     Ok(reading)
+}
+
+/// Line and column count from the entity's start, and would mislead as a place in the file.
+fn without_place(error: serde_json::Error) -> String {
+    let place = format!(" at line {} column {}", error.line(), error.column());
+    error.to_string().trim_end_matches(&place).to_owned()
 }
 
 /// Leaves each entity as text, so that a bad one fails alone.

@@ -86,7 +86,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let mut stages = Stages::new(&shutdown);
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
 
-    let address = monitor.serve(&settings.monitor, ports::RTD)?;
+    monitor.serve(&settings.monitor, ports::RTD)?;
     let place = match (&settings.kafka.bootstrap_servers, &temporary_state) {
         (Some(servers), _) => {
             format!("on Kafka at {servers}, into {}", settings.topics.enriched_topic)
@@ -94,7 +94,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         (None, Some(_)) => "embedded, with temporary state".into(),
         (None, None) => format!("embedded, with state in {}", config.state_dir.display()),
     };
-    progress.introduce(feed.description(), &place, address);
+    progress.introduce(feed.description(), &place);
 
     let launch = Launch {
         topology: rtd_stream::topology(&settings.stream, &settings.topics, &registry)?,

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::Write;
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -17,9 +16,12 @@ use super::RunningJob;
 use super::stages::Stage;
 use crate::totals::{Output, Totals};
 
-const LINE_INTERVAL_AT_FULL_SPEED: Duration = Duration::from_secs(1);
+/// Faster polls share a line.
+const SHORTEST_LINE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The longest that a line waits for the job. What comes later shows in the next line.
+/// A line waits for the job for half a poll interval, within these bounds. What comes later shows
+/// in the next line.
+const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -66,21 +68,23 @@ impl Progress {
         }
     }
 
-    pub fn introduce(&self, feed: &str, job: &str, monitor: SocketAddr) {
-        show(format_args!("feed    {feed}"));
-        show(format_args!("job     {job}"));
-        show(format_args!("health  http://{monitor}/health, and /metrics\n"));
+    pub fn introduce(&self, feed: &str, job: &str) {
+        show(format_args!("feed  {feed}\njob   {job}\n"));
     }
 
     pub(super) fn published(&mut self, snapshot: &Snapshot, job: &dyn RunningJob) {
         self.totals.add_snapshot(snapshot);
-        let is_too_soon =
-            self.shown_at.is_some_and(|at| at.elapsed() < LINE_INTERVAL_AT_FULL_SPEED);
-        if self.poll_interval.is_zero() && is_too_soon {
+        let is_too_soon = self.poll_interval < SHORTEST_LINE_INTERVAL
+            && self.shown_at.is_some_and(|at| at.elapsed() < SHORTEST_LINE_INTERVAL);
+        let is_last =
+            self.replay_length.is_some_and(|length| length as u64 == self.totals.snapshots);
+        if is_too_soon && !is_last {
             return;
         }
-        self.wait_for(job, Some(LONGEST_WAIT.min(self.poll_interval / 2)));
-        show(self.line(snapshot));
+        let patience = (self.poll_interval / 2).clamp(SHORTEST_WAIT, LONGEST_WAIT);
+        let remark =
+            if self.wait_for(job, Some(patience)) { "" } else { " (the job is catching up)" };
+        show(format_args!("{}{remark}", self.line(snapshot).trim_end()));
         (self.shown, self.shown_at) = (self.totals.clone(), Some(Instant::now()));
     }
 

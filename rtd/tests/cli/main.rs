@@ -71,6 +71,19 @@ fn help_shows_no_variables_value() {
 }
 
 #[test]
+fn every_variable_is_in_the_settings_page() {
+    let home = tempfile::tempdir().unwrap();
+    let help = text(&rtd(home.path()).args(["run", "--help"]).output().unwrap().stdout);
+    let names: Vec<_> =
+        help.split("[env:").skip(1).filter_map(|rest| rest.split(']').next()).collect();
+    assert!(names.len() > 30, "{help}");
+    for name in names.into_iter().map(str::trim) {
+        let page = include_str!("../../../docs/settings.md");
+        assert!(page.contains(&format!("`{name}`")), "docs/settings.md lacks {name}");
+    }
+}
+
+#[test]
 fn tail_says_that_it_needs_kafka() {
     let home = tempfile::tempdir().unwrap();
     let output = rtd(home.path()).arg("tail").output().unwrap();
