@@ -76,6 +76,13 @@ impl Reader {
     }
 }
 
+impl Drop for Reader {
+    /// rdkafka polls while it closes, and logs a partition's end that is still queued as an error.
+    fn drop(&mut self) {
+        let _ = self.consumer.client().unassign();
+    }
+}
+
 /// A consumer of committed records that is assigned by hand. librdkafka wants a group id even so.
 pub(super) fn unmanaged_consumer(
     connection: &Connection,
