@@ -102,9 +102,12 @@ impl Progress {
     }
 
     fn wait_for(&mut self, job: &dyn RunningJob, patience: Option<Duration>) -> bool {
-        let (started, mut is_processed) = (Instant::now(), false);
+        let (mut started, mut is_processed) = (Instant::now(), false);
         loop {
-            is_processed = is_processed || job.is_caught_up().unwrap_or(false);
+            if !is_processed && job.is_caught_up().unwrap_or(false) {
+                // Asking the embedded job takes as long as its work, and the sums follow after it.
+                (started, is_processed) = (Instant::now(), true);
+            }
             self.refresh(&job.handle());
             let emitted =
                 Outcome::tally(&self.totals.job).filter(|(outcome, _)| outcome.is_emitted());
