@@ -18,13 +18,16 @@ pub mod ports {
     pub const RTD: u16 = 9460;
     pub const FEED: u16 = 9461;
     pub const STREAM: u16 = 9462;
+    pub const ELASTIC: u16 = 9463;
+    pub const LIVE: u16 = 9467;
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Monitoring")]
 pub struct MonitorSettings {
     /// Where to serve /metrics and /health: HOST:PORT, or a port on loopback [default: 9460 for
-    /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, or a free port if that is taken]
+    /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, 9463 for elastic-sink, or a free port if that
+    /// is taken]
     #[arg(long, env, value_name = "ADDRESS", value_parser = crate::settings::listen_address)]
     pub metrics_listen: Option<SocketAddr>,
 }

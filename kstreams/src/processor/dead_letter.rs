@@ -45,9 +45,19 @@ impl DeadLetter {
             offset: text(OFFSET)?.parse().ok()?,
         })
     }
+
+    /// The dead letter for `input`, dated `now`, to write to `topic` from outside a topology.
+    pub fn record(
+        topic: &str,
+        now: i64,
+        input: &RawRecord,
+        reason: &str,
+        message: &dyn Display,
+    ) -> RawRecord {
+        compose(topic, now, &input.view(), reason, message, |letter| letter.to_raw())
+    }
 }
 
-/// It is dated `now`: the input's timestamp may be the very fault, or old enough to expire it.
 pub(super) fn send(
     collector: &mut dyn Collector,
     topic: &str,
@@ -56,6 +66,18 @@ pub(super) fn send(
     reason: &str,
     message: &dyn Display,
 ) -> Result<()> {
+    compose(topic, now, input, reason, message, |letter| collector.collect(letter))
+}
+
+/// It is dated `now`: the input's timestamp may be the very fault, or old enough to expire it.
+fn compose<T>(
+    topic: &str,
+    now: i64,
+    input: &RecordView<'_>,
+    reason: &str,
+    message: &dyn Display,
+    take: impl FnOnce(RecordView<'_>) -> T,
+) -> T {
     let mut message = message.to_string();
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
     let (key, value, mut headers) = if input.size() <= MAX_COPIED_BYTES {
@@ -70,13 +92,5 @@ pub(super) fn send(
     headers.add(PARTITION, input.partition.to_string());
     headers.add(OFFSET, input.offset.to_string());
     let headers = &headers;
-    collector.collect(RecordView {
-        topic,
-        partition: BY_KEY,
-        offset: 0,
-        key,
-        value,
-        timestamp: now,
-        headers,
-    })
+    take(RecordView { topic, partition: BY_KEY, offset: 0, key, value, timestamp: now, headers })
 }

@@ -5,6 +5,7 @@
 //! gives up a partition, and on closing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -57,7 +58,9 @@ pub(super) struct State {
     pub ledgers: BTreeMap<i32, Arc<Ledger>>,
     /// Partitions whose end has not been reached yet.
     behind: BTreeSet<i32>,
-    has_joined: bool,
+    pub has_joined: bool,
+    pub is_finishing: bool,
+    pub is_finished: bool,
     /// How many records the stage has taken when it has caught up.
     pub caught_up_at: Option<u64>,
     pub lag: u64,
@@ -212,7 +215,7 @@ impl Pump<'_> {
     fn run(&self) -> KafkaResult<()> {
         let (mut last_room, mut last_store) = (Instant::now(), Instant::now());
         let mut is_paused = false;
-        while !self.queue.is_closed() {
+        while !self.queue.is_closed() && !self.member.state().is_finished {
             if self.queue.wait_for_room(TURN) {
                 if std::mem::take(&mut is_paused) {
                     self.client.resume(&self.client.assignment()?)?;
@@ -298,7 +301,10 @@ impl Pump<'_> {
 }
 
 fn copy(message: &BorrowedMessage<'_>) -> RawRecord {
-    let headers = message.headers().into_iter().flat_map(Headers::iter);
+    // rdkafka panics at a header whose name is not UTF-8, which must not block the partition.
+    let headers = message.headers().into_iter().flat_map(|all| {
+        (0..all.count()).filter_map(|n| catch_unwind(AssertUnwindSafe(|| all.get(n))).ok())
+    });
     RawRecord {
         topic: message.topic().to_owned(),
         partition: message.partition(),

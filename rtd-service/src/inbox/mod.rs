@@ -108,8 +108,8 @@ impl Inbox {
     }
 
     /// Up to `limit` records, in order within each partition. The batch is empty if none came
-    /// within `timeout`. `None` means that the feeder has gone and all its records were received.
-    /// An error is one that waiting cannot cure.
+    /// within `timeout`. `None` is the end: the feeder has gone and all its records were received,
+    /// or see [`Status::finish`]. An error is one that waiting cannot cure.
     pub fn receive(
         &self,
         limit: usize,

@@ -2,7 +2,7 @@
 //! paused, and tells an idle topic from a lost connection.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use kstreams::kafka::Start;
@@ -14,13 +14,24 @@ use super::kafka::{Client, Member};
 use crate::Shutdown;
 
 const INTERVAL: Duration = Duration::from_secs(2);
+const FINISHING_INTERVAL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn repeat(client: &Client, member: &Member, start: Start, stop: &Shutdown) {
-    let mut logged = None;
-    while stop.sleep(INTERVAL) {
+    let (mut logged, mut probed, mut was_drained) = (None, Instant::now(), false);
+    while stop.sleep(FINISHING_INTERVAL) {
+        let state = member.state();
+        let may_finish = state.is_finishing && state.has_joined;
+        drop(state);
+        if !may_finish && probed.elapsed() < INTERVAL {
+            continue;
+        }
         let result = lag(client, member, start);
+        probed = Instant::now();
+        let is_drained = may_finish && matches!(result, Ok(0));
         let mut state = member.state();
+        // Twice, because a transaction's records appear a moment after its commit has returned.
+        state.is_finished |= std::mem::replace(&mut was_drained, is_drained) && is_drained;
         state.outage = result.map(|lag| state.lag = lag).err().map(|error| error.to_string());
         drop(state);
         let problem = member.problem();

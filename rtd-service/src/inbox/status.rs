@@ -8,7 +8,7 @@ use super::kafka::Member;
 use super::queue::Queue;
 use crate::{Health, Monitor};
 
-/// A view of an [`Inbox`](super::Inbox) that never blocks.
+/// A handle on an [`Inbox`](super::Inbox) that never blocks.
 #[derive(Clone)]
 pub struct Status {
     pub(super) queue: Arc<Queue>,
@@ -34,6 +34,12 @@ impl Status {
     pub fn is_caught_up(&self) -> bool {
         let (taken, _) = self.queue.counts();
         self.members.iter().all(|member| member.state().caught_up_at.is_some_and(|at| at <= taken))
+    }
+
+    /// Makes a Kafka inbox end once the stage has settled all that its partitions hold. Call it
+    /// when nothing more will be written.
+    pub fn finish(&self) {
+        self.members.iter().for_each(|member| member.state().is_finishing = true);
     }
 
     /// Failing while Kafka or a topic is out of reach, and until the group is joined.

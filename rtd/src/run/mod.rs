@@ -6,6 +6,7 @@ mod progress;
 mod stages;
 
 use anyhow::Context;
+use elastic_sink::ElasticSettings;
 use kstreams::Handle;
 use kstreams::serdes::Registry;
 use rtd_feed::{Feed, FeedSettings, Snapshot};
@@ -33,6 +34,8 @@ pub struct Settings {
     application: ApplicationSettings,
     #[command(flatten)]
     runtime: RuntimeSettings,
+    #[command(flatten)]
+    elastic: ElasticSettings,
     #[command(flatten)]
     monitor: MonitorSettings,
 }
@@ -87,6 +90,26 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
 
     monitor.serve(&settings.monitor, ports::RTD)?;
+    let kafka = connection.as_ref();
+    if settings.elastic.is_configured() {
+        let sink = elastic_sink::Sink::new(
+            &settings.elastic,
+            &settings.topics,
+            kafka,
+            &registry,
+            &monitor,
+        )?;
+        sink.create_topics(&shutdown)?;
+        let subscription = sink.subscription(&settings.application);
+        stages.add_sink(
+            elastic_sink::STAGE,
+            kafka,
+            &subscription,
+            &monitor,
+            move |inbox, stop| sink.run(inbox, stop),
+        )?;
+    }
+
     let place = match (&settings.kafka.bootstrap_servers, &temporary_state) {
         (Some(servers), _) => {
             format!("on Kafka at {servers}, into {}", settings.topics.enriched_topic)
@@ -119,6 +142,9 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         Ok(())
     });
     progress.await_end(&*job);
+    if fed.is_ok() {
+        stages.wind_down();
+    }
     let handle = job.handle();
     // The feed's error comes last: when the job or a stage has failed, it is only the echo.
     job.close().and(stages.join())?;

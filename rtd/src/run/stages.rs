@@ -1,18 +1,21 @@
 //! Hands the job's output to the stages after it, each on its own thread behind a bounded queue.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow};
 use kstreams::RawRecord;
-use rtd_service::Shutdown;
+use kstreams::kafka::Connection;
+use rtd_service::inbox::{Inbox, Status, Subscription};
+use rtd_service::{Monitor, Shutdown};
 
 const QUEUED_BATCHES: usize = 4;
 
 /// Takes batches of the job's output, in order. Embedded, they hold every topic that the job
-/// writes; on Kafka, the enriched topic from now on, so a stage that must lose nothing there reads
-/// it with a consumer group of its own. A slow stage holds back the job, and an error ends the run.
+/// writes; on Kafka, the enriched topic from now on, so a stage that must lose nothing there uses
+/// [`Stages::add_sink`]. A slow stage holds back the job, and an error ends the run.
 pub trait Stage: FnMut(&[RawRecord]) -> anyhow::Result<()> + Send + 'static {}
 
 impl<F: FnMut(&[RawRecord]) -> anyhow::Result<()> + Send + 'static> Stage for F {}
@@ -20,7 +23,9 @@ impl<F: FnMut(&[RawRecord]) -> anyhow::Result<()> + Send + 'static> Stage for F 
 pub struct Stages {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
     threads: Vec<(&'static str, JoinHandle<anyhow::Result<()>>)>,
+    inboxes: Vec<Status>,
     shutdown: Shutdown,
+    is_winding_down: Arc<AtomicBool>,
 }
 
 /// The job's end of the queues. When it is dropped, the stages finish and the run stops.
@@ -29,43 +34,101 @@ pub struct Outlet {
     _stop: StopOnDrop,
 }
 
-/// Ends the run with the thread that holds it, however that ends.
-struct StopOnDrop(Shutdown);
+/// Ends the run with the thread that holds it, however that ends, unless the run is winding down.
+struct StopOnDrop {
+    shutdown: Shutdown,
+    is_winding_down: Arc<AtomicBool>,
+}
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        self.0.request();
+        if !self.is_winding_down.load(Ordering::SeqCst) {
+            self.shutdown.request();
+        }
     }
 }
 
 impl Stages {
     pub fn new(shutdown: &Shutdown) -> Self {
-        Self { queues: Vec::new(), threads: Vec::new(), shutdown: shutdown.clone() }
+        Self {
+            queues: Vec::new(),
+            threads: Vec::new(),
+            inboxes: Vec::new(),
+            shutdown: shutdown.clone(),
+            is_winding_down: Arc::default(),
+        }
     }
 
     pub fn add(&mut self, name: &'static str, mut stage: impl Stage) -> anyhow::Result<()> {
         let (queue, batches) = sync_channel::<Arc<Vec<RawRecord>>>(QUEUED_BATCHES);
-        let stop = StopOnDrop(self.shutdown.clone());
+        self.queues.push(queue);
+        self.spawn(name, move || batches.into_iter().try_for_each(|batch| stage(&batch)))
+    }
+
+    /// Adds a stage that reads an inbox: on Kafka as `subscription` says, and embedded, the job's
+    /// output to its topics. `run` should return when the inbox ends or a stop is requested.
+    pub fn add_sink(
+        &mut self,
+        name: &'static str,
+        kafka: Option<&Connection>,
+        subscription: &Subscription,
+        monitor: &Monitor,
+        run: impl FnOnce(&Inbox, &Shutdown) -> anyhow::Result<()> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let inbox = match kafka {
+            Some(connection) => Inbox::kafka(connection, subscription)?,
+            None => {
+                let (feeder, inbox) = Inbox::in_process(&subscription.topics);
+                self.add(name, move |batch: &[RawRecord]| {
+                    // A sink that has closed its inbox reports why when it is joined.
+                    feeder.send(batch);
+                    Ok(())
+                })?;
+                inbox
+            }
+        };
+        inbox.status().watch(monitor, name)?;
+        self.inboxes.push(inbox.status());
+        let shutdown = self.shutdown.clone();
+        self.spawn(name, move || run(&inbox, &shutdown))
+    }
+
+    /// Lets the sinks take as long as they need over the rest of the output, when the feed has
+    /// simply ended. A signal still stops them.
+    pub fn wind_down(&self) {
+        self.is_winding_down.store(true, Ordering::SeqCst);
+    }
+
+    fn stop_on_drop(&self) -> StopOnDrop {
+        StopOnDrop {
+            shutdown: self.shutdown.clone(),
+            is_winding_down: self.is_winding_down.clone(),
+        }
+    }
+
+    fn spawn(
+        &mut self,
+        name: &'static str,
+        body: impl FnOnce() -> anyhow::Result<()> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let stop = self.stop_on_drop();
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
             let _stop = stop;
-            batches.into_iter().try_for_each(|batch| stage(&batch))
+            body()
         })?;
-        self.queues.push(queue);
         self.threads.push((name, thread));
         Ok(())
     }
 
     /// The way in to the stages added so far.
     pub fn take_outlet(&mut self) -> Outlet {
-        Outlet {
-            queues: std::mem::take(&mut self.queues),
-            _stop: StopOnDrop(self.shutdown.clone()),
-        }
+        Outlet { queues: std::mem::take(&mut self.queues), _stop: self.stop_on_drop() }
     }
 
     /// Waits for every stage to finish its queue, once the outlet is dropped.
     pub fn join(self) -> anyhow::Result<()> {
         drop(self.queues);
+        self.inboxes.iter().for_each(Status::finish);
         let mut outcome = Ok(());
         for (name, thread) in self.threads {
             let ended = thread.join().unwrap_or_else(|_| Err(anyhow!("it panicked")));

@@ -1,0 +1,153 @@
+//! Requests to Elasticsearch and Kibana: addresses, credentials and trust.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use rtd_service::{Secret, redact_url};
+use ureq::http::{HeaderValue, Request};
+use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
+use url::Url;
+
+use crate::ElasticSettings;
+
+pub const JSON: &str = "application/json";
+const MAX_REPLY_BYTES: u64 = 16 << 20;
+const QUOTED_BYTES: usize = 400;
+
+/// An answer other than 2xx.
+#[derive(Debug, thiserror::Error)]
+#[error("{server} answered HTTP {status}: {body}")]
+pub struct Refusal {
+    pub server: String,
+    pub status: u16,
+    pub body: String,
+}
+
+impl Refusal {
+    pub fn status_of(error: &anyhow::Error) -> Option<u16> {
+        error.downcast_ref::<Self>().map(|refusal| refusal.status)
+    }
+}
+
+/// One or more equivalent servers. A failure moves on to the next.
+pub struct Client {
+    agent: ureq::Agent,
+    servers: Vec<Server>,
+    current: AtomicUsize,
+}
+
+struct Server {
+    /// Without user info or a final slash.
+    base: String,
+    authorization: Option<HeaderValue>,
+}
+
+impl Client {
+    /// A client for the comma-separated `urls` of the setting `name`. Nothing is contacted.
+    pub fn new(name: &str, urls: &Secret, settings: &ElasticSettings) -> anyhow::Result<Self> {
+        let given = authorization(settings)?;
+        let servers = urls.expose().split(',').map(|url| Server::new(url, given.clone()));
+        let servers = servers.collect::<anyhow::Result<_>>().context(name.to_owned())?;
+        let roots = match &settings.elasticsearch_ca_file {
+            Some(file) => read_roots(file)
+                .with_context(|| format!("ELASTICSEARCH_CA_FILE: {}", file.display()))?,
+            None => RootCerts::PlatformVerifier,
+        };
+        let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots);
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls.build())
+            .timeout_global(Some(settings.elasticsearch_timeout))
+            .max_idle_connections_per_host(settings.elasticsearch_concurrency.into())
+            .http_status_as_error(false)
+            .max_redirects(0);
+        Ok(Self { agent: config.build().into(), servers, current: AtomicUsize::new(0) })
+    }
+
+    /// The body of a successful answer.
+    pub fn call(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &[u8],
+    ) -> anyhow::Result<Vec<u8>> {
+        let turn = self.current.load(Ordering::Relaxed);
+        let Server { base, authorization } = &self.servers[turn % self.servers.len()];
+        let mut request = Request::builder().method(method).uri(format!("{base}/{path}"));
+        request = request.header("kbn-xsrf", "true");
+        if let Some(authorization) = authorization {
+            request = request.header("Authorization", authorization);
+        }
+        let exchange = || {
+            let mut response = match body {
+                [] => self.agent.run(request.body(())?),
+                _ => self.agent.run(request.header("Content-Type", content_type).body(body)?),
+            }?;
+            let reply = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec()?;
+            Ok::<_, ureq::Error>((response.status(), reply))
+        };
+        let outcome = exchange();
+        if !outcome.as_ref().is_ok_and(|(status, _)| status.as_u16() < 500) {
+            self.current.store(turn.wrapping_add(1), Ordering::Relaxed);
+        }
+        let (status, reply) = outcome.with_context(|| format!("cannot reach {base}"))?;
+        if !status.is_success() {
+            let quoted = String::from_utf8_lossy(&reply[..reply.len().min(QUOTED_BYTES)]);
+            let body = quoted.replace(char::is_control, " ");
+            bail!(Refusal { server: base.clone(), status: status.as_u16(), body });
+        }
+        Ok(reply)
+    }
+}
+
+impl Server {
+    fn new(text: &str, given: Option<String>) -> anyhow::Result<Self> {
+        let url = Url::parse(text.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && !url.path().contains('@'))
+            .context("expected an address such as http://localhost:9200")?;
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+        let in_url = (!url.username().is_empty())
+            .then(|| basic(&decode(url.username()), &decode(url.password().unwrap_or_default())));
+        let mut authorization = given.or(in_url).map(HeaderValue::try_from).transpose()?;
+        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+        Ok(Self { base: redact_url(url.as_str()).trim_end_matches('/').into(), authorization })
+    }
+}
+
+fn authorization(settings: &ElasticSettings) -> anyhow::Result<Option<String>> {
+    let login = (&settings.elasticsearch_username, &settings.elasticsearch_password);
+    Ok(match (&settings.elasticsearch_api_key, login) {
+        (None, (None, None)) => None,
+        (None, (Some(user), Some(password))) => Some(basic(user.expose(), password.expose())),
+        (None, _) => bail!("set both ELASTICSEARCH_USERNAME and ELASTICSEARCH_PASSWORD"),
+        (Some(key), (None, None)) => {
+            let key = key.expose();
+            ensure!(
+                key.bytes().all(|byte| byte.is_ascii_graphic()),
+                "ELASTICSEARCH_API_KEY must be the encoded key, or ID:KEY"
+            );
+            let encoded = if key.contains(':') { BASE64_STANDARD.encode(key) } else { key.into() };
+            Some(format!("ApiKey {encoded}"))
+        }
+        (Some(_), _) => bail!("set ELASTICSEARCH_API_KEY or ELASTICSEARCH_USERNAME, not both"),
+    })
+}
+
+fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+}
+
+fn read_roots(file: &Path) -> anyhow::Result<RootCerts> {
+    let items = ureq::tls::parse_pem(&std::fs::read(file)?).collect::<Result<Vec<_>, _>>()?;
+    let certificates = items.into_iter().filter_map(|item| match item {
+        PemItem::Certificate(certificate) => Some(certificate),
+        _ => None,
+    });
+    let certificates: Vec<_> = certificates.collect();
+    ensure!(!certificates.is_empty(), "it holds no PEM certificate");
+    Ok(certificates.into())
+}

@@ -1,0 +1,87 @@
+//! The index templates: one for each topic, all with the mappings of `index-template.json`.
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use crate::http::{JSON, Refusal};
+use crate::{Client, naming};
+
+const TEMPLATE: &str = include_str!("../index-template.json");
+
+/// Above Elastic's built-in templates.
+const BASE_PRIORITY: usize = 200;
+
+pub fn for_topic(topic: &str) -> Value {
+    let mut template: Value = TEMPLATE.parse().expect("a test parses the template");
+    let name = naming::index(topic);
+    template["index_patterns"] = json!([format!("{name}-*")]);
+    // Servers refuse overlapping patterns of equal priority, and `bus-*` overlaps `bus-west-*`.
+    template["priority"] = json!(BASE_PRIORITY + name.len());
+    template
+}
+
+/// Installs the templates that are missing or older, so that a user's edits to one stay.
+pub fn install(client: &Client, topics: &[String]) -> anyhow::Result<()> {
+    for topic in topics {
+        let (name, template) = (naming::index(topic), for_topic(topic));
+        let path = format!("_index_template/{name}");
+        let installed: Value = match client.call("GET", &path, JSON, &[]) {
+            Ok(reply) => serde_json::from_slice(&reply)
+                .context("ELASTICSEARCH_URL does not answer like Elasticsearch")?,
+            Err(error) if Refusal::status_of(&error) == Some(404) => Value::Null,
+            Err(error) => return Err(error.context("cannot read the index templates")),
+        };
+        let version = &installed["index_templates"][0]["index_template"]["version"];
+        if version.as_u64() < template["version"].as_u64() {
+            client
+                .call("PUT", &path, JSON, template.to_string().as_bytes())
+                .with_context(|| format!("cannot install the index template {name}"))?;
+            tracing::info!("installed the index template {name}");
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use kstreams::serdes::AvroRecord;
+    use rtd_model::{BusPositionSpeed, CellSpeed, RouteSpeed, VehicleEvent, topics};
+
+    use super::*;
+
+    pub const SCHEMAS: [(&str, &str); 4] = [
+        (topics::ENRICHED, BusPositionSpeed::SCHEMA),
+        (topics::CELL_SPEED, CellSpeed::SCHEMA),
+        (topics::ROUTE_SPEED, RouteSpeed::SCHEMA),
+        (topics::VEHICLE_EVENTS, VehicleEvent::SCHEMA),
+    ];
+
+    /// Each field of `schema`, with the type that the template gives it.
+    pub fn mapped_fields(schema: &str) -> Vec<(String, Option<String>)> {
+        let mappings = &for_topic("any")["template"]["mappings"];
+        let dynamic = mappings["dynamic_templates"].as_array().unwrap().iter();
+        let dynamic: Vec<_> = dynamic.flat_map(|rule| rule.as_object().unwrap().values()).collect();
+        let schema: Value = schema.parse().unwrap();
+        let mapped = |field: &Value| {
+            let name = field["name"].as_str().unwrap();
+            let rule = dynamic.iter().find(|rule| {
+                rule["match"].as_str().is_some_and(|pattern| name.ends_with(&pattern[1..]))
+            });
+            let mapping = mappings["properties"].get(name).or(rule.map(|rule| &rule["mapping"]));
+            (name.to_owned(), mapping.map(|mapping| mapping["type"].as_str().unwrap().to_owned()))
+        };
+        schema["fields"].as_array().unwrap().iter().map(mapped).collect()
+    }
+
+    #[test]
+    fn no_field_of_ours_is_left_to_guesswork() {
+        for (name, mapping) in SCHEMAS.iter().flat_map(|(_, schema)| mapped_fields(schema)) {
+            assert!(mapping.is_some(), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_file_is_the_template_of_the_default_topic() {
+        assert_eq!(for_topic(topics::ENRICHED), TEMPLATE.parse::<Value>().unwrap());
+    }
+}
