@@ -1,0 +1,251 @@
+//! Keeps one broker connected, feeds it from the outbox and tracks its confirmations.
+//!
+//! Each connection gets a new client, so the client never replays anything by itself: what is
+//! sent again is the outbox's decision.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use rtd_service::Backoff;
+use rumqttc::{
+    AsyncClient, Event, EventLoop, MqttOptions, NetworkOptions, Packet, PublishNoticeError,
+    PublishOptions, QoS, TlsConfiguration, Transport,
+};
+use tokio::time::{sleep, timeout};
+
+use crate::outbox::{Job, Outbox};
+use crate::publisher::Shared;
+use crate::{Endpoint, Link, Message, Outcome, tls_connector};
+
+const KEEP_ALIVE_SECONDS: u16 = 30;
+/// For connecting, for a greeting, and for a write to a broker that has stopped reading.
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_PACKET_BYTES: usize = 1 << 20;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// A connection that ends sooner counts as one more failure in a row.
+const LASTING: Duration = Duration::from_secs(10);
+/// How often deadlines are checked while nothing else happens.
+const TICK: Duration = Duration::from_millis(50);
+
+struct InFlight<M> {
+    confirmation: Pin<Box<dyn Future<Output = Result<(), PublishNoticeError>>>>,
+    completes: Option<Job<M>>,
+}
+
+/// Runs until the publisher is stopped.
+pub(crate) async fn maintain<M: Message>(shared: &Shared<M>, mut link: impl Link) {
+    let name = &shared.options.name;
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+    let mut failures = 0_u32;
+    while shared.stop_by.get().is_none() {
+        let mut ready_at = None;
+        let ending = match link.endpoint(failures) {
+            Ok(endpoint) => {
+                let ending = connect_and_send(shared, &endpoint, &mut link, &mut ready_at).await;
+                ending.map_err(|cause| format!("{}: {cause}", endpoint.url))
+            }
+            Err(cause) => Err(cause),
+        };
+        let Err(problem) = ending else { break };
+        if shared.set_problem(Some(problem.clone())) {
+            tracing::warn!("broker {name}: {problem}; trying again");
+        }
+        if ready_at.is_some_and(|since: Instant| since.elapsed() >= LASTING) {
+            failures = 0;
+            backoff.reset();
+        }
+        failures = failures.saturating_add(1);
+        expiring(shared, sleep(backoff.next_delay())).await;
+    }
+    shared.set_problem(Some("stopped".into()));
+    shared.with_outbox(Outbox::close);
+}
+
+/// One connection's whole life. `Ok` means that the publisher was stopped.
+async fn connect_and_send<M: Message>(
+    shared: &Shared<M>,
+    endpoint: &Endpoint,
+    link: &mut impl Link,
+    ready_at: &mut Option<Instant>,
+) -> Result<(), String> {
+    let (client, mut events) = client(endpoint, shared.options.in_flight)?;
+    let mut in_flight = VecDeque::new();
+    let ending = async {
+        let opening = open(shared, endpoint, link, &client, &mut events);
+        let Some(opened) = expiring(shared, opening).await else { return Ok(()) };
+        opened?;
+        *ready_at = Some(Instant::now());
+        shared.with_outbox(|outbox| outbox.obstacle = Outcome::Backlog);
+        shared.set_problem(None);
+        tracing::info!("broker {}: connected to {}", shared.options.name, endpoint.url);
+        // Polling the client is not safe to cancel, so it gets one future for good.
+        let listening = async {
+            loop {
+                if let Err(cause) = receive(&mut events, link).await {
+                    break cause;
+                }
+            }
+        };
+        tokio::pin!(listening);
+        tokio::select! {
+            biased;
+            cause = &mut listening => return Err(cause),
+            fed = feed(shared, &client, &mut in_flight) => fed?,
+        }
+        if client.try_disconnect_now().is_ok() {
+            // The goodbye is a courtesy, so a broker that does not read it is not waited for.
+            let _ = timeout(TICK, listening).await;
+        }
+        Ok(())
+    }
+    .await;
+
+    // With the client gone, every confirmation resolves at once.
+    drop((client, events));
+    let mut unconfirmed = Vec::new();
+    let mut is_unbroken = true;
+    for mut publish in in_flight {
+        is_unbroken &= publish.confirmation.as_mut().await.is_ok();
+        if is_unbroken {
+            confirm(shared, publish);
+        } else {
+            unconfirmed.extend(publish.completes);
+        }
+    }
+    shared.with_outbox(|outbox| outbox.connection_lost(unconfirmed));
+    ending
+}
+
+fn client(endpoint: &Endpoint, in_flight: u16) -> Result<(AsyncClient, EventLoop), String> {
+    let url = &endpoint.url;
+    let in_flight = in_flight.max(1);
+    let mut options = MqttOptions::new(&endpoint.client_id, (url.host.as_str(), url.port()));
+    options.set_keep_alive(KEEP_ALIVE_SECONDS).set_inflight(in_flight);
+    options.set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
+    options.set_max_request_batch(in_flight.into());
+    match (&url.username, &url.password) {
+        (Some(user), Some(password)) => {
+            options.set_credentials(user.expose(), password.expose().to_owned())
+        }
+        (Some(user), None) => options.set_username(user.expose()),
+        (None, _) => &mut options,
+    };
+    if url.is_tls {
+        let tls = endpoint.tls.clone().map_or_else(|| tls_connector(None, None), Ok);
+        let tls = TlsConfiguration::NativeConnector(tls.map_err(text)?);
+        options.set_transport(Transport::tls_with_config(tls));
+    }
+    let builder = AsyncClient::builder(options).capacity(in_flight.into());
+    let (client, mut events) = builder.try_build().map_err(text)?;
+    let mut network = NetworkOptions::new();
+    network.set_tcp_nodelay(true);
+    network.set_connection_timeout(TIMEOUT.as_secs());
+    events.set_network_options(network);
+    Ok((client, events))
+}
+
+/// Connects, and waits for the greeting if one is required.
+async fn open<M: Message>(
+    shared: &Shared<M>,
+    endpoint: &Endpoint,
+    link: &mut impl Link,
+    client: &AsyncClient,
+    events: &mut EventLoop,
+) -> Result<(), String> {
+    events.poll().await.map_err(text)?;
+    let Some(greeting) = &endpoint.greeting else { return Ok(()) };
+    client.try_subscribe(greeting.topic.as_str(), QoS::AtMostOnce).map_err(text)?;
+    if !greeting.is_required {
+        return Ok(());
+    }
+    shared.with_outbox(|outbox| outbox.obstacle = Outcome::NoGreeting);
+    let greeted = async {
+        while !receive(events, link).await? {}
+        Ok(())
+    };
+    timeout(TIMEOUT, greeted).await.map_err(|_| format!("nothing came on {}", greeting.topic))?
+}
+
+/// Lets the client do one step. Returns whether that brought an accepted greeting.
+async fn receive(events: &mut EventLoop, link: &mut impl Link) -> Result<bool, String> {
+    Ok(match events.poll().await.map_err(text)? {
+        Event::Incoming(Packet::Publish(publish)) => link.accept_greeting(&publish.payload),
+        _ => false,
+    })
+}
+
+/// Keeps the window of publishes full, until the publisher is stopped.
+async fn feed<M: Message>(
+    shared: &Shared<M>,
+    client: &AsyncClient,
+    in_flight: &mut VecDeque<InFlight<M>>,
+) -> Result<(), String> {
+    let window = usize::from(shared.options.in_flight.max(1));
+    loop {
+        let now = Instant::now();
+        let (publishes, pause, queued) = shared.with_outbox(|outbox| {
+            let room = window - in_flight.len();
+            if room == 0 {
+                outbox.obstacle = Outcome::Backlog;
+                outbox.expire(now);
+            }
+            let publishes: Vec<_> = std::iter::from_fn(|| outbox.next(now)).take(room).collect();
+            (publishes, outbox.pause(now), outbox.len())
+        });
+        for publish in publishes {
+            let options = PublishOptions::new(shared.options.qos);
+            let notice = client.try_publish_tracked(publish.topic, publish.payload, options);
+            let confirmation = Box::pin(async {
+                notice.map_err(|_| PublishNoticeError::Recv)?.wait_completion_async().await
+            });
+            in_flight.push_back(InFlight { confirmation, completes: publish.completes });
+        }
+        let is_idle = queued == 0 && in_flight.is_empty();
+        if shared.stop_by.get().is_some_and(|deadline| is_idle || *deadline <= now) {
+            return Ok(());
+        }
+        tokio::select! {
+            biased;
+            confirmed = oldest(in_flight) => confirm(shared, confirmed?),
+            () = shared.wake.notified() => {}
+            () = sleep(pause.map_or(TICK, |pause| pause.min(TICK))) => {}
+        }
+    }
+}
+
+/// The oldest publish, once it is confirmed. One that failed stays, to be taken back.
+async fn oldest<M>(in_flight: &mut VecDeque<InFlight<M>>) -> Result<InFlight<M>, String> {
+    let Some(first) = in_flight.front_mut() else { return std::future::pending().await };
+    if let Err(error) = first.confirmation.as_mut().await {
+        let cause = format!("a publish failed: {error}");
+        first.confirmation = Box::pin(std::future::ready(Err(error)));
+        return Err(cause);
+    }
+    Ok(in_flight.pop_front().expect("it was there a moment ago"))
+}
+
+fn confirm<M: Message>(shared: &Shared<M>, publish: InFlight<M>) {
+    shared.published.fetch_add(1, Ordering::Relaxed);
+    if let Some(job) = publish.completes {
+        job.message.finish(Outcome::Sent);
+    }
+}
+
+/// Awaits `work` while dropping messages that expire. `None` if the publisher is stopped first.
+async fn expiring<M: Message, T>(shared: &Shared<M>, work: impl Future<Output = T>) -> Option<T> {
+    tokio::pin!(work);
+    while shared.stop_by.get().is_none() {
+        if let Ok(result) = timeout(TICK, &mut work).await {
+            return Some(result);
+        }
+        shared.with_outbox(|outbox| outbox.expire(Instant::now()));
+    }
+    None
+}
+
+fn text(error: impl std::fmt::Display) -> String {
+    error.to_string()
+}
