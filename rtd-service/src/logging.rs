@@ -1,4 +1,4 @@
-//! Logging to standard error, filtered by `RUST_LOG`.
+//! Logging to standard error, filtered by `RUST_LOG`, or else by Spring's `LOGGING_LEVEL`.
 
 use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
@@ -14,7 +14,8 @@ const CLIENT_WARNINGS_PER_PERIOD: u32 = 3;
 const PERIOD: Duration = Duration::from_secs(30);
 
 pub(crate) fn init() {
-    let directives = std::env::var("RUST_LOG").unwrap_or_default();
+    let mut given = ["RUST_LOG", "LOGGING_LEVEL"].into_iter().flat_map(std::env::var);
+    let directives = given.find(|text| !text.trim().is_empty()).unwrap_or_default();
     let filter = EnvFilter::builder()
         .with_default_directive(LevelFilter::INFO.into())
         .parse_lossy(directives.trim())

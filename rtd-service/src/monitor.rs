@@ -20,14 +20,16 @@ pub mod ports {
     pub const STREAM: u16 = 9462;
     pub const ELASTIC: u16 = 9463;
     pub const LIVE: u16 = 9467;
+    /// As jpo-mec-deposit's.
+    pub const MEC: u16 = 8082;
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Monitoring")]
 pub struct MonitorSettings {
     /// Where to serve /metrics and /health: HOST:PORT, or a port on loopback [default: 9460 for
-    /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, 9463 for elastic-sink, or a free port if that
-    /// is taken]
+    /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, 9463 for elastic-sink, 8082 for mec-sink, or a
+    /// free port if that is taken]
     #[arg(long, env, value_name = "ADDRESS", value_parser = crate::settings::listen_address)]
     pub metrics_listen: Option<SocketAddr>,
 }
@@ -87,6 +89,11 @@ impl Monitor {
     pub fn health(&self) -> BTreeMap<String, Health> {
         let checks = self.checks.read().unwrap_or_else(PoisonError::into_inner);
         checks.iter().map(|(name, check)| (name.clone(), check())).collect()
+    }
+
+    /// The `/metrics` page, to serve under another path too.
+    pub fn metrics_route() -> axum::routing::MethodRouter<Self> {
+        get(metrics)
     }
 
     /// Serves `/metrics` and `/health` on a background thread until the process ends.
