@@ -105,6 +105,15 @@ impl Cluster {
         self.list_offsets(partitions, Offset::End)
     }
 
+    /// In each partition, the first offset dated `timestamp` or later, or `i64::MAX` if none is.
+    pub fn first_since(
+        &self,
+        partitions: &[Partition],
+        timestamp: i64,
+    ) -> Result<HashMap<Partition, i64>> {
+        self.list_offsets(partitions, Offset::Offset(timestamp.max(0)))
+    }
+
     pub fn admin(&self) -> Result<AdminClient<DefaultClientContext>> {
         self.connection.client_config().create().map_err(failure::to("create an admin client"))
     }
@@ -155,6 +164,9 @@ impl Cluster {
             element.error().map_err(failure::to(&action))?;
             match element.offset() {
                 Offset::Offset(offset) => Ok(((topic.to_owned(), partition), offset)),
+                Offset::End if matches!(which, Offset::Offset(_)) => {
+                    Ok(((topic.to_owned(), partition), i64::MAX))
+                }
                 _ => Err(Error::Kafka { action, cause: "the broker gave none".into() }),
             }
         };

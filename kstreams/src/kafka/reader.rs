@@ -12,6 +12,8 @@ use super::native::{Consumer, Polled};
 use super::{Connection, failure};
 use crate::{RawRecord, Result};
 
+type Offsets = HashMap<Partition, i64>;
+
 /// Where a [`Reader`] starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -32,18 +34,37 @@ pub struct Reader {
 impl Reader {
     /// Opens `topic`, which must exist.
     pub fn open(connection: &Connection, topic: &str, start: Start) -> Result<Self> {
+        Self::open_at(connection, topic, |_, ends| {
+            let from_beginning = ends.keys().map(|partition| (partition.clone(), 0));
+            Ok(if start == Start::Beginning { from_beginning.collect() } else { ends.clone() })
+        })
+    }
+
+    /// Opens `topic` at the first record of each partition that is dated `timestamp` or later.
+    pub fn open_since(connection: &Connection, topic: &str, timestamp: i64) -> Result<Self> {
+        Self::open_at(connection, topic, |cluster, ends| {
+            cluster.first_since(&ends.keys().cloned().collect::<Vec<_>>(), timestamp)
+        })
+    }
+
+    fn open_at(
+        connection: &Connection,
+        topic: &str,
+        starts: impl FnOnce(&Cluster, &Offsets) -> Result<Offsets>,
+    ) -> Result<Self> {
         let cluster = Cluster::new(connection)?;
         let info = cluster.describe_at_start(topic)?.ok_or_else(|| missing(topic))?;
         let partitions: Vec<Partition> =
             (0..info.partitions).map(|n| (topic.to_owned(), n)).collect();
         let ends = cluster.ends(&partitions)?;
-        let offsets = offset_list(ends.iter().map(|((topic, partition), end)| match start {
-            Start::Beginning => (topic, *partition, Offset::Beginning),
-            Start::End => (topic, *partition, Offset::Offset(*end)),
+        let starts = starts(&cluster, &ends)?;
+        let offsets = offset_list(ends.iter().map(|(place, end)| match starts[place].min(*end) {
+            0 => (topic, place.1, Offset::Beginning),
+            start => (topic, place.1, Offset::Offset(start)),
         }))?;
         let consumer = unmanaged_consumer(connection, "kstreams-reader", "earliest")?;
         consumer.client().assign(&offsets).map_err(failure::to(format_args!("read {topic}")))?;
-        let backlog = ends.into_iter().filter(|(_, end)| start == Start::Beginning && *end > 0);
+        let backlog = ends.into_iter().filter(|(place, end)| starts[place] < *end);
         Ok(Self { consumer, backlog: backlog.map(|((_, n), end)| (n, end)).collect() })
     }
 
