@@ -1,0 +1,27 @@
+//! A live map of the fleet, and the gateway behind it, which speaks the MirrorCache protocol.
+//!
+//! The core is pure. `hub` holds the channels and answers requests, `fleet` publishes positions
+//! into it, and each connection has an `outbox`. Around it, a [`Gateway`] serves WebSockets, REST
+//! and the page, saves persistent channels, and takes records from Kafka or through an [`Intake`].
+
+mod fleet;
+mod gateway;
+mod hub;
+mod intake;
+mod limits;
+mod metrics;
+mod outbox;
+mod server;
+mod settings;
+mod store;
+pub mod wire;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use gateway::Gateway;
+pub use intake::Intake;
+pub use settings::LiveSettings;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

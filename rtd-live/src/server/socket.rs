@@ -1,0 +1,203 @@
+//! One WebSocket connection: its handshake, a loop that reads and a loop that writes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Router};
+use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::{SinkExt, StreamExt};
+use kstreams::now_millis;
+use prost::Message as _;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use uuid::Uuid;
+
+use crate::gateway::Shared;
+use crate::hub::{Client, digest};
+use crate::outbox::{Frame, Outbox};
+use crate::wire::{Envelope, Operation};
+use crate::{limits, lock};
+
+/// After a write, updates gather for this long. A system call for every update to every client
+/// would cost more than all the rest.
+const GATHER: Duration = Duration::from_millis(50);
+const BATCH_BYTES: usize = 16 * 1024;
+const READ_BUFFER_BYTES: usize = 4096;
+
+/// Keeps proxies from closing an idle connection, and lets TCP notice a peer that has gone.
+const PING_INTERVAL: Duration = Duration::from_secs(25);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(serde::Deserialize)]
+struct Parameters {
+    #[serde(default)]
+    agent: String,
+    token: Option<String>,
+    key: Option<String>,
+}
+
+/// Why the gateway ends a connection.
+#[derive(Clone, Copy)]
+enum Fault {
+    Text,
+    Undecodable,
+    Oversized,
+    Overflow,
+}
+
+impl Fault {
+    /// A metric's label, a close code, and a reason for the client.
+    fn describe(self) -> (&'static str, u16, &'static str) {
+        match self {
+            Self::Text => ("text", close_code::UNSUPPORTED, "only binary messages are accepted"),
+            Self::Undecodable => ("undecodable", close_code::INVALID, "not a ProtoMessage"),
+            Self::Oversized => ("oversized", close_code::SIZE, "larger than LIVE_MAX_FRAME"),
+            Self::Overflow => ("overflow", close_code::AGAIN, "too many objects were waiting"),
+        }
+    }
+}
+
+pub fn routes(shared: &Shared) -> Router<Arc<Shared>> {
+    let places = Arc::new(Semaphore::new(shared.settings.live_max_connections.into()));
+    Router::new().route("/mirrorcache", get(handshake)).layer(Extension(places))
+}
+
+async fn handshake(
+    State(shared): State<Arc<Shared>>,
+    Extension(places): Extension<Arc<Semaphore>>,
+    Query(Parameters { mut agent, token, key }): Query<Parameters>,
+    headers: HeaderMap,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let refuse = |reason, status: StatusCode, text: &'static str| {
+        shared.metrics.turn_away(reason);
+        (status, text).into_response()
+    };
+    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let bearer = authorization.and_then(|value| value.strip_prefix("Bearer "));
+    let Some(access) = shared.policy.access(token.as_deref().or(bearer)) else {
+        return refuse("token", StatusCode::UNAUTHORIZED, "wrong token\n");
+    };
+    if key.as_ref().is_some_and(|key| key.len() < limits::SHORTEST_SECRET) {
+        return refuse("key", StatusCode::BAD_REQUEST, "a key needs at least 16 characters\n");
+    }
+    let Ok(place) = places.try_acquire_owned() else {
+        return refuse("full", StatusCode::SERVICE_UNAVAILABLE, "LIVE_MAX_CONNECTIONS reached\n");
+    };
+
+    agent.truncate(agent.floor_char_boundary(limits::NAME_BYTES));
+    let id = Uuid::new_v4();
+    let client = Client { id, identity: key.map_or(id, |key| digest(&key)), access };
+    upgrade
+        .max_message_size(shared.settings.live_max_frame)
+        .max_frame_size(shared.settings.live_max_frame)
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .write_buffer_size(BATCH_BYTES * 2)
+        .on_upgrade(move |socket| async move {
+            serve(&shared, socket, client, agent).await;
+            drop(place);
+        })
+}
+
+async fn serve(shared: &Arc<Shared>, socket: WebSocket, client: Client, agent: String) {
+    let outbox = lock(&shared.hub).connect(client, agent);
+    let (mut sink, mut stream) = socket.split();
+    let fault = tokio::select! {
+        fault = read(shared, &mut stream, client.id, &outbox) => fault,
+        _ = write(shared, &mut sink, &outbox) => None,
+        () = outbox.overflowed.notified() => Some(Fault::Overflow),
+    };
+    lock(&shared.hub).disconnect(client.id);
+
+    let farewell = async {
+        if let Some((label, code, reason)) = fault.map(Fault::describe) {
+            shared.metrics.turn_away(label);
+            sink.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await?;
+        }
+        sink.close().await
+    };
+    // The client may be gone, or not reading.
+    let _ = timeout(CLOSE_PATIENCE, farewell).await;
+}
+
+async fn read(
+    shared: &Arc<Shared>,
+    stream: &mut SplitStream<WebSocket>,
+    id: Uuid,
+    outbox: &Outbox,
+) -> Option<Fault> {
+    loop {
+        let second_ends = Instant::now() + Duration::from_secs(1);
+        for _ in 0..limits::MESSAGES_PER_SECOND {
+            // Replies are neither shared nor merged, so a client must read them to be served more.
+            while outbox.reply_bytes() > limits::REPLY_BYTES {
+                outbox.drained.notified().await;
+            }
+            match stream.next().await? {
+                Ok(Message::Binary(bytes)) => match Envelope::decode(&*bytes) {
+                    Ok(request) => handle(shared, id, request, outbox).await,
+                    Err(_) => return Some(Fault::Undecodable),
+                },
+                Ok(Message::Text(_)) => return Some(Fault::Text),
+                Ok(Message::Close(_)) => return None,
+                Ok(Message::Ping(_) | Message::Pong(_)) => {}
+                Err(error) => return fault_behind(error),
+            }
+        }
+        sleep_until(second_ends).await;
+    }
+}
+
+/// A link that merely broke is nobody's fault.
+fn fault_behind(error: axum::Error) -> Option<Fault> {
+    let error = error.into_inner().downcast::<tungstenite::Error>().ok()?;
+    match *error {
+        tungstenite::Error::Capacity(_) => Some(Fault::Oversized),
+        tungstenite::Error::Utf8(_) => Some(Fault::Text),
+        _ => None,
+    }
+}
+
+async fn handle(shared: &Arc<Shared>, id: Uuid, request: Envelope, outbox: &Outbox) {
+    let operation = request.kind().map_or("NONE", Operation::name);
+    let handled = lock(&shared.hub).handle(id, request, now_millis());
+    let outcome = if handled.refusal.is_some() { "refused" } else { "ok" };
+    shared.metrics.requests.with_label_values(&[operation, outcome]).inc();
+
+    if let Some(mut reply) = handled.reply_after_saving {
+        let shared = shared.clone();
+        let saved = tokio::task::spawn_blocking(move || shared.store.save(&shared.hub)).await;
+        if !matches!(saved, Ok(Ok(()))) {
+            reply.fail("done, but not saved yet: a restart could undo it");
+        }
+        outbox.push(&Frame::new(&reply, None));
+    }
+}
+
+async fn write(
+    shared: &Shared,
+    sink: &mut SplitSink<WebSocket, Message>,
+    outbox: &Outbox,
+) -> Result<(), axum::Error> {
+    loop {
+        if timeout(PING_INTERVAL, outbox.filled.notified()).await.is_err() {
+            sink.send(Message::Ping(bytes::Bytes::new())).await?;
+        }
+        while let batch @ [_, ..] = outbox.take(BATCH_BYTES).as_slice() {
+            for frame in batch {
+                sink.feed(Message::Binary(frame.bytes.clone())).await?;
+            }
+            sink.flush().await?;
+            shared.metrics.sent.inc_by(batch.len() as u64);
+        }
+        tokio::select! {
+            () = sleep(GATHER) => {}
+            () = outbox.replied.notified() => {}
+        }
+    }
+}
