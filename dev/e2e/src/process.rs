@@ -18,7 +18,7 @@ pub fn binary(name: &str) -> Result<Command> {
     let path = folder.context("this program is in no folder")?.join(name);
     ensure!(path.is_file(), "{} is not built: use ./x test", path.display());
     let mut command = Command::new(path);
-    command.env_clear().env("METRICS_LISTEN", "127.0.0.1:0");
+    command.env_clear().env("METRICS_LISTEN", "127.0.0.1:0").env("LIVE_LISTEN", "127.0.0.1:0");
     Ok(command)
 }
 

@@ -2,6 +2,7 @@
 
 mod embedded;
 mod kafka;
+mod live;
 mod progress;
 mod stages;
 
@@ -10,6 +11,7 @@ use elastic_sink::ElasticSettings;
 use kstreams::Handle;
 use kstreams::serdes::Registry;
 use rtd_feed::{Feed, FeedSettings, Snapshot};
+use rtd_live::{Gateway, LiveSettings};
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };
@@ -36,6 +38,11 @@ pub struct Settings {
     runtime: RuntimeSettings,
     #[command(flatten)]
     elastic: ElasticSettings,
+    #[command(flatten)]
+    live: LiveSettings,
+    /// Serve no map and no channels
+    #[arg(long, env, help_heading = "Live map")]
+    no_live: bool,
     #[command(flatten)]
     monitor: MonitorSettings,
 }
@@ -91,6 +98,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
 
     monitor.serve(&settings.monitor, ports::RTD)?;
     let kafka = connection.as_ref();
+    let map = live::start(&settings, kafka, &registry, &monitor, &shutdown, &mut stages)?;
     if settings.elastic.is_configured() {
         let sink = elastic_sink::Sink::new(
             &settings.elastic,
@@ -117,7 +125,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         (None, Some(_)) => "embedded, with temporary state".into(),
         (None, None) => format!("embedded, with state in {}", config.state_dir.display()),
     };
-    progress.introduce(feed.description(), &place);
+    progress.introduce(feed.description(), &place, map.as_ref().map(Gateway::url));
 
     let launch = Launch {
         topology: rtd_stream::topology(&settings.stream, &settings.topics, &registry)?,
@@ -147,7 +155,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     }
     let handle = job.handle();
     // The feed's error comes last: when the job or a stage has failed, it is only the echo.
-    job.close().and(stages.join())?;
+    job.close().and(stages.join()).and(map.map_or(Ok(()), Gateway::close))?;
     progress.summarize(&handle);
     fed
 }

@@ -68,8 +68,11 @@ impl Progress {
         }
     }
 
-    pub fn introduce(&self, feed: &str, job: &str) {
+    pub fn introduce(&self, feed: &str, job: &str, map: Option<String>) {
         show(format_args!("feed  {feed}\njob   {job}\n"));
+        if let Some(url) = map {
+            show(format_args!("map   {url}  <- open this in a browser\n"));
+        }
     }
 
     pub(super) fn published(&mut self, snapshot: &Snapshot, job: &dyn RunningJob) {

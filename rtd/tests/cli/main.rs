@@ -16,7 +16,7 @@ fn rtd(home: &Path) -> Command {
         std::env::vars_os().filter(|(name, _)| name.to_string_lossy().contains("LIBRARY_PATH"));
     command.env_clear().envs(library_paths).env("HOME", home).env("TMPDIR", home).current_dir(home);
     // So that no test can poll the agency's live feed by leaving this out.
-    command.env("FEED_URL", "no-feed").env("METRICS_LISTEN", "0");
+    command.env("FEED_URL", "no-feed").env("METRICS_LISTEN", "0").env("LIVE_LISTEN", "0");
     command
 }
 
