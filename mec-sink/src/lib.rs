@@ -1,1 +1,32 @@
-//! The MEC depositor.
+//! Deposits V2X messages from the ODE's Kafka topics, and enriched buses, on MQTT brokers. It takes
+//! the place of jpo-mec-deposit 2.0.0.
+//!
+//! A record becomes a `Deposit` (`ode`, `envelope`, `bus`), each broker's rules give it a route
+//! (`routing`), and `dispatch` queues it and accounts for its outcomes. Those parts are pure or
+//! never wait; `depositors`, `etx` and `service` do the I/O.
+
+mod actuator;
+pub mod bsm;
+mod bus;
+mod bus_sink;
+mod cell;
+mod deposit;
+mod depositors;
+mod dispatch;
+mod envelope;
+mod etx;
+mod frame;
+mod intersections;
+mod kind;
+mod meters;
+mod ode;
+mod records;
+mod routing;
+mod service;
+mod settings;
+mod workers;
+
+pub use bus_sink::BusSink;
+pub use depositors::bus::Outage;
+pub use service::run;
+pub use settings::{MqttSettings, Settings, Variables};

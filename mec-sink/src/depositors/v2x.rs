@@ -1,0 +1,81 @@
+//! The regional depositors and the geohash publisher.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use kstreams::now_millis;
+use rtd_service::Shutdown;
+use rtd_service::inbox::Delivery;
+
+use crate::deposit::{Deposit, Reach, Refusal};
+use crate::dispatch::Dispatcher;
+use crate::etx::Partner;
+use crate::intersections::Intersections;
+use crate::kind::{Kind, Source};
+use crate::{envelope, ode};
+
+/// The longest that SPaT waits for the MAP topic to be read, since that can take hours.
+const MAP_PATIENCE: Duration = Duration::from_secs(5);
+/// After an outage, so that each TIM does not wait for its own timeout.
+const PREVIEW_REST: Duration = Duration::from_secs(30);
+
+pub struct V2xDepositor {
+    dispatcher: Arc<Dispatcher>,
+    intersections: Arc<Intersections>,
+    /// Requested once the MAP topic has been read.
+    maps_read: Shutdown,
+    started: Instant,
+    /// With the time from which it may be asked.
+    preview: Option<(Arc<Partner>, Mutex<Instant>)>,
+}
+
+impl V2xDepositor {
+    pub fn new(
+        dispatcher: Arc<Dispatcher>,
+        intersections: Arc<Intersections>,
+        maps_read: Shutdown,
+        preview: Option<Arc<Partner>>,
+    ) -> Self {
+        let started = Instant::now();
+        let preview = preview.map(|partner| (partner, Mutex::new(started)));
+        Self { dispatcher, intersections, maps_read, started, preview }
+    }
+
+    pub fn handle(&self, source: Source, Delivery { record, receipt }: Delivery) {
+        if source == Source::Ode(Kind::SPAT) {
+            self.maps_read.sleep(MAP_PATIENCE.saturating_sub(self.started.elapsed()));
+        }
+        let value = record.value.as_deref().unwrap_or_default();
+        let mut read = match source {
+            Source::Ode(kind) => ode::read(kind, value, &self.intersections),
+            _ => envelope::unwrap(value, record.timestamp, now_millis()),
+        };
+        if let (Source::Ode(Kind::TIM), Ok(tim)) = (source, &mut read) {
+            self.apply_preview(tim);
+        }
+        self.dispatcher.dispatch(source, read.map_err(|it: Refusal| it.at(&record)), receipt);
+    }
+
+    /// Lets the Partner API choose the cells. Without an answer the TIM keeps its own.
+    fn apply_preview(&self, tim: &mut Deposit) {
+        let Some((partner, not_before)) = &self.preview else { return };
+        let mut not_before = not_before.lock().unwrap_or_else(PoisonError::into_inner);
+        if Instant::now() < *not_before {
+            return;
+        }
+        match partner.preview(&hex::encode_upper(&tim.payload)) {
+            Ok(hashes) => {
+                let cells: Vec<_> = hashes.iter().filter_map(|hash| hash.parse().ok()).collect();
+                if !cells.is_empty() {
+                    tim.reach = Reach::Cells(cells);
+                }
+            }
+            Err(error) => {
+                tracing::warn!("a TIM goes to the cells of its own path: {error}");
+                if error.is_outage() || error.is_about_login() {
+                    *not_before = Instant::now() + PREVIEW_REST;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! Hands each deposit to the brokers that want it, and accounts for it.
+//!
+//! A [`Passage`] has one leg for each such broker, and each leg ends once. When the last has
+//! ended, the passage is dropped, which reports the whole and settles its Kafka record. Nothing
+//! here waits for a broker.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use kstreams::now_millis;
+use mqtt_priority::{Lane, Link, Message, Publisher, PublisherOptions, QoS, QueueLimits};
+use rtd_service::inbox::Receipt;
+use rtd_service::{Health, Monitor};
+
+use crate::deposit::{Deposit, Outcome, Reach, Refusal};
+use crate::kind::{Kind, Source};
+use crate::meters::{Channel, Meters};
+use crate::records::Report;
+use crate::routing::{Route, Rules};
+
+/// How often a TIM or MAP may be on a connection that breaks. It could be the cause.
+const RETRIES: u32 = 5;
+/// Keeps positions flowing while TIMs with long paths use up a small allowance.
+const RELIEF: Option<NonZeroU64> = NonZeroU64::new(10);
+
+/// One broker, apart from its address.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    /// In upper case.
+    pub name: &'static str,
+    pub rules: Rules,
+    pub qos: QoS,
+    pub in_flight: u16,
+    pub rate: Option<NonZeroU32>,
+    /// Failures in a row that open the circuit breaker, if there is one.
+    pub breaker_threshold: Option<u32>,
+}
+
+struct Gate {
+    target: Target,
+    label: String,
+    failures: AtomicU32,
+}
+
+struct Broker {
+    gate: Arc<Gate>,
+    publisher: Arc<Publisher<Parcel>>,
+}
+
+impl Broker {
+    /// The breaker closes as soon as the connection is back.
+    fn is_circuit_open(&self) -> bool {
+        let Gate { target, failures, .. } = &*self.gate;
+        if target.breaker_threshold.is_none_or(|limit| failures.load(Ordering::Relaxed) < limit) {
+            return false;
+        }
+        let is_open = self.publisher.problem().is_some();
+        if !is_open {
+            failures.store(0, Ordering::Relaxed);
+        }
+        is_open
+    }
+}
+
+pub struct Dispatcher {
+    brokers: Vec<Broker>,
+    meters: Arc<Meters>,
+}
+
+impl Dispatcher {
+    pub fn new(meters: Arc<Meters>) -> Self {
+        Self { brokers: Vec::new(), meters }
+    }
+
+    /// Starts connecting to a broker.
+    pub fn add(
+        &mut self,
+        target: Target,
+        link: impl Link,
+        monitor: &Monitor,
+    ) -> anyhow::Result<()> {
+        // A second's worth for each type, within bounds.
+        let per_lane = target.rate.map_or(u32::MAX, u32::from).clamp(1000, 10_000) as usize;
+        let options = PublisherOptions {
+            name: target.name.into(),
+            qos: target.qos,
+            in_flight: target.in_flight,
+            rate: target.rate,
+            queue: QueueLimits { total: 4 * per_lane, per_lane, relief: RELIEF },
+        };
+        let publisher = Arc::new(Publisher::start(options, link)?);
+        let label = target.name.to_lowercase();
+        let watched = Arc::clone(&publisher);
+        monitor.add_check(&format!("broker-{label}"), move || match watched.problem() {
+            Some(problem) => Health::failing(problem),
+            None => Health::ok(format!("connected, {} waiting", watched.queued())),
+        });
+        self.meters.add_broker(&label, &target.rules.sources);
+        let gate = Arc::new(Gate { target, label, failures: AtomicU32::new(0) });
+        self.brokers.push(Broker { gate, publisher });
+        Ok(())
+    }
+
+    /// Whether a bus record can be dispatched without any being dropped.
+    pub fn has_room_for_bus(&self, source: Source) -> bool {
+        self.brokers_for(source).all(|broker| broker.publisher.has_room(Kind::BSM.lane()))
+    }
+
+    pub fn is_connected(&self, source: Source) -> bool {
+        self.brokers_for(source).all(|broker| broker.publisher.problem().is_none())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.brokers.iter().all(|broker| broker.publisher.queued() == 0)
+    }
+
+    /// Publishes confirmed by the broker of this name so far.
+    pub fn published(&self, name: &str) -> u64 {
+        let named = self.brokers.iter().filter(|broker| broker.gate.target.name == name);
+        named.map(|broker| broker.publisher.published()).sum()
+    }
+
+    pub fn dispatch(&self, source: Source, read: Result<Deposit, Refusal>, receipt: Receipt) {
+        let (now, instant) = (now_millis(), Instant::now());
+        let legs = self.brokers_for(source).map(|broker| {
+            let deposit = read.as_ref().map_err(Refusal::outcome);
+            let route = deposit.and_then(|it| broker.gate.target.rules.route(source, it, now));
+            let route = route.and_then(|route| match route.time_left {
+                Some(_) if broker.is_circuit_open() => Err(Outcome::CircuitOpen),
+                _ => Ok(route),
+            });
+            Leg { gate: Arc::clone(&broker.gate), route, outcome: OnceLock::new() }
+        });
+        let legs: Vec<_> = legs.collect();
+        let message_type = match (source, &read) {
+            (Source::Geohash, Ok(deposit)) => deposit.kind.name,
+            _ => source.name(),
+        };
+        let is_cut = legs.iter().any(|leg| leg.route.as_ref().is_ok_and(|route| route.is_cut));
+        self.meters.received(message_type, is_cut);
+
+        let (meters, receipt) = (Arc::clone(&self.meters), Some(receipt));
+        let passage =
+            Arc::new(Passage { source, message_type, read, legs, instant, receipt, meters });
+        for (index, broker) in self.brokers_for(source).enumerate() {
+            match passage.legs[index].route {
+                Ok(_) => broker.publisher.send(Parcel { passage: Arc::clone(&passage), index }),
+                Err(outcome) => passage.end_leg(index, outcome),
+            }
+        }
+    }
+
+    /// Gives the connected brokers up to `grace` to take what waits, and ends the rest.
+    pub fn stop(&self, grace: Duration) {
+        self.brokers.iter().for_each(|broker| broker.publisher.stop(grace));
+        self.brokers.iter().for_each(|broker| broker.publisher.join());
+    }
+
+    fn brokers_for(&self, source: Source) -> impl Iterator<Item = &Broker> {
+        self.brokers.iter().filter(move |broker| broker.gate.target.rules.sources.contains(&source))
+    }
+}
+
+struct Passage {
+    source: Source,
+    message_type: &'static str,
+    read: Result<Deposit, Refusal>,
+    legs: Vec<Leg>,
+    /// When the routes were worked out.
+    instant: Instant,
+    receipt: Option<Receipt>,
+    meters: Arc<Meters>,
+}
+
+struct Leg {
+    gate: Arc<Gate>,
+    route: Result<Route, Outcome>,
+    outcome: OnceLock<Outcome>,
+}
+
+impl Leg {
+    fn outcome(&self) -> Outcome {
+        self.outcome.get().copied().unwrap_or(Outcome::Stopped)
+    }
+
+    fn topic_count(&self) -> usize {
+        self.route.as_ref().map_or(0, |route| route.cells.len().max(1))
+    }
+
+    fn topic(&self, deposit: &Deposit, index: usize) -> String {
+        match (&deposit.reach, &self.route) {
+            (Reach::Topic(topic), _) => topic.clone(),
+            (_, Ok(route)) => self.gate.target.rules.topic(deposit.kind, route.cells[index]),
+            (_, Err(_)) => unreachable!("a leg without a route has no topics"),
+        }
+    }
+}
+
+impl Passage {
+    fn end_leg(&self, index: usize, outcome: Outcome) {
+        let Leg { gate, outcome: slot, .. } = &self.legs[index];
+        slot.get_or_init(|| outcome);
+        match outcome {
+            Outcome::Success => gate.failures.store(0, Ordering::Relaxed),
+            Outcome::Offline => drop(gate.failures.fetch_add(1, Ordering::Relaxed)),
+            _ => {}
+        }
+        self.meters.leg_ended(&gate.label, self.message_type, outcome);
+    }
+
+    fn report(&self) {
+        let tried = || self.legs.iter().filter(|leg| !leg.outcome().is_skip());
+        if self.legs.iter().any(|leg| leg.outcome() == Outcome::Stale) {
+            self.meters.stale(self.message_type);
+        }
+        if tried().next().is_none() {
+            return;
+        }
+        let failures: Vec<_> = (tried().filter(|leg| leg.outcome() != Outcome::Success))
+            .map(|leg| format!("{}: {}", leg.gate.target.name, leg.outcome().name()))
+            .collect();
+        let error = match &self.read {
+            Err(refusal) => Some(refusal.to_string()),
+            Ok(_) => (!failures.is_empty()).then(|| failures.join(", ")),
+        };
+        let deposit = self.read.as_ref().ok();
+        let received_at = deposit.map(|deposit| deposit.received_at);
+        self.meters.concluded(Channel::Mqtt, self.message_type, received_at, error, |report| {
+            let mut topics = Vec::new();
+            for (leg, deposit) in tried().filter_map(|leg| Some((leg, deposit?))) {
+                let sent = if leg.outcome() == Outcome::Success { leg.topic_count() } else { 0 };
+                topics.extend((0..sent).map(|index| leg.topic(deposit, index)));
+            }
+            topics.sort_unstable();
+            topics.dedup();
+            let asn1 = deposit.filter(|_| self.source != Source::BusJson);
+            Report {
+                topics: Some(topics),
+                mqtt_broker_targets: Some(tried().map(|leg| leg.gate.target.name).collect()),
+                asn1_hex: asn1.map(|deposit| hex::encode_upper(&deposit.payload)),
+                ..report
+            }
+        });
+    }
+}
+
+impl Drop for Passage {
+    fn drop(&mut self) {
+        self.report();
+        // What a stop cut short is read again after the restart, unless it is stale by then.
+        let is_owed = self.legs.iter().any(|leg| {
+            leg.outcome() == Outcome::Stopped
+                && leg.route.as_ref().is_ok_and(|route| route.time_left.is_none())
+        });
+        if let Some(receipt) = self.receipt.take().filter(|_| !is_owed) {
+            receipt.settle();
+        }
+    }
+}
+
+/// One leg that has a route, in its broker's queue.
+struct Parcel {
+    passage: Arc<Passage>,
+    index: usize,
+}
+
+impl Parcel {
+    fn leg(&self) -> &Leg {
+        &self.passage.legs[self.index]
+    }
+
+    fn deposit(&self) -> &Deposit {
+        self.passage.read.as_ref().expect("only a deposit gets a route")
+    }
+}
+
+impl Message for Parcel {
+    fn lane(&self) -> Lane {
+        let lane = self.deposit().kind.lane();
+        // Buses live far longer than other BSMs, and must not keep those from expiring.
+        if self.passage.source == Source::Bus { Lane { id: 0, ..lane } } else { lane }
+    }
+
+    fn topic_count(&self) -> usize {
+        self.leg().topic_count()
+    }
+
+    fn topic(&self, index: usize) -> String {
+        self.leg().topic(self.deposit(), index)
+    }
+
+    fn payload(&self) -> Bytes {
+        self.leg().gate.target.rules.payload(self.deposit(), now_millis())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.passage.instant.checked_add(self.leg().route.as_ref().ok()?.time_left?)
+    }
+
+    fn retries(&self) -> u32 {
+        match self.passage.source {
+            Source::BusJson => u32::MAX,
+            _ if self.deposit().kind.is_long_lived() => RETRIES,
+            _ => 0,
+        }
+    }
+
+    fn finish(self, outcome: mqtt_priority::Outcome) {
+        self.passage.end_leg(self.index, outcome.into());
+    }
+}

@@ -1,0 +1,140 @@
+//! Puts the brokers and depositors of `mec-sink` together, runs them and stops them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use prometheus::PullingGauge;
+use rtd_service::inbox::{Inbox, Start, Subscription};
+use rtd_service::{Monitor, Shutdown, ports};
+
+use crate::actuator;
+use crate::bus_sink::BusSink;
+use crate::depositors::bus::{self, Outage};
+use crate::depositors::v2x::V2xDepositor;
+use crate::depositors::{api, collector};
+use crate::dispatch::Dispatcher;
+use crate::etx::{EtxLink, Partner};
+use crate::intersections::Intersections;
+use crate::kind::{Kind, Source};
+use crate::meters::{Channel, Meters};
+use crate::records::Recorder;
+use crate::settings::{Address, Input, Plan, Settings, Variables};
+use crate::workers::Workers;
+
+/// For connected brokers to take what waits. Container runtimes allow 10 s in all.
+pub(crate) const STOP_GRACE: Duration = Duration::from_secs(3);
+
+/// Runs until `shutdown` is requested or something fails for good.
+pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> Result<()> {
+    let mut plan = Plan::read(settings, variables)?;
+    let plain = settings.mqtt.broker()?;
+    let reads_buses = plain.is_some() || plan.mqtt_inputs.iter().any(|(it, _)| *it == Source::Bus);
+    let registry = reads_buses.then(|| settings.kafka.registry()).transpose()?;
+
+    let monitor = Monitor::new();
+    monitor.serve_with(&settings.monitor, ports::MEC, actuator::routes(&monitor))?;
+    let recorder = (plan.metrics_topic.as_ref())
+        .map(|topic| Recorder::new(&plan.connection, settings.topics.spec(topic), &monitor));
+    let meters = Arc::new(Meters::new(&monitor, recorder.transpose()?)?);
+    let partner = plan.partner.take().map(|settings| Arc::new(Partner::new(settings)));
+    let mut workers = Workers::new(shutdown);
+
+    let mut dispatcher = Dispatcher::new(meters.clone());
+    let has_plain = plain.is_some();
+    let plain = plain.map(|(target, endpoint)| (target, Address::Fixed(endpoint)));
+    for (target, address) in plan.brokers.drain(..).chain(plain) {
+        match address {
+            Address::Fixed(endpoint) => dispatcher.add(target, endpoint, &monitor)?,
+            Address::Etx(etx) => {
+                let link = EtxLink::new(*etx, partner.clone(), workers.alarm.clone());
+                dispatcher.add(target, link, &monitor)?;
+            }
+        }
+    }
+    let dispatcher = Arc::new(dispatcher);
+
+    let (intersections, maps_read) = start_collector(&plan, &monitor)?;
+    let preview = partner.clone().filter(|_| plan.previews_tims);
+    let v2x = Arc::new(V2xDepositor::new(dispatcher.clone(), intersections, maps_read, preview));
+    for member in 0..plan.concurrency {
+        let join = |input: &Input| join(&plan, input, member, &monitor);
+        for (source, input) in plan.mqtt_inputs.iter().cloned() {
+            if let (Source::Bus, Some(registry)) = (source, &registry) {
+                workers.consume(
+                    &input.name,
+                    join(&input)?,
+                    bus::bsm(dispatcher.clone(), registry),
+                )?;
+            } else {
+                let v2x = v2x.clone();
+                workers.consume(&input.name, join(&input)?, move |it, _| v2x.handle(source, it))?;
+            }
+        }
+        for ((kind, input), partner) in plan.api_inputs.iter().cloned().zip(partner.iter().cycle())
+        {
+            meters.add_type(Channel::Api, kind.name);
+            let (partner, meters) = (partner.clone(), meters.clone());
+            workers.consume(&input.name, join(&input)?, move |delivery, stop| {
+                api::handle(kind, delivery, &partner, &meters, stop);
+            })?;
+        }
+    }
+    if let (true, Some(registry)) = (has_plain, &registry) {
+        let subscription = BusSink::subscription(&settings.application, &settings.topics);
+        let inbox = Inbox::kafka(&plan.connection, &subscription)?;
+        inbox.status().watch(&monitor, BusSink::STAGE)?;
+        let prefix = settings.mqtt.mqtt_topic_prefix.clone();
+        let handle = bus::json(dispatcher.clone(), registry, prefix, Outage::Wait);
+        workers.consume(BusSink::STAGE, inbox, handle)?;
+    }
+
+    update_gauges_until_stopped(&meters, &dispatcher, shutdown);
+    workers.stop(|| {
+        dispatcher.stop(STOP_GRACE);
+        meters.flush();
+    })
+}
+
+/// One member of an input's group. A new group starts at the end of the topic.
+fn join(plan: &Plan, input: &Input, member: usize, monitor: &Monitor) -> Result<Inbox> {
+    let Input { name, group, topic } = input.clone();
+    let subscription =
+        Subscription { group, topics: vec![topic], start: Start::End, commits: true };
+    let inbox = Inbox::kafka(&plan.connection, &subscription)?;
+    let name = if member == 0 { name } else { format!("{name}-{}", member + 1) };
+    inbox.status().watch(monitor, &name)?;
+    Ok(inbox)
+}
+
+/// Returns the MAP cache, and the signal that it is filled.
+fn start_collector(plan: &Plan, monitor: &Monitor) -> Result<(Arc<Intersections>, Shutdown)> {
+    let (known, maps_read) = (Arc::<Intersections>::default(), Shutdown::new());
+    let counted = known.clone();
+    monitor.register(PullingGauge::new(
+        "mec_deposit_map_intersections",
+        "Intersections whose position is known from a MAP",
+        Box::new(move || counted.count() as f64),
+    )?)?;
+    if plan.mqtt_inputs.iter().any(|(source, _)| *source == Source::Ode(Kind::SPAT)) {
+        let Input { name, group, topic } = plan.map_collector.clone();
+        let connection = plan.connection.clone().set("group.id", group);
+        let (known, maps_read) = (known.clone(), maps_read.clone());
+        // It has nothing to commit, so a stop does not wait for it.
+        let collect = move || collector::collect(&connection, &topic, &known, &maps_read);
+        std::thread::Builder::new().name(name).spawn(collect)?;
+    }
+    Ok((known, maps_read))
+}
+
+fn update_gauges_until_stopped(meters: &Meters, dispatcher: &Dispatcher, shutdown: &Shutdown) {
+    let (mut seconds, mut before) = (0_u64, 0);
+    while shutdown.sleep(Duration::from_secs(1)) {
+        let published = dispatcher.published("ETX");
+        meters.etx_publish_rate.set((published - before) as i64);
+        (seconds, before) = (seconds + 1, published);
+        if seconds % 60 == 0 {
+            meters.age_maxima();
+        }
+    }
+}

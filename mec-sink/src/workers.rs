@@ -1,0 +1,88 @@
+//! The depositors' threads: each reads one inbox, and any one's failure stops the process.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use rtd_service::Shutdown;
+use rtd_service::inbox::{Delivery, Inbox};
+
+const BATCH: usize = 100;
+const TURN: Duration = Duration::from_millis(100);
+
+/// Ends the process with an error, from any thread.
+#[derive(Clone)]
+pub struct Alarm {
+    shutdown: Shutdown,
+    first: Arc<Mutex<Option<anyhow::Error>>>,
+}
+
+impl Alarm {
+    pub fn raise(&self, error: anyhow::Error) {
+        self.first.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        self.shutdown.request();
+    }
+}
+
+pub struct Workers {
+    pub alarm: Alarm,
+    stop: Shutdown,
+    threads: Vec<JoinHandle<()>>,
+    inboxes: Vec<Arc<Inbox>>,
+}
+
+impl Workers {
+    pub fn new(shutdown: &Shutdown) -> Self {
+        let alarm = Alarm { shutdown: shutdown.clone(), first: Arc::default() };
+        Self { alarm, stop: shutdown.clone(), threads: Vec::new(), inboxes: Vec::new() }
+    }
+
+    /// Calls `handle` for each record. One whose receipt it drops comes again after a restart.
+    pub fn consume(
+        &mut self,
+        name: &str,
+        inbox: Inbox,
+        mut handle: impl FnMut(Delivery, &Shutdown) + Send + 'static,
+    ) -> Result<()> {
+        let inbox = Arc::new(inbox);
+        self.inboxes.push(Arc::clone(&inbox));
+        let (alarm, stop, failed) =
+            (self.alarm.clone(), self.stop.clone(), format!("{name} failed"));
+        self.threads.push(std::thread::Builder::new().name(name.into()).spawn(move || {
+            let work = || read_all(&inbox, &stop, |delivery| handle(delivery, &stop));
+            let ended = catch_unwind(AssertUnwindSafe(work));
+            if let Err(error) = ended.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
+                alarm.raise(error.context(failed));
+            }
+        })?);
+        Ok(())
+    }
+
+    /// Stops reading, lets `settle` end what was read, and only then commits.
+    pub fn stop(self, settle: impl FnOnce()) -> Result<()> {
+        self.stop.request();
+        // Their panics were caught, and raised the alarm.
+        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+        settle();
+        // Side by side, because each waits for Kafka.
+        std::thread::scope(|scope| {
+            for inbox in self.inboxes {
+                scope.spawn(move || drop(inbox));
+            }
+        });
+        let first = self.alarm.first.lock().unwrap_or_else(PoisonError::into_inner).take();
+        first.map_or(Ok(()), Err)
+    }
+}
+
+/// Reads until the inbox ends or a stop is requested.
+pub fn read_all(inbox: &Inbox, stop: &Shutdown, mut handle: impl FnMut(Delivery)) -> Result<()> {
+    while !stop.is_requested()
+        && let Some(batch) = inbox.receive(BATCH, TURN)?
+    {
+        batch.into_iter().filter(|delivery| !delivery.receipt.is_revoked()).for_each(&mut handle);
+    }
+    Ok(())
+}
