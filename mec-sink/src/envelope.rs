@@ -44,7 +44,7 @@ pub struct Degrees {
 }
 
 /// The `j2735_gr` payload of a deposit made at `now`, in epoch milliseconds.
-pub fn wrap(msg_bytes: Bytes, position: Option<Position>, now: i64) -> Bytes {
+pub(crate) fn wrap(msg_bytes: Bytes, position: Option<Position>, now: i64) -> Bytes {
     let time = Timestamp { seconds: now / 1000, nanos: (now % 1000) as i32 * 1_000_000 };
     let position = position.map(|at| Degrees { latitude: at.lat(), longitude: at.lon() });
     GeoRoutedMsg { msg_bytes, time: Some(time), position }.encode_to_vec().into()

@@ -13,7 +13,7 @@ mod cell;
 mod deposit;
 mod depositors;
 mod dispatch;
-mod envelope;
+pub mod envelope;
 mod etx;
 mod frame;
 mod intersections;

@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use rtd_service::settings::parse_from;
 
 use super::*;
@@ -11,7 +13,8 @@ const ETX: &str = "ETX_ENABLED=true ETX_PARTNER_API_BASE_URI=https://p ETX_PARTN
 fn plan(parts: &[&str]) -> Result<Plan> {
     let words =
         ["KAFKA_BOOTSTRAP_SERVERS=k:1"].iter().chain(parts).flat_map(|part| part.split(' '));
-    let pairs: Vec<_> = words.filter_map(|word| word.split_once('=')).collect();
+    let last_wins: HashMap<_, _> = words.filter_map(|word| word.split_once('=')).collect();
+    let pairs = Vec::from_iter(last_wins);
     Plan::read(&parse_from(&[], &pairs)?, &Variables::new(pairs))
 }
 

@@ -10,6 +10,7 @@ use anyhow::Context;
 use elastic_sink::ElasticSettings;
 use kstreams::Handle;
 use kstreams::serdes::Registry;
+use mec_sink::{BusSink, MqttSettings, Outage};
 use rtd_feed::{Feed, FeedSettings, Snapshot};
 use rtd_live::{Gateway, LiveSettings};
 use rtd_service::{
@@ -38,6 +39,8 @@ pub struct Settings {
     runtime: RuntimeSettings,
     #[command(flatten)]
     elastic: ElasticSettings,
+    #[command(flatten)]
+    mqtt: MqttSettings,
     #[command(flatten)]
     live: LiveSettings,
     /// Serve no map and no channels
@@ -116,6 +119,13 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
             &monitor,
             move |inbox, stop| sink.run(inbox, stop),
         )?;
+    }
+    if settings.mqtt.is_configured() {
+        let outage = if kafka.is_some() { Outage::Wait } else { Outage::DropOldest };
+        let sink = BusSink::new(&settings.mqtt, outage, &registry, &monitor)?;
+        let subscription = BusSink::subscription(&settings.application, &settings.topics);
+        let run = move |inbox: &_, stop: &_| sink.run(inbox, stop);
+        stages.add_sink(BusSink::STAGE, kafka, &subscription, &monitor, run)?;
     }
 
     let place = match (&settings.kafka.bootstrap_servers, &temporary_state) {
