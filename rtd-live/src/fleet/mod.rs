@@ -152,7 +152,9 @@ impl Fleet {
     pub fn traces(&self, points: usize) -> Vec<(String, Vec<[f32; 2]>)> {
         let each = (points / self.vehicles.len().max(1)).max(2);
         let trace = |Vehicle { trail, .. }: &Vehicle| {
-            let recent = trail.range(trail.len().saturating_sub(each)..);
+            // A point with no speed follows a gap, which is no path.
+            let unbroken = trail.iter().rposition(|point| point.miles_per_hour.is_none());
+            let recent = trail.range(trail.len().saturating_sub(each).max(unbroken.unwrap_or(0))..);
             recent.map(|point| [point.location.lon as f32, point.location.lat as f32]).collect()
         };
         self.vehicles.iter().map(|(id, vehicle)| (id.clone(), trace(vehicle))).collect()

@@ -45,7 +45,6 @@ export class Basemap {
     const label = (degrees, sides) => `${+Math.abs(degrees).toFixed(3)}°${sides[+(degrees < 0)]}`;
 
     Object.assign(context, { strokeStyle: "#172130", fillStyle: "#566780", lineWidth: 1 });
-    context.font = "10px system-ui, sans-serif";
     context.beginPath();
     for (let lon = Math.ceil(area.getWest() / step) * step; lon < area.getEast(); lon += step) {
       const [x, top] = pixel(view.getNorth(), lon);

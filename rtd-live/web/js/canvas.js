@@ -14,6 +14,7 @@ const MARGIN = 0.15;
 
 export class CanvasLayer {
   #canvas = document.createElement("canvas");
+  #font = `11px ${getComputedStyle(document.body).fontFamily}`;
   #isPlanned = false;
   #isMoving = false;
   #map;
@@ -66,6 +67,7 @@ export class CanvasLayer {
     if (!context) return null;
     context.setTransform(density, 0, 0, density, 0, 0);
     context.clearRect(0, 0, size.x, size.y);
+    context.font = this.#font;
     context.lineJoin = context.lineCap = "round";
 
     const scale = 2 ** map.getZoom();

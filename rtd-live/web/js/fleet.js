@@ -72,10 +72,17 @@ export class Fleet {
   /** Takes the paths from before the page was opened. @param {Map<string, L.Point[]>} traces */
   seedTraces(traces) {
     this.#seeds = traces;
-    for (const [id, vehicle] of this.vehicles) {
-      vehicle.trace = traces.get(id) ?? vehicle.trace;
-      traces.delete(id);
-    }
+    for (const vehicle of this.vehicles.values()) this.#takeSeed(vehicle);
+  }
+
+  /** @param {Vehicle} vehicle */
+  #takeSeed(vehicle) {
+    const trace = this.#seeds.get(vehicle.report.id);
+    if (!trace) return;
+    this.#seeds.delete(vehicle.report.id);
+    // The next reports may be half a minute away, so a new page shows the last ones arriving.
+    Object.assign(vehicle, { trace, from: trace.at(-2) ?? vehicle.to, movedAt: performance.now() });
+    this.glidesUntil = vehicle.movedAt + GLIDE_MILLIS;
   }
 
   /** @param {string} id @param {Report | null} report */
@@ -86,17 +93,12 @@ export class Fleet {
     const to = project([report.location.lon, report.location.lat]);
     // With no speed, nothing says that it drove from the one place to the other.
     const drove = known && report.milesPerHour !== null;
-    const trace = drove ? known.trace : (this.#seeds.get(id) ?? []);
-    this.#seeds.delete(id);
+    const trace = drove ? known.trace : [];
     const longest = Math.min(LONGEST_TRACE, Math.max(2, TRACE_POINTS / this.vehicles.size));
     trace.splice(0, trace.push(to) - Math.floor(longest));
-    this.vehicles.set(id, {
-      report,
-      from: drove ? placeAt(known, now) : to,
-      to,
-      movedAt: now,
-      trace,
-    });
+    const vehicle = { report, from: drove ? placeAt(known, now) : to, to, movedAt: now, trace };
+    this.vehicles.set(id, vehicle);
+    this.#takeSeed(vehicle);
     if (drove) this.glidesUntil = now + GLIDE_MILLIS;
   }
 
@@ -152,7 +154,7 @@ function extent(values) {
   values.sort((a, b) => a - b);
   const outer = Math.floor(values.length / 20);
   const [low, high] = [values[outer], values[values.length - 1 - outer]];
-  const reach = (high - low) / 2;
+  const reach = (high - low) / 3;
   const near = values.filter((value) => value >= low - reach && value <= high + reach);
   return [near[0], near[near.length - 1]];
 }

@@ -44,7 +44,7 @@ export function paintGround(surface, fleet) {
   }
 
   // Together the paths draw the network, which stands in for streets when there are no tiles.
-  context.globalAlpha = fleet.route ? 0.5 : 0.16;
+  context.globalAlpha = fleet.route ? 0.5 : 0.25;
   context.strokeStyle = "#c3d3ea";
   context.lineWidth = fleet.route ? 2 : 1;
   for (const { trace } of fleet.shown()) {
@@ -67,11 +67,10 @@ export function paintVehicles(surface, fleet) {
     .map((vehicle) => ({ vehicle, pixel: toPixel(placeAt(vehicle, now)) }));
   const visible = placed.filter(({ pixel }) => isNear(pixel, 20));
   const crowding = visible.length > 1500 ? 0.75 : visible.length < 60 ? 1.3 : 1;
-  const radius = Math.min(8, Math.max(3.5, zoom * 0.9 - 5)) * crowding;
+  const radius = Math.min(8, Math.max(3.5, zoom * 0.9 - 4.4)) * crowding;
 
   for (const { vehicle, pixel } of visible) paintMarker(context, pixel, vehicle.report, radius);
   if (zoom >= LABEL_ZOOM && !fleet.route && visible.length < 400) {
-    context.font = "11px system-ui, sans-serif";
     context.fillStyle = "#c3d3ea";
     for (const { vehicle, pixel } of visible) {
       const route = vehicle.report.routeId?.slice(0, 16) ?? "";
