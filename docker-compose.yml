@@ -71,6 +71,21 @@ services:
       elasticsearch:
         condition: service_healthy
 
+  # Buses as JSON to Mosquitto. MEC brokers can be added in .env.
+  mec-sink:
+    <<: *stage
+    command: [mec-sink]
+    environment:
+      <<: *addresses
+      ETX_CERT_PATH: /var/lib/rtd/etx
+      METRICS_ENABLED: ${METRICS_ENABLED:-false}
+    volumes:
+      - mec-state:/var/lib/rtd
+    depends_on:
+      <<: *after-kafka
+      mosquitto:
+        condition: service_healthy
+
   rtd-live:
     <<: *stage
     command: [rtd-live]
@@ -223,4 +238,5 @@ volumes:
   elasticsearch:
   kafka:
   live-state:
+  mec-state:
   stream-state:
