@@ -58,6 +58,11 @@ pub struct Config {
     /// A record dated further ahead of the wall clock is dead-lettered, since it would move stream
     /// time for its whole partition. Default: 10 minutes.
     pub max_clock_skew: Duration,
+    /// After this long without input, final window results and unmatched join records no longer
+    /// wait for stream time: time moves on with the wall clock, less this timeout, until all that
+    /// was open has closed. Records that still come for it are late. `None` waits for ever.
+    /// Default: 60 s.
+    pub idle_timeout: Option<Duration>,
 }
 
 impl Config {
@@ -78,6 +83,7 @@ impl Config {
             transaction_timeout: Duration::from_secs(10),
             static_membership: true,
             max_clock_skew: Duration::from_secs(600),
+            idle_timeout: Some(Duration::from_secs(60)),
         }
     }
 

@@ -51,7 +51,7 @@ pub enum Error {
         cause: String,
     },
     /// A key or value could not be converted for a sink or a store.
-    #[error("cannot convert a record of {topic}: {cause}")]
+    #[error("cannot write or read {topic}: {cause}")]
     Serde {
         /// The sink topic, or the store's changelog.
         topic: String,

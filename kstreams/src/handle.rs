@@ -1,13 +1,17 @@
 //! A view of a running topology for other threads.
 
+use std::sync::Arc;
+
 use crate::Metrics;
 use crate::metrics::Shared;
+use crate::query::Router;
 
-/// Watches a running topology, on Kafka or embedded. It can be cloned and sent anywhere.
+/// Watches and queries a running topology, on Kafka or embedded. It can be cloned and sent anywhere.
 #[derive(Clone, Default)]
 pub struct Handle {
     pub(crate) metrics: Shared<Metrics>,
     pub(crate) problem: Shared<Option<String>>,
+    pub(crate) router: Arc<Router>,
 }
 
 impl Handle {

@@ -21,12 +21,13 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`StreamsBuilder`], [`KStream`] | Describe a [`Topology`] |
+//! | [`StreamsBuilder`], [`KStream`], [`KTable`], [`Windows`] | Describe a [`Topology`] |
 //! | [`processor`], [`state`] | Steps with their own logic, timers and stores |
 //! | [`serdes`] | Bytes to types and back |
 //! | [`kafka`] | Run on Apache Kafka |
 //! | [`embedded`] | Run in one process, with no broker |
 //! | [`testing`] | Run in a test |
+//! | [`Handle`] | Metrics, health and queries of a running topology |
 //!
 //! The Cargo features `rocksdb` (persistent stores) and `avro` (registry Avro) are on by default.
 #![warn(missing_docs)]
@@ -40,11 +41,13 @@ mod handle;
 pub mod kafka;
 mod metrics;
 pub mod processor;
+mod query;
 mod record;
 pub mod serdes;
 pub mod state;
 pub mod testing;
 mod topology;
+mod window;
 
 pub use clock::now_millis;
 pub use config::{Config, Guarantee};
@@ -52,16 +55,20 @@ pub use dsl::*;
 pub use error::{Error, Recovery, Result};
 pub use handle::Handle;
 pub use metrics::{Counts, Metrics, TaskId, TaskMetrics};
+pub use query::{LocalEntries, QueryError};
 pub use record::{Headers, RawRecord, Record};
 pub use topology::Topology;
+pub use window::{JoinWindows, SessionWindows, Window, Windowed, Windows};
 
 /// What most topologies need, for a glob import.
 pub mod prelude {
     pub use crate::dsl::*;
     pub use crate::processor::{Context, Processor, Punctuation, PunctuationType, Setup};
-    pub use crate::serdes::{Bytes, Ignored, Json, Long, Nullable, Postcard, Utf8};
-    pub use crate::state::{KeyValueStore, Store};
-    pub use crate::{Config, Record, Topology};
+    pub use crate::serdes::{Bytes, Ignored, Json, Long, Nullable, Postcard, Utf8, WindowedKey};
+    pub use crate::state::{KeyValueStore, Store, WindowStore, WindowedStore};
+    pub use crate::{
+        Config, JoinWindows, Record, SessionWindows, Topology, Window, Windowed, Windows,
+    };
 }
 
 /// Property tests run the same cases every time.

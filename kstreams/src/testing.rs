@@ -11,8 +11,9 @@ use tempfile::TempDir;
 
 use crate::clock::millis;
 use crate::embedded::Embedded;
+use crate::query::OpenStore;
 use crate::serdes::{Codec, Place, Serde};
-use crate::state::{KeyValueStore, Store};
+use crate::state::{KeyValueStore, Store, WindowStore, WindowedStore};
 use crate::{Config, Counts, Error, RawRecord, Record, Result, Topology, now_millis};
 
 /// Runs a topology for a test. Its application id is `test`.
@@ -110,10 +111,19 @@ impl TestDriver {
 
     /// Direct access to a store of the topology.
     pub fn store<K, V>(&self, store: &Store<K, V>) -> Result<KeyValueStore<K, V>> {
+        self.find(store.name()).map(|(bytes, clock)| KeyValueStore::new(store, bytes, clock))
+    }
+
+    /// Direct access to a store of windows or sessions.
+    pub fn window_store<K, V>(&self, store: &WindowedStore<K, V>) -> Result<WindowStore<K, V>> {
+        self.find(store.name()).map(|(bytes, clock)| WindowStore::new(store, bytes, clock))
+    }
+
+    fn find(&self, store: &str) -> Result<OpenStore> {
         self.job
             .borrow()
-            .store(store)
-            .ok_or_else(|| Error::topology(store.name(), "no node uses this store"))
+            .find(store)
+            .ok_or_else(|| Error::topology(store, "no node uses this store"))
     }
 
     /// What has been counted since the start or the last restart.

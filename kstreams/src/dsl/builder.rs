@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::{Consumed, KStream};
 use crate::processor::{Data, source_factory};
-use crate::topology::{Graph, Role, TopicName};
+use crate::topology::{Graph, Role, SourceKind, TopicName};
 use crate::{Result, Topology};
 
 /// Builds a [`Topology`]. The [crate documentation](crate) has an example.
@@ -22,16 +22,18 @@ impl StreamsBuilder {
 
     /// The records of `topic`, from the oldest on when the application is new.
     pub fn stream<K: Data, V: Data>(&self, topic: &str, consumed: Consumed<K, V>) -> KStream<K, V> {
-        self.source(TopicName::External(topic.to_owned()), consumed)
+        self.source(TopicName::External(topic.to_owned()), SourceKind::Stream, consumed)
     }
 
     pub(super) fn source<K: Data, V: Data>(
         &self,
         topic: TopicName,
+        kind: SourceKind,
         consumed: Consumed<K, V>,
     ) -> KStream<K, V> {
         let factory = source_factory(consumed.key, consumed.value, consumed.extractor);
-        let node = self.graph.borrow_mut().add("KSTREAM-SOURCE", Role::Source(topic), &[], factory);
+        let node =
+            self.graph.borrow_mut().add("KSTREAM-SOURCE", Role::Source(topic, kind), &[], factory);
         KStream::at(self.graph.clone(), node)
     }
 

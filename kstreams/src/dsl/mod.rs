@@ -2,11 +2,22 @@
 
 mod branch;
 mod builder;
+mod grouped;
+mod grouped_table;
+mod join;
+mod shuffle;
 mod stateless;
 mod stream;
+mod table;
 mod topics;
+mod windowed;
 
 pub use branch::Split;
 pub use builder::StreamsBuilder;
+pub use grouped::KGroupedStream;
+pub use grouped_table::KGroupedTable;
+pub use join::StreamJoined;
 pub use stream::KStream;
-pub use topics::{Consumed, Produced};
+pub use table::{GlobalTable, KTable};
+pub use topics::{Consumed, Grouped, Produced};
+pub use windowed::{SessionStream, WindowedStream};

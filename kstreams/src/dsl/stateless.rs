@@ -185,6 +185,29 @@ impl<K: Data, V: Data> KStream<K, V> {
         )
     }
 
+    /// Changes each record's value, timestamp or headers in place.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// # let builder = StreamsBuilder::new();
+    /// # let stream = builder.stream("in", Consumed::with(Utf8, Long));
+    /// stream
+    ///     .edit(|key, record| record.headers.add("origin", key.as_str()))
+    ///     .to("out", Produced::with(Utf8, Long));
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Long).pipe("web", 1)?;
+    /// assert_eq!(driver.raw_output("out")[0].headers.last("origin"), Some(&b"web"[..]));
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn edit(&self, edit: impl Fn(&K, &mut Record<(), V>) + Send + Sync + 'static) -> Self {
+        self.step("KSTREAM-EDIT", move |context, Record { key, value, timestamp, headers }| {
+            let mut record = Record { key: (), value, timestamp, headers };
+            edit(&key, &mut record);
+            let Record { value, timestamp, headers, .. } = record;
+            context.forward(Record { key, value, timestamp, headers })
+        })
+    }
+
     /// Shows each record to `look` and passes it on. Side effects are outside the transaction, so
     /// they repeat after an abort.
     ///

@@ -108,18 +108,30 @@ impl<K: Data, V: Data> KStream<K, V> {
         kind: &str,
         supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
     ) -> KStream<KOut, VOut> {
-        self.attach_to(&[self.node], kind, supplier)
+        let role = Role::Processor(Setup::probe(&supplier));
+        let node =
+            self.graph.borrow_mut().add(kind, role, &[self.node], processor_factory(supplier));
+        KStream { is_rekeyed: self.is_rekeyed, ..KStream::at(self.graph.clone(), node) }
     }
 
-    pub(super) fn attach_to<KOut: Data, VOut: Data, P: Processor<K, V, KOut, VOut>>(
-        &self,
-        parents: &[usize],
-        kind: &str,
-        supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
-    ) -> KStream<KOut, VOut> {
-        let role = Role::Processor(Setup::probe(&supplier));
-        let node = self.graph.borrow_mut().add(kind, role, parents, processor_factory(supplier));
-        KStream { is_rekeyed: self.is_rekeyed, ..KStream::at(self.graph.clone(), node) }
+    /// Makes `other` a second parent of this stream's node, which must be the newest.
+    pub(super) fn also_from<KIn, VIn>(&self, other: &KStream<KIn, VIn>) {
+        if self.check_same_builder(other) {
+            self.graph.borrow_mut().link(other.node, self.node);
+        }
+    }
+
+    pub(super) fn check_same_builder<KIn, VIn>(&self, other: &KStream<KIn, VIn>) -> bool {
+        let is_same = Rc::ptr_eq(&self.graph, &other.graph);
+        if !is_same {
+            self.report("its inputs come from different builders");
+        }
+        is_same
+    }
+
+    /// Makes `build` fail, naming this stream's node.
+    pub(super) fn report(&self, problem: impl Into<String>) {
+        self.graph.borrow_mut().report(self.node, problem);
     }
 
     pub(super) fn rekeyed(self) -> Self {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::Record;
-use crate::processor::Extractor;
+use crate::processor::{Data, Extractor};
 use crate::serdes::{Codec, Serde};
 
 /// How a source topic is read.
@@ -38,6 +38,35 @@ impl<K: 'static, V: 'static> Consumed<K, V> {
         extract: impl Fn(&Record<K, V>) -> i64 + Send + Sync + 'static,
     ) -> Self {
         Self { extractor: Some(Arc::new(extract)), ..self }
+    }
+}
+
+impl<K: Data, V: Data> Consumed<K, V> {
+    /// Reads a null value as `None`. A tombstone keeps its Kafka timestamp.
+    pub(super) fn with_tombstones(self) -> Consumed<K, Option<V>> {
+        let extractor = self.extractor.map(|extract| -> Extractor<K, Option<V>> {
+            Arc::new(move |record| match record.clone() {
+                Record { key, value: Some(value), timestamp, headers } => {
+                    extract(&Record { key, value, timestamp, headers })
+                }
+                _ => record.timestamp,
+            })
+        });
+        Consumed { key: self.key, value: self.value.optional(), extractor }
+    }
+}
+
+/// The serdes for a repartition topic.
+#[derive(Clone)]
+pub struct Grouped<K, V> {
+    pub(super) key: Codec<K>,
+    pub(super) value: Codec<V>,
+}
+
+impl<K: 'static, V: 'static> Grouped<K, V> {
+    /// With these serdes.
+    pub fn with(key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
+        Self { key: Codec::new(key), value: Codec::new(value) }
     }
 }
 

@@ -4,10 +4,19 @@ use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use crate::processor::{Collector, Task};
+use crate::query::OpenStore;
 use crate::record::RecordView;
-use crate::state::{KeyValueStore, StateDirectory, Store, StoreSet, trim_caches};
+use crate::state::{StateDirectory, StoreSet, trim_caches};
 use crate::topology::TopicName;
 use crate::{Config, Error, Handle, Metrics, RawRecord, Result, TaskId, Topology, now_millis};
+
+pub(crate) const FOLDER: &str = "embedded";
+
+/// Deletes the state of an embedded application, which must not be running.
+pub fn reset(config: &Config) -> Result<()> {
+    config.validate()?;
+    StateDirectory::lock(config)?.remove(Path::new(FOLDER))
+}
 
 /// A topology that runs on the caller's thread.
 ///
@@ -89,13 +98,13 @@ impl Embedded {
         let directory = StateDirectory::lock(config)?;
         let specs: Vec<_> =
             topology.sub_topologies().iter().flat_map(|sub| sub.stores.clone()).collect();
-        let stores = StoreSet::open(&directory, Path::new("embedded"), &specs)?;
+        let stores = StoreSet::open(&directory, Path::new(FOLDER), &specs)?;
 
         let (mut tasks, mut readers) = (Vec::new(), HashMap::new());
         for (index, sub_topology) in topology.sub_topologies().iter().enumerate() {
             let id = TaskId { sub_topology: index, partition: 0 };
             let stream_time = stores.note(&stream_time_note(topology, id))?;
-            tasks.push(Task::new(topology, id, &stores, config, stream_time, now)?);
+            tasks.push(Task::new(topology, id, &[&stores], config, stream_time, now)?);
             let inputs = sub_topology.inputs.iter().enumerate();
             readers.extend(
                 inputs.map(|(input, topic)| (topic.resolve(application_id), (index, input))),
@@ -142,6 +151,7 @@ impl Embedded {
     pub(crate) fn tick_at(&mut self, now: i64) -> Result<()> {
         for index in 0..self.tasks.len() {
             self.tasks[index].tick(now, &mut self.topics)?;
+            self.finish(index, now)?;
             self.deliver_looped(now)?;
         }
         Ok(())
@@ -177,16 +187,10 @@ impl Embedded {
         self.handle.metrics()
     }
 
-    /// Direct access to a store of the topology.
-    pub fn store<K, V>(&self, store: &Store<K, V>) -> Option<KeyValueStore<K, V>> {
-        let owns = |sub: &crate::topology::SubTopology| {
-            sub.stores.iter().any(|spec| spec.name == store.name())
-        };
-        let task = &self.tasks[self.topology.sub_topologies().iter().position(owns)?];
-        Some(KeyValueStore::new(
-            store,
-            self.stores.find(store.name())?.clone(),
-            task.clock().clone(),
+    pub(crate) fn find(&self, store: &str) -> Option<OpenStore> {
+        Some((
+            self.stores.find(store)?.clone(),
+            self.tasks[self.topology.owner(store)?].clock().clone(),
         ))
     }
 
@@ -202,7 +206,15 @@ impl Embedded {
         let Some(&(task, input)) = self.readers.get(&record.topic) else {
             return Err(Error::Config(format!("the topology does not read {}", record.topic)));
         };
-        self.tasks[task].process(input, &record.view(), now, &mut self.topics)
+        self.tasks[task].process(input, &record.view(), now, &mut self.topics)?;
+        self.finish(task, now)
+    }
+
+    fn finish(&mut self, task: usize, now: i64) -> Result<()> {
+        while self.tasks[task].is_busy() {
+            self.tasks[task].tick(now, &mut self.topics)?;
+        }
+        Ok(())
     }
 
     fn deliver_looped(&mut self, now: i64) -> Result<()> {

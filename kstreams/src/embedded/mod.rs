@@ -7,5 +7,6 @@
 mod engine;
 mod threaded;
 
-pub use engine::Embedded;
+pub(crate) use engine::FOLDER;
+pub use engine::{Embedded, reset};
 pub use threaded::{EmbeddedInput, EmbeddedStreams};

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, select};
 
 use super::Embedded;
 use crate::error::catch_panic;
+use crate::query::{Held, Query, Router};
 use crate::{Config, Error, Handle, RawRecord, Result, Topology};
 
 const QUEUED_BATCHES: usize = 2;
@@ -67,11 +68,18 @@ impl EmbeddedStreams {
         let (commands, queue) = bounded(QUEUED_BATCHES);
         let (opened, wait) = bounded(1);
         let (topology, config) = (topology.clone(), config.clone());
+        let stores = topology
+            .sub_topologies()
+            .iter()
+            .flat_map(|sub| &sub.stores)
+            .map(|store| (store.name.clone(), 1));
+        let (router, queries) = Router::new(&config.application_id, stores.collect(), 1);
         let body = move || {
             let job = Embedded::open(&topology, &config)?;
-            let handle = job.handle();
+            let handle = Handle { router: Arc::new(router), ..job.handle() };
             let _ = opened.send(handle.clone());
-            let result = catch_panic(|| run(job, &queue, output));
+            // `handle` keeps the query queue open for as long as this runs.
+            let result = catch_panic(|| run(job, &queue, &queries[0], output));
             *handle.problem.lock() =
                 Some(result.as_ref().err().unwrap_or(&Error::Stopped).to_string());
             result
@@ -92,7 +100,7 @@ impl EmbeddedStreams {
         self.input.clone()
     }
 
-    /// For metrics and health.
+    /// For metrics, health and queries.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
@@ -125,6 +133,7 @@ fn join(thread: JoinHandle<Result<()>>) -> Result<()> {
 fn run(
     mut job: Embedded,
     queue: &Receiver<Command>,
+    queries: &Receiver<Query>,
     mut output: impl FnMut(Vec<RawRecord>),
 ) -> Result<()> {
     let mut commit = |job: &mut Embedded, is_needed: bool| {
@@ -137,8 +146,16 @@ fn run(
     };
     loop {
         let mut has_read = false;
-        match queue.recv_timeout(TICK) {
-            Ok(Command::Process(records)) => {
+        let command = select! {
+            recv(queue) -> command => Some(command.unwrap_or(Command::Stop)),
+            recv(queries) -> query => {
+                query.into_iter().for_each(|query| query(&|store, _| job.find(store).map_or(Held::Elsewhere, Held::Ready)));
+                None
+            }
+            default(TICK) => None,
+        };
+        match command {
+            Some(Command::Process(records)) => {
                 has_read = true;
                 for record in &records {
                     job.process(record)?;
@@ -148,9 +165,9 @@ fn run(
                     }
                 }
             }
-            Ok(Command::Flush(done)) => drop(done.send(())),
-            Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
-            Err(RecvTimeoutError::Timeout) => {}
+            Some(Command::Flush(done)) => drop(done.send(())),
+            Some(Command::Stop) => return Ok(()),
+            None => {}
         }
         job.tick()?;
         let is_needed = has_read || job.has_changes();

@@ -5,11 +5,14 @@ mod connection;
 mod failure;
 mod native;
 mod reader;
+mod reset;
 mod runtime;
 mod writer;
 
 pub use cluster::{TopicSpec, create_topics};
 pub use connection::Connection;
+pub(crate) use native::partition_of;
 pub use reader::{Reader, Start};
+pub use reset::reset;
 pub use runtime::KafkaStreams;
 pub use writer::Writer;

@@ -8,8 +8,9 @@ use rdkafka::consumer::Consumer as _;
 
 use super::cluster::{Cluster, Partition, missing, offset_list};
 use super::connection::CONSUMER_TUNING;
-use super::native::{Consumer, Polled};
+use super::native::Consumer;
 use super::{Connection, failure};
+use crate::record::RecordView;
 use crate::{RawRecord, Result};
 
 type Offsets = HashMap<Partition, i64>;
@@ -72,20 +73,12 @@ impl Reader {
     pub fn poll(&mut self, timeout: Duration) -> Result<Option<RawRecord>> {
         let (started, was_caught_up) = (Instant::now(), self.is_caught_up());
         while let Some(event) = self.consumer.poll(timeout.saturating_sub(started.elapsed())) {
-            let (partition, next, record) = match event {
-                Polled::Record(record) => {
-                    let record = record.view().to_raw();
-                    (record.partition, record.offset + 1, Some(record))
-                }
-                Polled::End { partition, offset, .. } => (partition, offset, None),
-                Polled::Failed(error) => return Err(error),
-                _ => continue,
-            };
+            let Some((_, partition, next, record)) = event.progress()? else { continue };
             if self.backlog.get(&partition).is_some_and(|end| next >= *end) {
                 self.backlog.remove(&partition);
             }
             if record.is_some() || self.is_caught_up() != was_caught_up {
-                return Ok(record);
+                return Ok(record.map(RecordView::to_raw));
             }
         }
         Ok(None)
@@ -94,13 +87,6 @@ impl Reader {
     /// Whether every record that was written before the reader opened has been returned.
     pub fn is_caught_up(&self) -> bool {
         self.backlog.is_empty()
-    }
-}
-
-impl Drop for Reader {
-    /// rdkafka polls while it closes, and logs a partition's end that is still queued as an error.
-    fn drop(&mut self) {
-        let _ = self.consumer.client().unassign();
     }
 }
 

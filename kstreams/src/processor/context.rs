@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use super::node::Link;
-use super::{Data, dead_letter};
+use super::{Data, Horizon, dead_letter};
 use crate::record::RecordView;
 use crate::{Counts, Record, Result, TaskId};
 
@@ -19,6 +19,8 @@ pub(crate) struct TaskClock {
     pub(super) record: Cell<i64>,
     pub(super) stream: Cell<Option<i64>>,
     pub(super) wall: Cell<i64>,
+    pub horizon: Cell<Horizon>,
+    pub idle_timeout: Option<i64>,
 }
 
 impl TaskClock {
@@ -38,6 +40,15 @@ impl TaskClock {
     }
 }
 
+/// What a task has written to one sink since it started.
+#[derive(Default)]
+pub(crate) struct SinkProgress {
+    pub topic: String,
+    pub highest_timestamp: Cell<Option<i64>>,
+    /// On the wall clock. At first, when the task started.
+    pub written_at: Cell<i64>,
+}
+
 /// The part of a task that its nodes share.
 #[derive(Default)]
 pub(super) struct TaskEnvironment {
@@ -48,6 +59,9 @@ pub(super) struct TaskEnvironment {
     pub clock: Rc<TaskClock>,
     /// Since the last commit.
     pub counts: RefCell<Counts>,
+    /// Whether an operator has work left that should come before more input.
+    pub is_busy: Cell<bool>,
+    pub sinks: RefCell<Vec<Rc<SinkProgress>>>,
 }
 
 /// What is handed down the topology beside each record.
@@ -138,6 +152,40 @@ impl<K, V> Context<'_, K, V> {
     /// The wall clock in epoch milliseconds, read once for each batch of records.
     pub fn wall_clock(&self) -> i64 {
         self.scope.task.clock.wall.get()
+    }
+
+    /// Whether the task has read all that its partitions hold. A wall-clock timer can then tell
+    /// silence from a backlog.
+    pub fn is_caught_up(&self) -> bool {
+        self.clock().horizon.get().is_drained
+    }
+
+    pub(crate) fn clock(&self) -> &TaskClock {
+        &self.scope.task.clock
+    }
+
+    pub(crate) fn has_children(&self) -> bool {
+        !self.children.is_empty()
+    }
+
+    pub(crate) fn ask_for_more_time(&mut self) {
+        self.scope.task.is_busy.set(true);
+    }
+
+    pub(crate) fn drop_late(&mut self) {
+        self.count_dropped("late");
+    }
+
+    pub(crate) fn drop_null_key(&mut self) -> Result<()> {
+        self.count_dropped("null-key");
+        Ok(())
+    }
+
+    /// As [`count`](Self::count), for a record that is passed over: it also counts in
+    /// [`Counts::dropped`].
+    pub fn count_dropped(&mut self, reason: &'static str) {
+        self.count(reason);
+        self.scope.task.counts.borrow_mut().dropped += 1;
     }
 
     /// The task that this processor belongs to.

@@ -2,6 +2,7 @@
 
 mod context;
 mod dead_letter;
+mod event_time;
 mod expiry;
 mod node;
 mod setup;
@@ -9,9 +10,10 @@ mod source;
 mod task;
 mod timer;
 
-pub(crate) use context::{Collector, TaskClock};
+pub(crate) use context::{Collector, SinkProgress, TaskClock};
 pub use context::{Context, Origin};
 pub use dead_letter::DeadLetter;
+pub(crate) use event_time::{EventTime, Horizon};
 pub(crate) use node::{Factory, processor_factory, sink_factory};
 pub use setup::Setup;
 pub(crate) use source::{Extractor, source_factory};
@@ -19,6 +21,10 @@ pub(crate) use task::Task;
 pub use timer::{Punctuation, PunctuationType, TimerId};
 
 use crate::{Record, Result};
+
+/// Entries that an operator closes or expires in one go. Between slices the runtime can commit, so
+/// that neither the cache nor the transaction grows with the number of keys.
+pub(crate) const WORK_SLICE: usize = 1024;
 
 /// What keys and values must be. They are cloned only where a stream has several consumers.
 pub trait Data: Clone + 'static {}

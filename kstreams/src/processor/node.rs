@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::context::Scope;
 use super::source::Source;
-use super::{Context, Data, Processor, Punctuation, Setup};
+use super::{Context, Data, Processor, Punctuation, Setup, SinkProgress};
 use crate::record::{BY_KEY, RecordView};
 use crate::serdes::{Codec, Place};
 use crate::topology::TopicName;
@@ -95,15 +95,18 @@ pub(crate) fn sink_factory<K: Data, V: Data>(
     value: Codec<V>,
 ) -> Factory {
     Arc::new(move |setup, _| {
-        let topic = topic.resolve(&setup.task.application_id);
+        let (topic, written_at) =
+            (topic.resolve(&setup.task.application_id), setup.task.clock.wall.clone());
+        let progress = Rc::new(SinkProgress { topic, highest_timestamp: None.into(), written_at });
+        setup.task.sinks.borrow_mut().push(progress.clone());
         let link: Link<K, V> =
-            Rc::new(RefCell::new(Sink { topic, key: key.clone(), value: value.clone() }));
+            Rc::new(RefCell::new(Sink { progress, key: key.clone(), value: value.clone() }));
         Node::Inner { link: Box::new(link), punctuated: None }
     })
 }
 
 struct Sink<K, V> {
-    topic: String,
+    progress: Rc<SinkProgress>,
     key: Codec<K>,
     value: Codec<V>,
 }
@@ -111,12 +114,15 @@ struct Sink<K, V> {
 impl<K, V> Receiver<K, V> for Sink<K, V> {
     fn receive(&mut self, scope: Scope<'_>, record: Record<K, V>) -> Result<()> {
         scope.task.counts.borrow_mut().produced += 1;
+        let SinkProgress { topic, highest_timestamp, written_at } = &*self.progress;
+        highest_timestamp.set(highest_timestamp.get().max(Some(record.timestamp)));
+        written_at.set(scope.task.clock.wall.get());
         scope.collector.collect(RecordView {
-            topic: &self.topic,
+            topic,
             partition: BY_KEY,
             offset: 0,
-            key: self.key.encode(Place::key(&self.topic), &record.key)?,
-            value: self.value.encode(Place::value(&self.topic), &record.value)?,
+            key: self.key.encode(Place::key(topic), &record.key)?,
+            value: self.value.encode(Place::value(topic), &record.value)?,
             timestamp: record.timestamp,
             headers: &record.headers,
         })

@@ -11,7 +11,7 @@ use super::expiry::Sweeper;
 use super::node::{Node, Punctuated};
 use super::source::Source;
 use super::timer::Timer;
-use super::{Collector, Punctuation, PunctuationType, Setup, TaskClock};
+use super::{Collector, Punctuation, PunctuationType, Setup, SinkProgress, TaskClock};
 use crate::clock::millis;
 use crate::record::RecordView;
 use crate::state::StoreSet;
@@ -30,7 +30,7 @@ impl Task {
     pub fn new(
         topology: &Topology,
         id: TaskId,
-        stores: &StoreSet,
+        stores: &[&StoreSet],
         config: &Config,
         stream_time: Option<i64>,
         now: i64,
@@ -44,8 +44,10 @@ impl Task {
                 record: 0.into(),
                 stream: stream_time.into(),
                 wall: now.into(),
+                horizon: Default::default(),
+                idle_timeout: config.idle_timeout.map(millis),
             }),
-            counts: RefCell::default(),
+            ..TaskEnvironment::default()
         };
         let sub_topology = &topology.sub_topologies()[id.sub_topology];
         let (mut sources, mut timers) = (Vec::new(), Vec::new());
@@ -55,7 +57,7 @@ impl Task {
             let spec = topology.node(index);
             let children: Vec<&dyn Any> =
                 spec.children.iter().map(|child| &*links[child]).collect();
-            let mut setup = Setup::new(&environment, Some(stores));
+            let mut setup = Setup::new(&environment, stores);
             let node = (spec.factory)(&mut setup, &children);
             if let Some(store) = setup.used_stores.iter().find(|store| !spec.uses(&store.name)) {
                 let problem = format!("its supplier asks for {} only sometimes", store.name);
@@ -70,7 +72,10 @@ impl Task {
                 }
             }
         }
-        let own_stores = sub_topology.stores.iter().filter_map(|spec| stores.find(&spec.name));
+        let own_stores = sub_topology
+            .stores
+            .iter()
+            .filter_map(|spec| stores.iter().find_map(|set| set.find(&spec.name)));
         let sweepers = own_stores.filter_map(Sweeper::of).collect();
         Ok(Self { environment, sources, timers, sweepers })
     }
@@ -110,9 +115,19 @@ impl Task {
 
     /// The work that follows the wall clock. Call it often.
     pub fn tick(&mut self, now: i64, collector: &mut (impl Collector + 'static)) -> Result<()> {
+        self.environment.is_busy.set(false);
         self.environment.clock.wall.set(now);
         self.fire(PunctuationType::WallClock, now, collector)?;
         self.sweepers.iter_mut().try_for_each(|sweeper| sweeper.step(&self.environment.clock))
+    }
+
+    /// Whether an operator wants another `tick` before more input.
+    pub fn is_busy(&self) -> bool {
+        self.environment.is_busy.get()
+    }
+
+    pub fn sinks(&self) -> Vec<Rc<SinkProgress>> {
+        self.environment.sinks.borrow().clone()
     }
 
     /// What has been counted since the last call.

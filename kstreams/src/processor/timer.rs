@@ -26,6 +26,7 @@ pub struct Punctuation {
 pub(super) struct Timer {
     pub id: TimerId,
     pub clock: PunctuationType,
+    /// 0 fires at every chance.
     interval: i64,
     due: i64,
 }
@@ -33,7 +34,7 @@ pub(super) struct Timer {
 impl Timer {
     /// `now` is on the timer's own clock. A task that resumes skips the ticks that it has had.
     pub fn new(id: TimerId, clock: PunctuationType, interval: i64, now: Option<i64>) -> Self {
-        let mut timer = Self { id, clock, interval: interval.max(1), due: 0 };
+        let mut timer = Self { id, clock, interval, due: 0 };
         if let Some(now) = now {
             if clock == PunctuationType::WallClock {
                 timer.due = now;
@@ -45,7 +46,7 @@ impl Timer {
 
     pub fn fires(&mut self, now: i64) -> bool {
         let is_due = now >= self.due;
-        if is_due {
+        if is_due && self.interval > 0 {
             self.due = now.saturating_add(self.interval - (now - self.due) % self.interval);
         }
         is_due

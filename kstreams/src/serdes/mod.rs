@@ -9,6 +9,7 @@
 //! | [`Postcard`] | any serde type | compact binary, for state |
 //! | `Avro` | an `AvroRecord` | Avro in the Confluent frame |
 //! | [`Nullable`] | `Option` of another serde's item | null for `None` |
+//! | [`WindowedKey`] | `Windowed` of another serde's item | as Java's `WindowedSerdes` |
 //! | [`Ignored`] | `()` | reads anything, writes null |
 
 #[cfg(feature = "avro")]
@@ -17,6 +18,7 @@ mod basic;
 mod codec;
 #[cfg(feature = "avro")]
 mod registry;
+mod windowed;
 
 #[cfg(feature = "avro")]
 pub use avro::{Avro, AvroRecord};
@@ -24,6 +26,8 @@ pub use basic::{Bytes, Ignored, Json, Long, Nullable, Postcard, Utf8};
 pub(crate) use codec::Codec;
 #[cfg(feature = "avro")]
 pub use registry::{Registry, RegistryConfig};
+
+pub use windowed::WindowedKey;
 
 use crate::Headers;
 

@@ -21,9 +21,15 @@ pub(crate) struct StoreSpec {
     pub name: String,
     pub persistent: bool,
     pub time_to_live: Option<i64>,
+    /// Whether it holds windows, and so depends on event time.
+    pub is_timed: bool,
 }
 
 impl StoreSpec {
+    pub fn in_memory(name: &str) -> Self {
+        Self { name: name.to_owned(), persistent: false, time_to_live: None, is_timed: false }
+    }
+
     pub fn changelog(&self, application_id: &str) -> String {
         format!("{application_id}-{}-changelog", self.name)
     }
@@ -41,7 +47,7 @@ impl<K: 'static, V: 'static> Store<K, V> {
     /// A store that has to fit in memory. After a restart the whole changelog is read; the embedded
     /// runner, which has none, starts it empty.
     pub fn in_memory(name: &str, key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
-        let spec = StoreSpec { name: name.to_owned(), persistent: false, time_to_live: None };
+        let spec = StoreSpec::in_memory(name);
         Self { spec: Arc::new(spec), key: Codec::new(key), value: Codec::new(value) }
     }
 
@@ -55,6 +61,14 @@ impl<K: 'static, V: 'static> Store<K, V> {
 }
 
 impl<K, V> Store<K, V> {
+    /// Makes it a store of values by key and window, for windowed aggregations and sessions. Its
+    /// [`retention`](WindowedStore::retention) takes the place of a time to live.
+    pub fn windowed(mut self) -> WindowedStore<K, V> {
+        let spec = Arc::make_mut(&mut self.spec);
+        (spec.is_timed, spec.time_to_live) = (true, None);
+        WindowedStore { store: self, retention: 0 }
+    }
+
     /// The store's name.
     pub fn name(&self) -> &str {
         &self.spec.name
@@ -64,5 +78,31 @@ impl<K, V> Store<K, V> {
 impl<K, V> Clone for Store<K, V> {
     fn clone(&self) -> Self {
         Self { spec: self.spec.clone(), key: self.key.clone(), value: self.value.clone() }
+    }
+}
+
+/// The declaration of a store of values by key and window, from [`Store::windowed`].
+pub struct WindowedStore<K, V> {
+    pub(crate) store: Store<K, V>,
+    pub(crate) retention: i64,
+}
+
+impl<K, V> WindowedStore<K, V> {
+    /// Keeps a window at least until stream time is this far past its end. The default is none, but
+    /// an aggregation always keeps a window until it has closed.
+    #[must_use]
+    pub fn retention(self, duration: Duration) -> Self {
+        Self { retention: millis(duration), ..self }
+    }
+
+    /// The store's name.
+    pub fn name(&self) -> &str {
+        self.store.name()
+    }
+}
+
+impl<K, V> Clone for WindowedStore<K, V> {
+    fn clone(&self) -> Self {
+        Self { store: self.store.clone(), retention: self.retention }
     }
 }

@@ -78,6 +78,23 @@ impl StateDirectory {
         Err(Error::Config("persistent stores need the rocksdb feature".into()))
     }
 
+    /// Deletes the database that an [`Error::State`] names.
+    pub fn remove_damaged(&self, path: &Path) -> Result<()> {
+        self.remove_databases(|name| self.root.join(name) == path)
+    }
+
+    /// Deletes the databases whose folder names pass `test`.
+    pub fn remove_databases(&self, test: impl Fn(&str) -> bool) -> Result<()> {
+        let entries =
+            fs::read_dir(&self.root).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        for entry in entries.map_err(|cause| Error::state(&self.root, cause))? {
+            if entry.path().is_dir() && test(&entry.file_name().to_string_lossy()) {
+                self.remove(entry.file_name().as_ref())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Deletes a database, which must be closed.
     pub fn remove(&self, folder: &Path) -> Result<()> {
         let path = self.root.join(folder);

@@ -53,6 +53,10 @@ impl<K, V> KeyValueStore<K, V> {
         self.write(key, None, self.clock.record_time())
     }
 
+    pub(crate) fn is_null(&self, key: &K) -> bool {
+        self.key.is_null(key)
+    }
+
     pub(crate) fn write(&mut self, key: &K, value: Option<&V>, timestamp: i64) -> Result<()> {
         let Some(key) = self.key.encode(Place::key(&self.changelog), key)? else {
             return Err(Error::processor(format_args!("a null key for {}", self.changelog)));

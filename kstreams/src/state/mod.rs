@@ -14,11 +14,16 @@ mod key_value;
 mod rocks;
 mod scan;
 mod set;
+mod timeline;
+mod windowed;
 
 pub(crate) use cached::{CachedStore, Checkpoint, SharedStore};
-pub use definition::Store;
 pub(crate) use definition::StoreSpec;
+pub use definition::{Store, WindowedStore};
 pub(crate) use directory::StateDirectory;
 pub use key_value::{Entries, KeyValueStore};
 pub(crate) use scan::{KeyRange, Scan};
 pub(crate) use set::{StoreSet, trim_caches};
+pub(crate) use timeline::{Slot, Timeline};
+pub(crate) use windowed::Pane;
+pub use windowed::WindowStore;

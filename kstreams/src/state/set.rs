@@ -5,6 +5,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::backing::{Backing, Memory};
 use super::{CachedStore, SharedStore, StateDirectory, StoreSpec};
 use crate::Result;
@@ -44,11 +47,11 @@ impl StoreSet {
 
     /// Saves every cached change. Call it only when all of them are committed.
     pub fn save(&self) -> Result<()> {
-        self.save_with(&[])
+        self.save_with::<()>(&[])
     }
 
-    /// As `save`, with named numbers in the same batch.
-    pub fn save_with(&self, notes: &[(String, i64)]) -> Result<()> {
+    /// As `save`, with named values in the same batch.
+    pub fn save_with<T: Serialize>(&self, notes: &[(String, T)]) -> Result<()> {
         let backings = [(Some(&self.memory), false), (self.disk.as_ref(), true)];
         for (backing, persistent) in backings {
             let Some(backing) = backing else { continue };
@@ -56,17 +59,17 @@ impl StoreSet {
                 let stores =
                     self.iter().filter(|store| store.borrow().spec.persistent == persistent);
                 stores.for_each(|store| store.borrow_mut().save(put));
-                notes
-                    .iter()
-                    .for_each(|(name, number)| put(&note_key(name), Some(&number.to_be_bytes())));
+                for (name, value) in notes {
+                    put(&note_key(name), postcard::to_stdvec(value).ok().as_deref());
+                }
             })?;
         }
         Ok(())
     }
 
-    pub fn note(&self, name: &str) -> Result<Option<i64>> {
+    pub fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let saved = self.disk.as_ref().unwrap_or(&self.memory).get(&note_key(name))?;
-        Ok(saved.and_then(|bytes| bytes.try_into().ok()).map(i64::from_be_bytes))
+        Ok(saved.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
     }
 
     /// Drops every change since the last save.
@@ -135,7 +138,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let directory = StateDirectory::lock(&Config::new("app", folder.path())).unwrap();
             let persistent = on_disk && cfg!(feature = "rocksdb");
-            let spec = |name: &str| Arc::new(StoreSpec { name: name.into(), persistent, time_to_live: None });
+            let spec = |name: &str| Arc::new(StoreSpec { persistent, ..StoreSpec::in_memory(name) });
             let set = StoreSet::open(&directory, Path::new("t"), &[spec("a"), spec("a.b")]).unwrap();
             set.find("a.b").unwrap().borrow_mut().put(b"neighbour", Some(b"x"), 0);
             let store = set.find("a").unwrap();

@@ -24,12 +24,12 @@ pub(super) fn check(graph: &Graph) -> Result<()> {
         if !names.insert(&node.name) {
             return refuse("two nodes have this name".into());
         }
-        if let Role::Source(topic) | Role::Sink(topic, _) = &node.role
+        if let Role::Source(topic, _) | Role::Sink(topic, _) = &node.role
             && !is_legal_name(&topic.label())
         {
             return refuse(format!("the topic {:?} {NAME_RULE}", topic.label()));
         }
-        if let Role::Source(topic) = &node.role {
+        if let Role::Source(topic, _) = &node.role {
             let label = topic.label();
             if let Some(other) = readers.insert(topic, &node.name) {
                 return refuse(format!(

@@ -15,7 +15,12 @@ impl Topology {
         }
         let mut text = String::from("Topologies:\n ");
         for (number, sub_topology) in self.sub_topologies().iter().enumerate() {
-            text += &format!("  Sub-topology: {number}\n");
+            let note = if sub_topology.is_global() {
+                " for global store (will not generate tasks)"
+            } else {
+                ""
+            };
+            text += &format!("  Sub-topology: {number}{note}\n");
             let mut order = sub_topology.nodes.clone();
             order.sort_by_key(|&index| (Reverse(sizes[index]), &self.node(index).name));
             order.iter().for_each(|&index| text += &self.describe_node(self.node(index)));
@@ -35,7 +40,7 @@ impl Topology {
         let children = format!("      --> {}\n", names(&node.children));
         let parents = format!("      <-- {}\n", names(&node.parents));
         match &node.role {
-            Role::Source(topic) => {
+            Role::Source(topic, _) => {
                 format!("    Source: {name} (topics: [{}])\n{children}", topic.label())
             }
             Role::Processor(stores) => {

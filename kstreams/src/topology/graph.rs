@@ -30,8 +30,15 @@ impl TopicName {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SourceKind {
+    Stream,
+    Table,
+    Global,
+}
+
 pub(crate) enum Role {
-    Source(TopicName),
+    Source(TopicName, SourceKind),
     Processor(Vec<Arc<StoreSpec>>),
     /// With the settings that the topic is created with.
     Sink(TopicName, Vec<(String, String)>),
@@ -72,12 +79,23 @@ impl Graph {
     pub fn add(&mut self, kind: &str, role: Role, parents: &[usize], factory: Factory) -> usize {
         let index = self.nodes.len();
         let name = format!("{kind}-{index:010}");
-        // A stream of a builder that is already built has no nodes left to attach to.
-        let parents: Vec<usize> =
-            parents.iter().copied().filter(|&parent| parent < index).collect();
-        parents.iter().for_each(|&parent| self.nodes[parent].children.push(index));
-        self.nodes.push(NodeSpec { name, role, parents, children: Vec::new(), factory });
+        self.nodes.push(NodeSpec {
+            name,
+            role,
+            parents: Vec::new(),
+            children: Vec::new(),
+            factory,
+        });
+        parents.iter().for_each(|&parent| self.link(parent, index));
         index
+    }
+
+    pub fn link(&mut self, parent: usize, child: usize) {
+        // A stream of a builder that is already built has no nodes left to attach to.
+        if parent < child && child < self.nodes.len() {
+            self.nodes[parent].children.push(child);
+            self.nodes[child].parents.push(parent);
+        }
     }
 
     pub fn report(&mut self, node: usize, problem: impl Into<String>) {

@@ -3,10 +3,11 @@
 mod check;
 mod describe;
 mod graph;
+mod mermaid;
 
 use std::sync::Arc;
 
-pub(crate) use graph::{Graph, NodeSpec, Role, TopicName};
+pub(crate) use graph::{Graph, NodeSpec, Role, SourceKind, TopicName};
 
 use crate::Result;
 use crate::state::StoreSpec;
@@ -27,6 +28,9 @@ pub(crate) struct SubTopology {
     pub nodes: Vec<usize>,
     /// The topic of each source node, in node order.
     pub inputs: Vec<TopicName>,
+    /// For each of `inputs`.
+    pub kinds: Vec<SourceKind>,
+    /// Its own, without the global ones that it reads.
     pub stores: Vec<Arc<StoreSpec>>,
 }
 
@@ -34,6 +38,7 @@ impl Topology {
     pub(crate) fn new(graph: Graph) -> Result<Self> {
         check::check(&graph)?;
         let sub_topologies = split(&graph.nodes);
+
         Ok(Self(Arc::new(Plan { graph, sub_topologies })))
     }
 
@@ -57,6 +62,23 @@ impl Topology {
         })
     }
 
+    /// Whether a sink of `from` writes a topic that `to` reads.
+    pub(crate) fn feeds(&self, from: &SubTopology, to: &SubTopology) -> bool {
+        to.inputs.iter().any(|topic| self.writes(from, topic))
+    }
+
+    pub(crate) fn writes(&self, sub_topology: &SubTopology, topic: &TopicName) -> bool {
+        let mut roles = sub_topology.nodes.iter().map(|&node| &self.node(node).role);
+        roles.any(|role| matches!(role, Role::Sink(written, _) if written == topic))
+    }
+
+    /// The index of the sub-topology that has this store.
+    pub(crate) fn owner(&self, store: &str) -> Option<usize> {
+        self.sub_topologies()
+            .iter()
+            .position(|sub| sub.stores.iter().any(|spec| spec.name == store))
+    }
+
     /// Where records that cannot be processed go.
     pub fn dead_letter_topic(&self, application_id: &str) -> String {
         let chosen = self.0.graph.dead_letter_topic.clone();
@@ -71,6 +93,18 @@ impl std::fmt::Debug for Topology {
 }
 
 fn split(nodes: &[NodeSpec]) -> Vec<SubTopology> {
+    // Every task can read a global store, so one ties no nodes together.
+    let is_global = |node: &&NodeSpec| {
+        node.parents
+            .iter()
+            .any(|&parent| matches!(nodes[parent].role, Role::Source(_, SourceKind::Global)))
+    };
+    let globals: Vec<&str> = nodes
+        .iter()
+        .filter(is_global)
+        .flat_map(NodeSpec::stores)
+        .map(|store| &store.name[..])
+        .collect();
     let mut is_placed = vec![false; nodes.len()];
     let mut sub_topologies = Vec::new();
     for first in 0..nodes.len() {
@@ -78,8 +112,11 @@ fn split(nodes: &[NodeSpec]) -> Vec<SubTopology> {
         while let Some(index) = pending.pop() {
             if !std::mem::replace(&mut is_placed[index], true) {
                 let node = &nodes[index];
-                let shares_store =
-                    |other: &usize| node.stores().iter().any(|s| nodes[*other].uses(&s.name));
+                let shares_store = |other: &usize| {
+                    node.stores()
+                        .iter()
+                        .any(|s| !globals.contains(&&s.name[..]) && nodes[*other].uses(&s.name))
+                };
                 pending.extend(node.parents.iter().chain(&node.children));
                 pending.extend((0..nodes.len()).filter(shares_store));
                 members.push(index);
@@ -87,17 +124,26 @@ fn split(nodes: &[NodeSpec]) -> Vec<SubTopology> {
         }
         if !members.is_empty() {
             members.sort_unstable();
-            sub_topologies.push(SubTopology::of(members, nodes));
+            let mut sub_topology = SubTopology::of(members, nodes);
+            if !sub_topology.is_global() {
+                sub_topology.stores.retain(|store| !globals.contains(&&store.name[..]));
+            }
+            sub_topologies.push(sub_topology);
         }
     }
     sub_topologies
 }
 
 impl SubTopology {
+    pub fn is_global(&self) -> bool {
+        self.kinds.contains(&SourceKind::Global)
+    }
+
     fn of(members: Vec<usize>, nodes: &[NodeSpec]) -> Self {
         let mut sub_topology = Self::default();
         for node in members.iter().map(|&index| &nodes[index]) {
-            if let Role::Source(topic) = &node.role {
+            if let Role::Source(topic, kind) = &node.role {
+                sub_topology.kinds.push(*kind);
                 sub_topology.inputs.push(topic.clone());
             }
             for store in node.stores() {

@@ -90,6 +90,32 @@ impl Consumer {
     }
 }
 
+impl Drop for Consumer {
+    /// rdkafka polls while it closes, and logs a partition's end that is still queued as an error.
+    fn drop(&mut self) {
+        let _ = self.client.unassign();
+    }
+}
+
+/// A topic, a partition, the next offset to read there, and the record before it if there is one.
+pub(in crate::kafka) type Progress<'a> = (&'a str, i32, i64, Option<RecordView<'a>>);
+
+impl Polled<'_> {
+    /// For consumers outside a group. A log can end in markers or aborted records, which only the
+    /// end event passes.
+    pub fn progress(&self) -> Result<Option<Progress<'_>>> {
+        match self {
+            Self::Record(fetched) => {
+                let record = fetched.view();
+                Ok(Some((record.topic, record.partition, record.offset + 1, Some(record))))
+            }
+            Self::End { topic, partition, offset } => Ok(Some((topic, *partition, *offset, None))),
+            Self::Failed(error) => Err(error.clone()),
+            _ => Ok(None),
+        }
+    }
+}
+
 fn assigned_partitions(event: &Event) -> Vec<(String, i32)> {
     // SAFETY: a rebalance event owns a list of `cnt` elements, each with a topic name.
     unsafe {

@@ -1,12 +1,14 @@
 //! A worker's running tasks: processing a batch, and the commit protocol.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Instance;
+use super::globals::GlobalTables;
 use super::inputs::{FedTask, Input};
 use super::output::Output;
 use super::owned::OwnedStores;
@@ -14,8 +16,9 @@ use super::supervisor::Position;
 use crate::kafka::cluster::{Partition, offset_list};
 use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Polled};
-use crate::processor::{Collector, Task};
+use crate::processor::{Collector, Task, TaskClock};
 use crate::record::{NO_HEADERS, RecordView};
+use crate::topology::SourceKind;
 use crate::{Result, TaskId, now_millis};
 
 /// Timers, the cache budget and delivery reports are seen to between batches.
@@ -78,6 +81,7 @@ impl<'a> ActiveTasks<'a> {
         instance: &'a Instance,
         consumer: &'a Consumer,
         stores: &OwnedStores<'_>,
+        globals: &GlobalTables<'_>,
         committed: BTreeMap<TaskId, Committed>,
     ) -> Result<Self> {
         let Instance { topology, config, layout, .. } = instance;
@@ -88,9 +92,10 @@ impl<'a> ActiveTasks<'a> {
             .collect();
         let (mut tasks, mut starts) = (Vec::new(), Vec::new());
         for (id, Committed { offsets, stream_time }) in committed {
-            let task = Task::new(topology, id, stores.of(id), config, stream_time, now_millis())?;
-            let mut inputs: Vec<_> =
-                topology.sub_topologies()[id.sub_topology].inputs.iter().map(|_| None).collect();
+            let visible: Vec<_> = globals.stores().chain([stores.of(id)]).collect();
+            let task = Task::new(topology, id, &visible, config, stream_time, now_millis())?;
+            let kinds = &topology.sub_topologies()[id.sub_topology].kinds;
+            let mut inputs: Vec<_> = kinds.iter().map(|_| None).collect();
             for (topic, input, owners) in &mut routes {
                 if let Some(&offset) = offsets.get(*topic) {
                     owners[id.partition as usize] = Some(tasks.len());
@@ -99,10 +104,14 @@ impl<'a> ActiveTasks<'a> {
                         id.partition,
                         offset.map_or(Offset::Beginning, Offset::Offset),
                     ));
-                    inputs[*input] = Some(Input::new((*topic).to_owned(), offset));
+                    inputs[*input] = Some(Input::new(
+                        (*topic).to_owned(),
+                        offset,
+                        kinds[*input] == SourceKind::Table,
+                    ));
                 }
             }
-            tasks.push(FedTask { task, inputs });
+            tasks.push(FedTask::new(task, inputs, layout));
         }
         consumer.client().assign(&offset_list(starts)?).map_err(failure::to("start reading"))?;
         Ok(Self {
@@ -117,6 +126,9 @@ impl<'a> ActiveTasks<'a> {
 
     /// Processes a batch of input and fires timers. It returns early with any other event.
     pub fn process_batch(&mut self, output: &mut Output) -> Result<Option<Polled<'a>>> {
+        if let Some(busy) = self.tasks.iter_mut().find(|fed| fed.task.is_busy()) {
+            return busy.tick(now_millis(), output).and_then(|()| output.serve()).map(|()| None);
+        }
         let interval = self.instance.config.commit_interval;
         let until_commit = interval.saturating_sub(self.last_commit.elapsed());
         let wait = match (self.has_backlog, self.is_dirty(output)) {
@@ -129,13 +141,14 @@ impl<'a> ActiveTasks<'a> {
             (now_millis(), Instant::now() + interval.clamp(Duration::from_millis(1), IDLE_WAIT));
         self.tasks.iter_mut().for_each(|task| task.check_lag(self.consumer));
 
-        let (mut records, mut bytes) = (0, 0);
+        let (mut records, mut bytes, mut is_busy) = (0, 0, false);
         while let Some(event) = next {
             match &event {
                 Polled::Record(fetched) => {
                     let record = fetched.view();
                     if let Some((task, input)) = self.route(record.topic, record.partition) {
                         task.receive(input, &record, now, output)?;
+                        is_busy = task.task.is_busy();
                     }
                     (records, bytes) = (records + 1, bytes + record.size());
                 }
@@ -146,8 +159,10 @@ impl<'a> ActiveTasks<'a> {
                 }
                 _ => return Ok(Some(event)),
             }
-            let has_room =
-                records < RECORDS_PER_BATCH && bytes < BYTES_PER_BATCH && Instant::now() < deadline;
+            let has_room = !is_busy
+                && records < RECORDS_PER_BATCH
+                && bytes < BYTES_PER_BATCH
+                && Instant::now() < deadline;
             next = if has_room { self.consumer.poll(Duration::ZERO) } else { None };
         }
 
@@ -157,16 +172,13 @@ impl<'a> ActiveTasks<'a> {
             let mut budget = 2 * RECORDS_PER_BATCH;
             while task.process_buffered(now, output)? {
                 budget -= 1;
-                if budget == 0 || Instant::now() >= deadline {
+                if budget == 0 || task.task.is_busy() || Instant::now() >= deadline {
                     self.has_backlog = true;
                     break;
                 }
             }
             task.apply_backpressure(self.consumer)?;
-            // Only committed offsets fence a task, so one without any must not write yet.
-            if task.owned().any(|input| input.position().is_some()) {
-                task.task.tick(now, output)?;
-            }
+            task.tick(now, output)?;
         }
         output.serve().map(|()| None)
     }
@@ -183,8 +195,7 @@ impl<'a> ActiveTasks<'a> {
         output: &mut Output,
         group: &ConsumerGroupMetadata,
     ) -> Result<bool> {
-        if !self.is_dirty(output) && !stores.iter().any(|(_, store)| store.borrow().has_unlogged())
-        {
+        if !self.has_changes(stores, output) {
             return Ok(false);
         }
         // Without a transaction, state must not get ahead of output: after a crash it would make
@@ -225,7 +236,7 @@ impl<'a> ActiveTasks<'a> {
         }
         let mut metrics = self.instance.handle.metrics.lock();
         metrics.commits += 1;
-        for FedTask { task, inputs } in &mut self.tasks {
+        for FedTask { task, inputs, .. } in &mut self.tasks {
             inputs.iter_mut().flatten().for_each(|input| input.committed = input.position());
             metrics.record_commit(task.id(), &task.take_counts(), task.clock().stream_time());
         }
@@ -244,6 +255,15 @@ impl<'a> ActiveTasks<'a> {
             fed.owned().map(position).collect::<Vec<_>>()
         };
         self.tasks.iter().flat_map(of_task).collect()
+    }
+
+    pub fn clock(&self, task: TaskId) -> Option<Rc<TaskClock>> {
+        self.tasks.iter().find(|fed| fed.task.id() == task).map(|fed| fed.task.clock().clone())
+    }
+
+    /// Whether anything is uncommitted.
+    pub fn has_changes(&self, stores: &OwnedStores<'_>, output: &Output) -> bool {
+        self.is_dirty(output) || stores.iter().any(|(_, store)| store.borrow().has_unlogged())
     }
 
     fn is_dirty(&self, output: &Output) -> bool {

@@ -10,7 +10,9 @@ use std::ffi::CString;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 
+use super::layout::Layout;
 use super::output::Output;
+use super::watermarks::{Announcer, Mark, Upstream};
 use crate::kafka::cluster::offset_list;
 use crate::kafka::failure;
 use crate::kafka::native::Consumer;
@@ -26,6 +28,8 @@ pub(super) struct FedTask {
     pub task: Task,
     /// By the sub-topology's input index. A stateless task may own only some.
     pub inputs: Vec<Option<Input>>,
+    upstream: Upstream,
+    announcers: Vec<Announcer>,
 }
 
 pub(super) struct Input {
@@ -39,10 +43,14 @@ pub(super) struct Input {
     buffered_bytes: usize,
     has_more_on_broker: bool,
     is_paused: bool,
+    /// Whether the last thing received was the partition's end.
+    is_at_end: bool,
+    /// On equal timestamps a table goes first, so that a record sees the row of its own time.
+    is_table: bool,
 }
 
 impl Input {
-    pub fn new(topic: String, committed: Option<i64>) -> Self {
+    pub fn new(topic: String, committed: Option<i64>, is_table: bool) -> Self {
         Self {
             c_topic: CString::new(&*topic).unwrap_or_default(),
             topic,
@@ -52,6 +60,8 @@ impl Input {
             buffered_bytes: 0,
             has_more_on_broker: true,
             is_paused: false,
+            is_at_end: false,
+            is_table,
         }
     }
 
@@ -75,6 +85,26 @@ impl Input {
 }
 
 impl FedTask {
+    pub fn new(task: Task, inputs: Vec<Option<Input>>, layout: &Layout) -> Self {
+        let read = layout
+            .sources
+            .iter()
+            .filter(|(name, _)| inputs.iter().flatten().any(|input| input.topic == **name));
+        let upstream = Upstream::new(
+            read.flat_map(|(_, topic)| topic.writers.iter().map(|&writer| (topic.input, writer))),
+        );
+        let announcers = task.sinks().into_iter().filter_map(|sink| {
+            let partitions = layout
+                .sources
+                .get(&sink.topic)
+                .filter(|topic| !topic.writers.is_empty())?
+                .partitions;
+            Some(Announcer::new(sink, partitions))
+        });
+        task.clock().horizon.set(upstream.horizon(false, 0));
+        Self { announcers: announcers.collect(), task, inputs, upstream }
+    }
+
     pub fn owned(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter().flatten()
     }
@@ -97,19 +127,49 @@ impl FedTask {
         };
         let must_wait = self.inputs.iter().enumerate().any(is_in_the_way);
         let Some(input) = &mut self.inputs[index] else { return Ok(()) };
+        let mark = Mark::of(record);
         if must_wait {
             input.buffered_bytes += record.size() + BUFFERED_RECORD_OVERHEAD;
-            input.buffer.push_back((self.task.timestamp(index, record, now), record.to_raw()));
-        } else {
+            let time =
+                if mark.is_some() { i64::MIN } else { self.task.timestamp(index, record, now) };
+            input.buffer.push_back((time, record.to_raw()));
+        } else if mark.is_none() {
             self.task.process(index, record, now, output)?;
         }
         input.received = Some(record.offset + 1);
-        Ok(())
+        input.is_at_end &= mark.is_some();
+        mark.filter(|_| !must_wait).map_or(Ok(()), |mark| self.hear(index, mark, now, output))
+    }
+
+    fn hear(&mut self, index: usize, mark: Mark, now: i64, output: &mut Output) -> Result<()> {
+        self.upstream.hear(index, mark);
+        self.tick(now, output)
+    }
+
+    /// Fires timers, closes the windows that are due, and tells the tasks downstream how far this
+    /// one is.
+    pub fn tick(&mut self, now: i64, output: &mut Output) -> Result<()> {
+        // Only committed offsets fence a task, so one without any must not write yet.
+        if self.owned().all(|input| input.position().is_none()) {
+            return Ok(());
+        }
+        let is_drained = self.owned().all(|input| input.is_at_end && input.buffer.is_empty());
+        let horizon = self.upstream.horizon(is_drained, now);
+        self.task.clock().horizon.set(horizon);
+        self.task.tick(now, output)?;
+        let (id, idle_timeout) = (self.task.id(), self.task.clock().idle_timeout);
+        match self.task.is_busy() {
+            true => Ok(()),
+            false => self
+                .announcers
+                .iter_mut()
+                .try_for_each(|to| to.announce(id, horizon, idle_timeout, now, output)),
+        }
     }
 
     pub fn reach_end(&mut self, index: usize, offset: i64) {
         if let Some(input) = &mut self.inputs[index] {
-            input.received = Some(offset);
+            (input.received, input.is_at_end) = (Some(offset), true);
         }
     }
 
@@ -134,14 +194,18 @@ impl FedTask {
             let input = input.as_mut()?;
             Some((input.buffer.front()?.0, index, input))
         });
-        let Some((_, index, input)) = heads.min_by_key(|(time, ..)| *time) else {
+        let Some((_, index, input)) = heads.min_by_key(|(time, _, input)| (*time, !input.is_table))
+        else {
             return Ok(false);
         };
         let record = input.buffer[0].1.view();
-        self.task.process(index, &record, now, output)?;
+        let mark = Mark::of(&record);
+        if mark.is_none() {
+            self.task.process(index, &record, now, output)?;
+        }
         input.buffered_bytes -= record.size() + BUFFERED_RECORD_OVERHEAD;
         input.buffer.pop_front();
-        Ok(true)
+        mark.map_or(Ok(()), |mark| self.hear(index, mark, now, output)).map(|()| true)
     }
 
     /// Pauses the partitions whose buffers are full, and resumes those with room.

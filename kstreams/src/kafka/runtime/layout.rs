@@ -3,19 +3,21 @@
 //! A task owns one partition number of each of its inputs and changelogs. So where a sub-topology
 //! has state, all of those must have the same count.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::kafka::TopicSpec;
 use crate::kafka::cluster::{Cluster, Partition};
-use crate::topology::{Role, SubTopology, TopicName};
+use crate::topology::{SubTopology, TopicName};
 use crate::{Config, Error, Result, TaskId, Topology};
 
 /// How long changelogs keep tombstones, and so how long saved state can be caught up.
 pub(super) const TOMBSTONE_RETENTION_MS: i64 = 24 * 60 * 60 * 1000;
 
 pub(super) struct Layout {
-    /// By topic name.
+    /// By name, the topics that the group reads.
     pub sources: BTreeMap<String, SourceTopic>,
+    /// By sub-topology.
+    pub task_counts: Vec<i32>,
 }
 
 #[derive(Debug)]
@@ -25,6 +27,8 @@ pub(super) struct SourceTopic {
     pub input: usize,
     pub partitions: i32,
     pub is_repartition: bool,
+    /// The tasks whose watermarks it carries: none unless windows depend on it.
+    pub writers: Vec<TaskId>,
 }
 
 impl Layout {
@@ -42,14 +46,23 @@ impl Layout {
 
         let (mut topics, mut sources) = (Topics { config, specs: Vec::new() }, BTreeMap::new());
         for (index, (sub, &count)) in topology.sub_topologies().iter().zip(&counts).enumerate() {
+            if sub.is_global() {
+                let name = sub.inputs[0].label();
+                topics.add(&name, count, false, &[("cleanup.policy", "compact")]);
+                continue;
+            }
             for (input, topic) in sub.inputs.iter().enumerate() {
                 let name = topic.resolve(application_id);
                 let partitions = existing.get(&name).copied().unwrap_or(count);
                 let is_repartition = matches!(topic, TopicName::Repartition(_));
                 topics.add(&name, partitions, true, if is_repartition { REPARTITION } else { &[] });
+                let has_watermarks =
+                    is_repartition && needs_event_time(topology, sub, counts.len());
+                let writers =
+                    if has_watermarks { writers(topology, &counts, topic) } else { Vec::new() };
                 sources.insert(
                     name,
-                    SourceTopic { sub_topology: index, input, partitions, is_repartition },
+                    SourceTopic { sub_topology: index, input, partitions, is_repartition, writers },
                 );
             }
             for store in &sub.stores {
@@ -63,7 +76,7 @@ impl Layout {
         }
         topics.add(&topology.dead_letter_topic(application_id), config.partitions, false, &[]);
         topics.ensure(cluster)?;
-        Ok(Self { sources })
+        Ok(Self { sources, task_counts: counts })
     }
 
     /// The task that reads an assigned partition.
@@ -74,6 +87,17 @@ impl Layout {
                 "{topic} has gained partitions since the start; restart the application"
             ))),
         }
+    }
+
+    /// The number of partitions of each store. A global one is whole on every thread.
+    pub fn store_partitions(&self, topology: &Topology) -> HashMap<String, i32> {
+        let subs = topology.sub_topologies().iter().zip(&self.task_counts);
+        subs.flat_map(|(sub, &count)| {
+            sub.stores
+                .iter()
+                .map(move |store| (store.name.clone(), if sub.is_global() { 1 } else { count }))
+        })
+        .collect()
     }
 
     /// Checks that each stateful task was given all of its inputs.
@@ -155,6 +179,23 @@ impl Topics<'_> {
     }
 }
 
+/// Whether `sub` has windows, or leads to some within `depth` topics.
+fn needs_event_time(topology: &Topology, sub: &SubTopology, depth: usize) -> bool {
+    let mut next =
+        topology.sub_topologies().iter().filter(|next| depth > 0 && topology.feeds(sub, next));
+    sub.stores.iter().any(|store| store.is_timed)
+        || next.any(|next| needs_event_time(topology, next, depth - 1))
+}
+
+fn writers(topology: &Topology, counts: &[i32], topic: &TopicName) -> Vec<TaskId> {
+    let subs =
+        topology.sub_topologies().iter().enumerate().filter(|(_, sub)| topology.writes(sub, topic));
+    subs.flat_map(|(sub_topology, _)| {
+        (0..counts[sub_topology]).map(move |partition| TaskId { sub_topology, partition })
+    })
+    .collect()
+}
+
 /// The tasks of each sub-topology: as many as its existing inputs have partitions. Behind a
 /// repartition, as many as feed it.
 fn task_counts(
@@ -167,13 +208,9 @@ fn task_counts(
         .iter()
         .map(|sub| own_count(topology, sub, existing, default))
         .collect::<Result<Vec<_>>>()?;
-    let feeds = |from: &SubTopology, to: &SubTopology| {
-        let mut roles = from.nodes.iter().map(|&node| &topology.node(node).role);
-        roles.any(|role| matches!(role, Role::Sink(topic, _) if to.inputs.contains(topic)))
-    };
     for _ in 0..subs.len() {
         for (index, sub) in subs.iter().enumerate() {
-            let upstream = subs.iter().zip(&counts).filter(|(other, _)| feeds(other, sub));
+            let upstream = subs.iter().zip(&counts).filter(|(other, _)| topology.feeds(other, sub));
             counts[index] = counts[index].or(upstream.filter_map(|(_, count)| *count).max());
         }
     }

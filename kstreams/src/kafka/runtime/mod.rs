@@ -2,12 +2,14 @@
 //! them.
 
 mod active;
+mod globals;
 mod inputs;
 mod layout;
 mod output;
 mod owned;
 mod restore;
 mod supervisor;
+mod watermarks;
 mod worker;
 
 use std::collections::HashSet;
@@ -21,6 +23,7 @@ use super::Connection;
 use super::cluster::Cluster;
 use crate::error::catch_panic;
 use crate::metrics::Shared;
+use crate::query::Router;
 use crate::state::StateDirectory;
 use crate::{Config, Error, Handle, Result, TaskId, Topology};
 
@@ -42,6 +45,12 @@ struct Instance {
 impl Instance {
     fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    /// For a worker's tasks, and again for its global tables if there are any.
+    fn cache_budget(&self) -> usize {
+        let has_globals = self.topology.sub_topologies().iter().any(|sub| sub.is_global());
+        self.config.cache_bytes / self.config.threads / (1 + usize::from(has_globals))
     }
 
     fn stop(&self, reason: impl FnOnce() -> String) {
@@ -80,8 +89,11 @@ impl KafkaStreams {
         config.validate()?;
         let directory = StateDirectory::lock(config)?;
         let cluster = Cluster::new(connection)?;
+        let layout = Layout::prepare(topology, config, &cluster)?;
+        let (router, queries) =
+            Router::new(&config.application_id, layout.store_partitions(topology), config.threads);
         let instance = Arc::new(Instance {
-            layout: Layout::prepare(topology, config, &cluster)?,
+            layout,
             topology: topology.clone(),
             config: config.clone(),
             connection: connection.clone(),
@@ -89,20 +101,21 @@ impl KafkaStreams {
             directory,
             claimed: Shared::default(),
             workers: (0..config.threads).map(|_| Shared::default()).collect(),
-            handle: Handle::default(),
+            handle: Handle { router: Arc::new(router), ..Handle::default() },
             is_stopping: AtomicBool::new(false),
         });
         let mut streams = Self { instance, workers: Vec::new(), supervisor: None };
-        for index in 0..config.threads {
-            let thread = streams
-                .spawn(format!("kstreams-{index}"), move |instance| worker::run(instance, index))?;
+        for (index, queries) in queries.into_iter().enumerate() {
+            let thread = streams.spawn(format!("kstreams-{index}"), move |instance| {
+                worker::run(instance, index, &queries)
+            })?;
             streams.workers.push(thread);
         }
         streams.supervisor = Some(streams.spawn("kstreams-watch".into(), supervisor::run)?);
         Ok(streams)
     }
 
-    /// For metrics and health.
+    /// For metrics, health and queries.
     pub fn handle(&self) -> Handle {
         self.instance.handle.clone()
     }

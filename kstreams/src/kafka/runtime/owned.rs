@@ -51,12 +51,8 @@ impl<'a> OwnedStores<'a> {
         self.open_task(task)
     }
 
-    /// Deletes the stores of every task whose folder holds `path`, and closes the others.
-    pub fn discard(&mut self, path: &std::path::Path) -> Result<()> {
+    pub fn close_all(&mut self) {
         self.open.clear();
-        let mut damaged =
-            self.claimed.iter().map(|&task| folder(task)).filter(|folder| path.ends_with(folder));
-        damaged.try_for_each(|folder| self.instance.directory.remove(&folder))
     }
 
     pub fn of(&self, task: TaskId) -> &StoreSet {
@@ -68,13 +64,13 @@ impl<'a> OwnedStores<'a> {
     }
 
     pub fn is_over_budget(&self) -> bool {
-        self.open.values().map(StoreSet::cached_bytes).sum::<usize>() > self.budget()
+        self.open.values().map(StoreSet::cached_bytes).sum::<usize>() > self.instance.cache_budget()
     }
 
     /// Saves the caches and frees room in them. Call it only when all they hold is committed.
     pub fn save(&self) -> Result<()> {
         self.open.values().try_for_each(StoreSet::save)?;
-        trim_caches(self.open.values(), self.budget());
+        trim_caches(self.open.values(), self.instance.cache_budget());
         Ok(())
     }
 
@@ -82,10 +78,6 @@ impl<'a> OwnedStores<'a> {
     /// when it is next opened.
     pub fn roll_back(&mut self) {
         self.open.retain(|_, set| set.roll_back().is_ok());
-    }
-
-    fn budget(&self) -> usize {
-        self.instance.config.cache_bytes / self.instance.config.threads
     }
 
     fn open_task(&mut self, task: TaskId) -> Result<()> {

@@ -14,7 +14,7 @@ use super::layout::TOMBSTONE_RETENTION_MS;
 use super::owned::OwnedStores;
 use crate::kafka::cluster::{Partition, missing, offset_list};
 use crate::kafka::failure;
-use crate::kafka::native::{Consumer, Polled};
+use crate::kafka::native::Consumer;
 use crate::state::{Checkpoint, SharedStore};
 use crate::{Guarantee, Result, TaskId, now_millis};
 
@@ -36,10 +36,17 @@ struct Changelog {
 
 /// What the cluster says of one changelog partition.
 #[derive(Clone, Copy)]
-struct Log {
+pub(super) struct Log {
     topic_id: u128,
     start: i64,
-    end: i64,
+    pub end: i64,
+}
+
+impl Log {
+    /// Where an empty store starts.
+    pub fn beginning(self, now: i64) -> Checkpoint {
+        Checkpoint { topic_id: self.topic_id, offset: self.start, complete_at: now }
+    }
 }
 
 impl Restore {
@@ -73,8 +80,8 @@ impl Restore {
         let mut pending = Vec::new();
         for (task, store) in stores.iter() {
             let (topic, _) = place(task, store);
-            let Log { topic_id, start, end } = logs[&place(task, store)];
-            let new = Checkpoint { topic_id, offset: start, complete_at: started_at };
+            let log = logs[&place(task, store)];
+            let (new, end) = (log.beginning(started_at), log.end);
             let next = store.borrow_mut().checkpoint.get_or_insert(new).offset;
             if next < end {
                 pending.push(Changelog { task, store: store.clone(), topic, next, target: end });
@@ -100,16 +107,7 @@ impl Restore {
             && !self.is_done()
         {
             let Some(event) = consumer.poll(std::mem::take(&mut wait)) else { break };
-            // A log ends in markers or aborted records, which only the end event passes.
-            let (topic, partition, next, record) = match &event {
-                Polled::Record(fetched) => {
-                    let record = fetched.view();
-                    (record.topic, record.partition, record.offset + 1, Some(record))
-                }
-                Polled::End { topic, partition, offset } => (&topic[..], *partition, *offset, None),
-                Polled::Failed(error) => return Err(error.clone()),
-                _ => continue,
-            };
+            let Some((topic, partition, next, record)) = event.progress()? else { continue };
             let is_its = |log: &Changelog| log.task.partition == partition && log.topic == topic;
             let Some(index) = self.pending.iter().position(is_its) else { continue };
             let log = &mut self.pending[index];
@@ -146,7 +144,10 @@ impl Restore {
     }
 }
 
-fn describe(instance: &Instance, partitions: Vec<Partition>) -> Result<HashMap<Partition, Log>> {
+pub(super) fn describe(
+    instance: &Instance,
+    partitions: Vec<Partition>,
+) -> Result<HashMap<Partition, Log>> {
     let mut ids = HashMap::new();
     for topic in partitions.iter().map(|(topic, _)| topic).collect::<BTreeSet<_>>() {
         ids.insert(topic, instance.cluster.describe(topic)?.ok_or_else(|| missing(topic))?.id);
@@ -159,7 +160,7 @@ fn describe(instance: &Instance, partitions: Vec<Partition>) -> Result<HashMap<P
     Ok(partitions.iter().map(log).collect())
 }
 
-fn why_unusable(
+pub(super) fn why_unusable(
     saved: Checkpoint,
     log: Log,
     guarantee: Guarantee,

@@ -14,12 +14,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::Receiver;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::Instance;
 use super::active::{ActiveTasks, Committed, fetch_committed};
+use super::globals::GlobalTables;
 use super::output::Output;
 use super::owned::OwnedStores;
 use super::restore::Restore;
@@ -30,6 +32,7 @@ use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Polled};
 use crate::kafka::reader::{committed_consumer, unmanaged_consumer};
 use crate::metrics::Shared;
+use crate::query::{Held, OpenStore, Query};
 use crate::{Error, Recovery, Result, TaskId};
 
 const GROUP_WAIT: Duration = Duration::from_millis(20);
@@ -62,6 +65,8 @@ struct Worker<'a> {
     // Before `stores`, so that the tasks let go of the stores first.
     phase: Phase<'a>,
     stores: OwnedStores<'a>,
+    /// `None` until opened, and again after they fail.
+    globals: Option<GlobalTables<'a>>,
     output: Output,
     assignment: Option<Assignment>,
     /// When the oldest change that is not yet saved locally was made.
@@ -70,10 +75,10 @@ struct Worker<'a> {
     retry_at: Instant,
 }
 
-pub(super) fn run(instance: &Instance, index: usize) -> Result<()> {
+pub(super) fn run(instance: &Instance, index: usize, queries: &Receiver<Query>) -> Result<()> {
     loop {
         let consumer = join_group(instance, index)?;
-        match work(instance, index, &consumer) {
+        match work(instance, index, &consumer, queries) {
             Err(error) if is_fenced(&consumer) => {
                 tracing::warn!("{error}; joining the group again");
                 instance.workers[index].lock().fail(&error);
@@ -89,7 +94,12 @@ fn is_fenced(consumer: &Consumer) -> bool {
     matches!(consumer.client().client().fatal_error(), Some((Code::FencedInstanceId, _)))
 }
 
-fn work(instance: &Instance, index: usize, consumer: &Consumer) -> Result<()> {
+fn work(
+    instance: &Instance,
+    index: usize,
+    consumer: &Consumer,
+    queries: &Receiver<Query>,
+) -> Result<()> {
     // A short wait, since a restore ends with a fetch that finds nothing.
     let connection = instance.connection.clone().set("fetch.wait.max.ms", "10");
     let changelog_consumer =
@@ -102,6 +112,7 @@ fn work(instance: &Instance, index: usize, consumer: &Consumer) -> Result<()> {
         changelog_consumer: &changelog_consumer,
         phase: Phase::Unassigned,
         stores: OwnedStores::new(instance),
+        globals: None,
         output: Output::new(instance, index)?,
         assignment: None,
         unsaved_since: None,
@@ -112,8 +123,12 @@ fn work(instance: &Instance, index: usize, consumer: &Consumer) -> Result<()> {
         if let Err(error) = worker.step() {
             worker.recover(error)?;
         }
+        worker.answer(queries);
     }
-    match worker.commit_and_save() {
+    match worker
+        .commit_and_save()
+        .and_then(|()| worker.globals.as_mut().map_or(Ok(()), GlobalTables::save))
+    {
         Err(error) if error.recovery() != Recovery::Stop => {
             tracing::warn!("{error}; the next start repeats that work")
         }
@@ -157,6 +172,7 @@ impl<'a> Worker<'a> {
     fn step(&mut self) -> Result<()> {
         // First of all, since it ends a crashed predecessor's transaction, which blocks readers.
         let may_work = Instant::now() >= self.retry_at && self.output.initialize()?;
+        let may_work = may_work && self.follow_globals()?;
         let event = match self.phase {
             Phase::Running(..) => self.process()?,
             Phase::Starting if may_work => match self.begin_restore()? {
@@ -178,6 +194,54 @@ impl<'a> Worker<'a> {
             Some(Polled::Failed(error)) => Err(error),
             _ => Ok(()),
         }
+    }
+
+    /// Keeps the global tables current, and says whether they are loaded.
+    fn follow_globals(&mut self) -> Result<bool> {
+        let mut globals = self
+            .globals
+            .take()
+            .map_or_else(|| GlobalTables::open(self.instance, self.index), Ok)?;
+        if globals.step()? && !globals.are_loaded() {
+            self.status.lock().advance();
+        }
+        Ok(self.globals.insert(globals).are_loaded())
+    }
+
+    /// Answers the waiting queries, unless there is uncommitted state for them to see.
+    fn answer(&self, queries: &Receiver<Query>) {
+        if queries.is_empty()
+            || matches!(&self.phase, Phase::Running(tasks, _) if tasks.has_changes(&self.stores, &self.output))
+        {
+            return;
+        }
+        queries
+            .try_iter()
+            .take(queries.len())
+            .for_each(|query| query(&|store, partition| self.find(store, partition)));
+    }
+
+    fn find(&self, store: &str, partition: i32) -> Held<OpenStore> {
+        let topology = &self.instance.topology;
+        let Some(sub_topology) = topology.owner(store) else { return Held::Elsewhere };
+        let task = TaskId { sub_topology, partition };
+        let open = if topology.sub_topologies()[sub_topology].is_global() {
+            self.globals
+                .as_ref()
+                .filter(|globals| globals.are_loaded())
+                .and_then(|globals| globals.find(store))
+        } else if self
+            .assignment
+            .as_ref()
+            .is_some_and(|assignment| !assignment.tasks.contains(&task))
+        {
+            return Held::Elsewhere;
+        } else if let Phase::Running(tasks, _) = &self.phase {
+            self.stores.of(task).find(store).cloned().zip(tasks.clock(task))
+        } else {
+            None
+        };
+        open.map_or(Held::Restoring, Held::Ready)
     }
 
     fn take_on(&mut self, partitions: Vec<Partition>) -> Result<()> {
@@ -236,12 +300,15 @@ impl<'a> Worker<'a> {
             self.instance.handle.metrics.lock().tasks.entry(task).or_default().restore_remaining =
                 remaining;
         }
-        if restore.is_done() {
+        if restore.is_done()
+            && let Some(globals) = &self.globals
+        {
             self.changelog_consumer.client().unassign().map_err(failure::to("stop restoring"))?;
             let tasks = ActiveTasks::start(
                 self.instance,
                 self.consumer,
                 &self.stores,
+                globals,
                 std::mem::take(committed),
             )?;
             self.status.lock().positions = Some(tasks.positions());
@@ -313,7 +380,12 @@ impl<'a> Worker<'a> {
         self.unsaved_since = None;
         match &error {
             Error::State { path, .. } => {
-                self.stores.discard(path).unwrap_or_else(|error| tracing::warn!("{error}"))
+                self.stores.close_all();
+                self.globals = None;
+                self.instance
+                    .directory
+                    .remove_damaged(path)
+                    .unwrap_or_else(|error| tracing::warn!("{error}"));
             }
             _ => self.stores.roll_back(),
         }

@@ -1,0 +1,37 @@
+//! Joins. Both sides of one run in the same task, so their topics need equal partition counts,
+//! which the Kafka runtime checks at start.
+
+mod lookup;
+mod streams;
+mod tables;
+mod waiting;
+
+pub use streams::StreamJoined;
+
+use super::KStream;
+use crate::processor::{Data, Processor, Setup};
+
+/// A value from one side of a join.
+#[derive(Clone)]
+enum Side<L, R> {
+    Left(L),
+    Right(R),
+}
+
+/// Feeds both streams into one processor.
+fn attach_both<K: Data, L: Data, R: Data, V: Data, P: Processor<K, Side<L, R>, K, V>>(
+    left: &KStream<K, L>,
+    right: &KStream<K, R>,
+    kind: &str,
+    supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
+) -> KStream<K, V> {
+    let left = left.step(&format!("{kind}THIS"), |context, record| {
+        context.forward(record.map_value(Side::Left))
+    });
+    let right = right.step(&format!("{kind}OTHER"), |context, record| {
+        context.forward(record.map_value(Side::<L, R>::Right))
+    });
+    let joined = left.attach(kind, supplier);
+    joined.also_from(&right);
+    joined
+}

@@ -1,0 +1,223 @@
+//! Tables: the latest value of each key, passed on as a stream of changes.
+
+use std::sync::Arc;
+
+use super::{Consumed, KStream, StreamsBuilder};
+use crate::processor::{Context, Data, Processor, Setup};
+use crate::state::{KeyValueStore, Store};
+use crate::topology::{SourceKind, TopicName};
+use crate::{Record, Result};
+
+/// An update of one key. `None` is "no row".
+#[derive(Clone)]
+pub(super) struct Change<V> {
+    pub new: Option<V>,
+    pub old: Option<V>,
+}
+
+/// Looks up a key's current value and timestamp, in one task.
+pub(super) type Lookup<K, V> = Box<dyn FnMut(&K) -> Result<Option<(V, i64)>>>;
+/// Creates a task's [`Lookup`], and so connects the stores behind it to the caller.
+pub(super) type View<K, V> = Arc<dyn Fn(&mut Setup<'_>) -> Lookup<K, V> + Send + Sync>;
+
+/// The latest value of each key. Every update is passed on.
+#[derive(Clone)]
+pub struct KTable<K, V> {
+    pub(super) changes: KStream<K, Change<V>>,
+    pub(super) view: View<K, V>,
+}
+
+/// A table of which every instance has all partitions, so that a stream can be joined to it by any
+/// key. See [`StreamsBuilder::global_table`].
+#[derive(Clone)]
+pub struct GlobalTable<K, V>(pub(super) KTable<K, V>);
+
+pub(super) fn view_of<K: Data, V: Data>(store: &Store<K, V>) -> View<K, V> {
+    let store = store.clone();
+    Arc::new(move |setup| {
+        let mut rows = setup.store(&store);
+        Box::new(move |key| rows.get_timestamped(key))
+    })
+}
+
+struct Upsert<K, V>(KeyValueStore<K, V>);
+
+impl<K: Data, V: Data> Processor<K, Option<V>, K, Change<V>> for Upsert<K, V> {
+    fn process(
+        &mut self,
+        context: &mut Context<'_, K, Change<V>>,
+        record: Record<K, Option<V>>,
+    ) -> Result<()> {
+        if self.0.is_null(&record.key) {
+            return context.drop_null_key();
+        }
+        let old = if context.has_children() { self.0.get(&record.key)? } else { None };
+        self.0.write(&record.key, record.value.as_ref(), record.timestamp)?;
+        context.forward(record.map_value(|new| Change { new, old }))
+    }
+}
+
+impl StreamsBuilder {
+    /// The latest value of each key of `topic`, kept in `store`. A null value deletes its key.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// let builder = StreamsBuilder::new();
+    /// let prices = Store::in_memory("prices", Utf8, Long);
+    /// builder.table("in", Consumed::with(Utf8, Long), &prices);
+    ///
+    /// let driver = TestDriver::new(&builder.build()?)?;
+    /// let mut input = driver.input("in", Utf8, Nullable(Long));
+    /// input.pipe("tea", 3)?;
+    /// input.pipe("milk", 2)?;
+    /// input.pipe("milk", None)?;
+    /// let rows = driver.store(&prices)?.all().collect::<Result<Vec<_>, _>>()?;
+    /// assert_eq!(rows, [("tea".to_owned(), 3)]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn table<K: Data, V: Data>(
+        &self,
+        topic: &str,
+        consumed: Consumed<K, V>,
+        store: &Store<K, V>,
+    ) -> KTable<K, V> {
+        self.source(
+            TopicName::External(topic.to_owned()),
+            SourceKind::Table,
+            consumed.with_tombstones(),
+        )
+        .upsert(store)
+    }
+
+    /// As [`table`](Self::table), but each worker thread reads every partition, and does so to the
+    /// end before it processes anything else. The topic serves as the store's changelog.
+    /// [`KStream::join_global`] has an example.
+    pub fn global_table<K: Data, V: Data>(
+        &self,
+        topic: &str,
+        consumed: Consumed<K, V>,
+        store: &Store<K, V>,
+    ) -> GlobalTable<K, V> {
+        let topic = TopicName::External(topic.to_owned());
+        GlobalTable(
+            self.source(topic, SourceKind::Global, consumed.with_tombstones()).upsert(store),
+        )
+    }
+}
+
+impl<K: Data, V: Data> KStream<K, Option<V>> {
+    fn upsert(&self, store: &Store<K, V>) -> KTable<K, V> {
+        let (view, store) = (view_of(store), store.clone());
+        KTable {
+            changes: self.attach("KTABLE-SOURCE", move |setup| Upsert(setup.store(&store))),
+            view,
+        }
+    }
+
+    /// Reads the stream as updates of a table, where `None` deletes a key. It is repartitioned
+    /// first if its keys have changed.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// # let builder = StreamsBuilder::new();
+    /// # let stream = builder.stream("in", Consumed::with(Utf8, Long));
+    /// let in_stock = Store::in_memory("in-stock", Utf8, Long);
+    /// stream.map_values(|_, count| (count > 0).then_some(count)).to_table(&in_stock);
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// # let mut input = driver.input("in", Utf8, Long);
+    /// input.pipe("tea", 3)?;
+    /// input.pipe("tea", 0)?;
+    /// assert_eq!(driver.store(&in_stock)?.get(&"tea".into())?, None);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn to_table(&self, store: &Store<K, V>) -> KTable<K, V> {
+        self.by_key(store.name(), &store.key, &store.value.optional()).upsert(store)
+    }
+}
+
+impl<K: Data, V: Data> KTable<K, V> {
+    /// The updates, with `None` for a deletion. Write them with a
+    /// [`Nullable`](crate::serdes::Nullable) serde. [`filter`](Self::filter) has an example.
+    pub fn to_stream(&self) -> KStream<K, Option<V>> {
+        self.changes.step("KTABLE-TOSTREAM", |context, record| {
+            context.forward(record.map_value(|change| change.new))
+        })
+    }
+
+    /// The updates without the deletions. [`map_values`](Self::map_values) has an example.
+    pub fn to_value_stream(&self) -> KStream<K, V> {
+        self.changes.step(
+            "KTABLE-TOSTREAM",
+            |context, Record { key, value, timestamp, headers }| match value.new {
+                Some(value) => context.forward(Record { key, value, timestamp, headers }),
+                None => Ok(()),
+            },
+        )
+    }
+
+    /// The rows that pass `test`. A row that stops passing is deleted.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// # let builder = StreamsBuilder::new();
+    /// # let table = builder.table("in", Consumed::with(Utf8, Long), &Store::in_memory("t", Utf8, Long));
+    /// table.filter(|_, price| *price < 10).to_stream().to("out", Produced::with(Utf8, Nullable(Long)));
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// for price in [3, 30, 40] {
+    ///     driver.input("in", Utf8, Long).pipe("tea", price)?;
+    /// }
+    /// assert_eq!(driver.output("out", Utf8, Nullable(Long)).values()?, [Some(3), None]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn filter(&self, test: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> Self {
+        self.derive("KTABLE-FILTER", true, move |key, value| test(key, &value).then_some(value))
+    }
+
+    /// Replaces each value. The result is not stored: `map` runs again for old values and for
+    /// lookups, so it must always give the same answer.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// # let builder = StreamsBuilder::new();
+    /// # let table = builder.table("in", Consumed::with(Utf8, Long), &Store::in_memory("t", Utf8, Long));
+    /// table.map_values(|_, dollars| dollars * 100).to_value_stream().to("out", Produced::with(Utf8, Long));
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Long).pipe("tea", 3)?;
+    /// assert_eq!(driver.output("out", Utf8, Long).values()?, [300]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn map_values<VOut: Data>(
+        &self,
+        map: impl Fn(&K, V) -> VOut + Send + Sync + 'static,
+    ) -> KTable<K, VOut> {
+        self.derive("KTABLE-MAPVALUES", false, move |key, value| Some(map(key, value)))
+    }
+
+    fn derive<VOut: Data>(
+        &self,
+        kind: &str,
+        skips_no_change: bool,
+        row: impl Fn(&K, V) -> Option<VOut> + Send + Sync + 'static,
+    ) -> KTable<K, VOut> {
+        let row = Arc::new(row);
+        let (parent, looked_up) = (self.view.clone(), row.clone());
+        let view: View<K, VOut> = Arc::new(move |setup| {
+            let (mut lookup, row) = (parent(setup), looked_up.clone());
+            Box::new(move |key| {
+                Ok(lookup(key)?.and_then(|(value, time)| Some((row(key, value)?, time))))
+            })
+        });
+        let changes =
+            self.changes.step(kind, move |context, Record { key, value, timestamp, headers }| {
+                let (new, old) = (
+                    value.new.and_then(|new| row(&key, new)),
+                    value.old.and_then(|old| row(&key, old)),
+                );
+                if skips_no_change && new.is_none() && old.is_none() {
+                    return Ok(());
+                }
+                context.forward(Record { key, value: Change { new, old }, timestamp, headers })
+            });
+        KTable { changes, view }
+    }
+}

@@ -1,0 +1,210 @@
+//! Entries by key and time inside a store, for windows, sessions and joins.
+//!
+//! Each entry has two keys in the store, so that it can be found by key and by age:
+//!
+//! | Key | Value |
+//! |---|---|
+//! | lane, `D`, key length (4), key, time (8), tag (8) | the entry's |
+//! | lane, `T`, time (8), key, tag (8) | empty |
+//! | lane, `M`, name | the owner's notes |
+//!
+//! The tag tells entries of one key and time apart. A lane is an independent timeline. Old entries
+//! are deleted with tombstones rather than by topic retention, which would delete replayed history.
+
+use std::ops::RangeInclusive;
+
+use super::{KeyRange, Scan, SharedStore};
+use crate::Result;
+
+const SIGN: u64 = 1 << 63;
+const CURSOR: &str = "cursor";
+
+/// Where an entry is, within its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot {
+    pub time: i64,
+    pub tag: i64,
+}
+
+pub(crate) struct Timed {
+    pub slot: Slot,
+    pub value: Vec<u8>,
+    pub timestamp: i64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Timeline {
+    bytes: SharedStore,
+    lane: u8,
+    buffer: Vec<u8>,
+    /// No entry past the cursor is earlier than this, so most calls need no scan.
+    next_due: i64,
+    /// No entry is earlier than this.
+    oldest: i64,
+}
+
+impl Timeline {
+    pub fn new(bytes: SharedStore, lane: u8) -> Self {
+        Self { bytes, lane, buffer: Vec::new(), next_due: i64::MIN, oldest: i64::MIN }
+    }
+
+    /// Calls `read` with the entry's value and timestamp.
+    pub fn get<T>(
+        &mut self,
+        key: &[u8],
+        slot: Slot,
+        read: impl FnOnce(&[u8], i64) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.point_at(key, slot);
+        self.bytes
+            .borrow_mut()
+            .get(&self.buffer)?
+            .map(|(value, timestamp)| read(value, timestamp))
+            .transpose()
+    }
+
+    /// Writes an entry, or deletes it for `None`.
+    pub fn put(
+        &mut self,
+        key: &[u8],
+        slot: Slot,
+        value: Option<&[u8]>,
+        timestamp: i64,
+    ) -> Result<()> {
+        self.point_at(key, slot);
+        let mut bytes = self.bytes.borrow_mut();
+        let existed = bytes.get(&self.buffer)?.is_some();
+        bytes.put(&self.buffer, value, timestamp);
+        if existed != value.is_some() {
+            let index = [&self.index_at(slot.time)[..], key, &sortable(slot.tag)].concat();
+            bytes.put(&index, value.map(|_| &[][..]), timestamp);
+            (self.next_due, self.oldest) =
+                (self.next_due.min(slot.time), self.oldest.min(slot.time));
+        }
+        Ok(())
+    }
+
+    /// The entries of `key` with a time in `times`, by time and then tag.
+    pub fn fetch(&mut self, key: &[u8], times: RangeInclusive<i64>) -> Result<Vec<Timed>> {
+        self.point_at(key, Slot { time: *times.start(), tag: i64::MIN });
+        let from = self.buffer.clone();
+        self.point_at(key, Slot { time: *times.end(), tag: i64::MAX });
+        let range = KeyRange { from, to: Some(KeyRange::successor(&self.buffer)) };
+        let entries = self.bytes.borrow_mut().page(&range, false, usize::MAX)?;
+        let timed = entries.into_iter().filter_map(|entry| {
+            let (rest, tag) = entry.key.split_last_chunk()?;
+            let slot = Slot { time: number(*rest.last_chunk()?), tag: number(*tag) };
+            Some(Timed { slot, value: entry.value, timestamp: entry.timestamp })
+        });
+        Ok(timed.collect())
+    }
+
+    /// Up to `limit` entries with a time of at most `through`, oldest first, that no earlier call
+    /// returned. Nothing may be added at or before `through` afterwards, except by `skip_through`.
+    pub fn take_due(
+        &mut self,
+        through: i64,
+        limit: usize,
+        now: i64,
+    ) -> Result<Vec<(Vec<u8>, Slot)>> {
+        if self.next_due > through {
+            return Ok(Vec::new());
+        }
+        let cursor = self.note(CURSOR, <[u8]>::to_vec)?.unwrap_or_default();
+        let (due, next) =
+            self.list(cursor.max(self.index_at(self.next_due).to_vec()), through, limit)?;
+        self.next_due = next;
+        if let Some((key, slot)) = due.last() {
+            let cursor = [&self.index_at(slot.time)[..], key, &sortable(slot.tag), &[0]].concat();
+            self.set_note(CURSOR, &cursor, now);
+        }
+        Ok(due)
+    }
+
+    /// Keeps `take_due` from returning any entry up to this time.
+    pub fn skip_through(&mut self, time: i64, now: i64) {
+        self.set_note(CURSOR, &self.index_at(time + 1), now);
+    }
+
+    /// Deletes up to `limit` entries that are earlier than `cutoff`, and says whether more are left.
+    /// It waits until one is `slack` overdue, so that deletions come in runs.
+    pub fn expire(&mut self, cutoff: i64, slack: i64, limit: usize, now: i64) -> Result<bool> {
+        if self.oldest >= cutoff.saturating_sub(slack) {
+            return Ok(false);
+        }
+        let (expired, next) = self.list(self.index_at(self.oldest).to_vec(), cutoff - 1, limit)?;
+        for (key, slot) in expired {
+            self.point_at(&key, slot);
+            let mut bytes = self.bytes.borrow_mut();
+            bytes.put(&self.buffer, None, now);
+            bytes.put(
+                &[&self.index_at(slot.time)[..], &key, &sortable(slot.tag)].concat(),
+                None,
+                now,
+            );
+        }
+        self.oldest = next;
+        Ok(next < cutoff.saturating_sub(slack))
+    }
+
+    pub fn note<T>(&mut self, name: &str, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        self.point_at_note(name);
+        Ok(self.bytes.borrow_mut().get(&self.buffer)?.map(|(value, _)| read(value)))
+    }
+
+    pub fn set_note(&mut self, name: &str, value: &[u8], now: i64) {
+        self.point_at_note(name);
+        self.bytes.borrow_mut().put(&self.buffer, Some(value), now);
+    }
+
+    /// Walks the index from `from`. Also gives the time of the first entry that it left.
+    fn list(
+        &self,
+        from: Vec<u8>,
+        through: i64,
+        limit: usize,
+    ) -> Result<(Vec<(Vec<u8>, Slot)>, i64)> {
+        let mut scan = Scan::new(KeyRange { from, to: Some(vec![self.lane, b'T' + 1]) });
+        let mut found = Vec::new();
+        while let Some(entry) = scan.next(&mut self.bytes.borrow_mut())? {
+            let Some((time, rest)) = entry.key[2..].split_first_chunk() else { continue };
+            let Some((key, tag)) = rest.split_last_chunk() else { continue };
+            let slot = Slot { time: number(*time), tag: number(*tag) };
+            if slot.time > through || found.len() == limit {
+                return Ok((found, slot.time));
+            }
+            found.push((key.to_vec(), slot));
+        }
+        Ok((found, i64::MAX))
+    }
+
+    fn point_at(&mut self, key: &[u8], slot: Slot) {
+        self.buffer.clear();
+        self.buffer.extend_from_slice(&[self.lane, b'D']);
+        self.buffer.extend_from_slice(&(key.len() as u32).to_be_bytes());
+        self.buffer.extend_from_slice(key);
+        self.buffer.extend_from_slice(&sortable(slot.time));
+        self.buffer.extend_from_slice(&sortable(slot.tag));
+    }
+
+    fn point_at_note(&mut self, name: &str) {
+        self.buffer.clear();
+        self.buffer.extend_from_slice(&[self.lane, b'M']);
+        self.buffer.extend_from_slice(name.as_bytes());
+    }
+
+    fn index_at(&self, time: i64) -> [u8; 10] {
+        let mut key = [self.lane, b'T', 0, 0, 0, 0, 0, 0, 0, 0];
+        key[2..].copy_from_slice(&sortable(time));
+        key
+    }
+}
+
+/// Big-endian with the sign flipped, so that bytes sort as numbers do.
+fn sortable(number: i64) -> [u8; 8] {
+    (number as u64 ^ SIGN).to_be_bytes()
+}
+
+fn number(bytes: [u8; 8]) -> i64 {
+    (u64::from_be_bytes(bytes) ^ SIGN) as i64
+}
