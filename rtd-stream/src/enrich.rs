@@ -1,6 +1,6 @@
 //! The processor that applies the rules and builds the enriched record.
 
-use h3o::{LatLng, Resolution};
+use h3o::{CellIndex, LatLng, Resolution};
 use kstreams::prelude::*;
 use rtd_model::{
     BusPositionFeed, BusPositionSpeed, Location, epoch_millis, miles_per_hour, valid_bearing,
@@ -55,7 +55,9 @@ fn enriched(report: BusPositionFeed, leg: Option<Leg>) -> BusPositionSpeed {
         location: report.location,
         bearing: report.bearing.and_then(valid_bearing),
         miles_per_hour: leg.map(|leg| miles_per_hour(leg.meters, leg.seconds)),
-        h3: h3_cell(report.location, Resolution::Twelve),
+        h3: h3_cell(report.location, Resolution::Twelve)
+            .map(|cell| cell.to_string())
+            .unwrap_or_default(),
         label: report.label,
         route_id: report.route_id,
         trip_id: report.trip_id,
@@ -67,9 +69,7 @@ fn enriched(report: BusPositionFeed, leg: Option<Leg>) -> BusPositionSpeed {
     }
 }
 
-/// `location` has passed the rules, so it is finite and has a cell.
-pub(crate) fn h3_cell(location: Location, resolution: Resolution) -> String {
-    LatLng::new(location.lat, location.lon)
-        .map(|point| point.to_cell(resolution).to_string())
-        .unwrap_or_default()
+/// A location that has passed the rules always has one.
+pub(crate) fn h3_cell(location: Location, resolution: Resolution) -> Option<CellIndex> {
+    Some(LatLng::new(location.lat, location.lon).ok()?.to_cell(resolution))
 }

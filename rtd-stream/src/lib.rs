@@ -1,7 +1,9 @@
 //! The pipeline's stream job, written on the public API of `kstreams` alone.
 //!
-//! [`topology`] adds speed and an H3 cell to each vehicle position. [`Job`] runs it on Kafka.
+//! [`topology`] adds speed and an H3 cell to each vehicle position, and computes the fleet
+//! analytics from them. [`Job`] runs it on Kafka.
 
+mod analytics;
 mod enrich;
 mod job;
 mod last_position;
@@ -10,8 +12,9 @@ mod rules;
 mod settings;
 mod topology;
 
+pub use analytics::{AnalyticsSettings, VehicleQueries};
 pub use job::Job;
 pub use monitoring::{CHECK_NAME, watch};
 pub use rules::{Limits, Outcome};
 pub use settings::{RuntimeSettings, StreamSettings};
-pub use topology::topology;
+pub use topology::{enrichment, topology};

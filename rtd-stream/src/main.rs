@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };
-use rtd_stream::{Job, RuntimeSettings, StreamSettings};
+use rtd_stream::{Job, RuntimeSettings, StreamSettings, VehicleQueries};
 
 /// Adds speed and an H3 cell to the vehicle positions in Kafka, exactly once.
 #[derive(clap::Parser)]
@@ -35,9 +35,13 @@ fn run(settings: Settings) -> anyhow::Result<()> {
     let topology = rtd_stream::topology(&settings.stream, &settings.topics, &registry)?;
     let config = settings.runtime.config(&settings.application, &settings.topics)?;
     let monitor = Monitor::new();
-    monitor.serve(&settings.monitor, ports::STREAM)?;
+    let queries = VehicleQueries::default();
+    monitor.serve_with(&settings.monitor, ports::STREAM, queries.routes(&settings.stream))?;
     match Job::start(&topology, &config, &connection, &monitor, &shutdown)? {
-        Some(job) => job.run_until(&shutdown),
+        Some(job) => {
+            queries.attach(job.streams.handle());
+            job.run_until(&shutdown)
+        }
         None => Ok(()),
     }
 }

@@ -7,6 +7,7 @@ use prometheus::{GaugeVec, IntCounter, IntCounterVec, Opts};
 use rtd_service::{Health, Monitor};
 
 use crate::Outcome;
+use crate::analytics::SAMPLE_OUTCOMES;
 
 /// The name of the job's health check.
 pub const CHECK_NAME: &str = "stream";
@@ -54,7 +55,21 @@ fn collectors(metrics: &Metrics) -> prometheus::Result<Vec<Box<dyn Collector>>> 
     }
     all.push(Box::new(reports));
 
+    let samples = IntCounterVec::new(
+        opts("speed_samples_total", "Speeds offered to the windows, by outcome"),
+        &["outcome"],
+    )?;
+    for (counter, outcome) in SAMPLE_OUTCOMES {
+        samples.with_label_values(&[outcome]).inc_by(metrics.counts.get(counter));
+    }
+    all.push(Box::new(samples));
+
     for (name, help, count) in [
+        (
+            "window_drops_total",
+            "Counted samples whose window had closed while input was idle",
+            metrics.counts.get("late"),
+        ),
         ("commits_total", "Commits", metrics.commits),
         ("aborts_total", "Restarts from the last commit", metrics.aborts),
         (

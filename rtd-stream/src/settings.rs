@@ -7,13 +7,15 @@ use kstreams::{Config, Guarantee};
 use rtd_service::settings::{byte_size, positive_duration};
 use rtd_service::{ApplicationSettings, TopicSettings};
 
-use crate::Limits;
+use crate::{AnalyticsSettings, Limits};
 
 /// What the job computes.
 #[derive(Clone, Debug, clap::Args)]
 pub struct StreamSettings {
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub analytics: AnalyticsSettings,
 }
 
 /// How the job runs.
@@ -37,6 +39,10 @@ pub struct RuntimeSettings {
     /// The longest that output waits to become visible on Kafka
     #[arg(long, env, value_name = "DURATION", default_value = "100ms", value_parser = positive_duration)]
     commit_interval: Duration,
+
+    /// After this long without input, speed windows close by the wall clock
+    #[arg(long, env, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
+    idle_timeout: Duration,
 
     /// Memory for the state caches. RocksDB gets as much again
     #[arg(long, env, value_name = "SIZE", default_value = "32MiB", value_parser = byte_size)]
@@ -67,6 +73,7 @@ impl RuntimeSettings {
         config.commit_interval = self.commit_interval;
         config.transaction_timeout =
             config.transaction_timeout.max(self.commit_interval.saturating_mul(2));
+        config.idle_timeout = Some(self.idle_timeout);
         config.cache_bytes = self.state_cache_size;
         config.rocksdb_bytes = self.state_cache_size.max(1 << 20);
         let created = topics.spec(&topics.position_topic);

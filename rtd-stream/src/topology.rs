@@ -2,27 +2,50 @@
 
 use kstreams::prelude::*;
 use kstreams::serdes::{Avro, Registry};
-use rtd_model::topics;
+use rtd_model::{BusPositionSpeed, topics};
 use rtd_service::TopicSettings;
 
-use crate::StreamSettings;
 use crate::enrich::Enrich;
 use crate::last_position::LastPositionSerde;
+use crate::{Limits, StreamSettings, analytics};
 
-/// Reads positions and writes them with speed and H3 cell. Refused ones go to the position topic's
-/// `-rejected` topic.
+/// The whole job: [`enrichment`], and the analytics unless they are turned off.
 pub fn topology(
     settings: &StreamSettings,
     topics: &TopicSettings,
     registry: &Registry,
 ) -> kstreams::Result<Topology> {
-    let limits = settings.limits.clone();
+    let builder = StreamsBuilder::new();
+    let enriched = enrich(&builder, &settings.limits, topics, registry);
+    if settings.analytics.is_enabled {
+        analytics::add(&enriched, settings, topics, registry);
+    }
+    builder.build()
+}
+
+/// Reads positions and writes them with speed and H3 cell. Refused ones go to the position topic's
+/// `-rejected` topic.
+pub fn enrichment(
+    limits: &Limits,
+    topics: &TopicSettings,
+    registry: &Registry,
+) -> kstreams::Result<Topology> {
+    let builder = StreamsBuilder::new();
+    enrich(&builder, limits, topics, registry);
+    builder.build()
+}
+
+fn enrich(
+    builder: &StreamsBuilder,
+    limits: &Limits,
+    topics: &TopicSettings,
+    registry: &Registry,
+) -> KStream<String, BusPositionSpeed> {
+    let limits = limits.clone();
     let store = Store::persistent("busPositionStore", Utf8, LastPositionSerde)
         .time_to_live(limits.forget_after);
-
-    let builder = StreamsBuilder::new();
     builder.dead_letters_to(&topics::rejected(&topics.position_topic));
-    builder
+    let enriched = builder
         // The id in the value is the one that counts, so a producer's choice of key cannot matter.
         .stream(&topics.position_topic, Consumed::with(Ignored, Avro::new(registry)))
         .named("positions")
@@ -30,7 +53,7 @@ pub fn topology(
             limits: limits.clone(),
             last_positions: setup.store(&store),
         })
-        .named("enrich")
-        .to(&topics.enriched_topic, Produced::with(Utf8, Avro::new(registry)));
-    builder.build()
+        .named("enrich");
+    enriched.to(&topics.enriched_topic, Produced::with(Utf8, Avro::new(registry)));
+    enriched
 }

@@ -12,7 +12,7 @@ use kstreams::{Config, now_millis};
 use rtd_feed::{FetchSettings, Input, PositionEncoder, Snapshot, Source};
 use rtd_model::BusPositionSpeed;
 use rtd_service::{Shutdown, TopicSettings};
-use rtd_stream::StreamSettings;
+use rtd_stream::Limits;
 
 use crate::json_lines::JsonLines;
 use crate::totals::Totals;
@@ -30,14 +30,14 @@ pub struct Settings {
     fetch: FetchSettings,
 
     #[command(flatten)]
-    stream: StreamSettings,
+    limits: Limits,
 }
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     // Even Ctrl-C leaves through here, which removes the state folder.
     let shutdown = Shutdown::on_signals()?;
     let state = tempfile::tempdir().context("cannot create a temporary folder for the state")?;
-    let mut job = Enricher::open(&settings.stream, &Config::new("rtd-enrich", state.path()))?;
+    let mut job = Enricher::open(&settings.limits, &Config::new("rtd-enrich", state.path()))?;
 
     let (inputs, mut failures) = open_sources(&settings);
     let (input_count, mut last_progress) = (inputs.len(), Instant::now());
@@ -105,10 +105,10 @@ struct Enricher {
 }
 
 impl Enricher {
-    fn open(settings: &StreamSettings, config: &Config) -> anyhow::Result<Self> {
+    fn open(limits: &Limits, config: &Config) -> anyhow::Result<Self> {
         let (registry, topics) = (Registry::in_memory(), TopicSettings::default());
         Ok(Self {
-            job: Embedded::open(&rtd_stream::topology(settings, &topics, &registry)?, config)?,
+            job: Embedded::open(&rtd_stream::enrichment(limits, &topics, &registry)?, config)?,
             encoder: PositionEncoder::new(&topics.position_topic, &registry),
             enriched: Avro::new(&registry),
             enriched_topic: topics.enriched_topic,

@@ -2,6 +2,7 @@
 
 mod enrich;
 mod json_lines;
+mod reset;
 mod run;
 mod tail;
 mod totals;
@@ -25,8 +26,13 @@ enum Command {
     Enrich(enrich::Settings),
     /// Print a topic's committed records as JSON lines
     Tail(tail::Settings),
+    /// Delete the job's state and offsets, so that it reads its input again from the start
+    Reset(Box<reset::Settings>),
     /// Print the job's topology
     Topology {
+        /// As a Mermaid flowchart instead of Kafka Streams' text
+        #[arg(long)]
+        mermaid: bool,
         #[command(flatten)]
         topics: TopicSettings,
         #[command(flatten)]
@@ -40,15 +46,23 @@ fn main() -> ExitCode {
             Command::Run(settings) => run::run(*settings)?,
             Command::Enrich(settings) => enrich::run(settings)?,
             Command::Tail(settings) => tail::run(settings)?,
-            Command::Topology { topics, stream } => print_topology(&topics, &stream)?,
+            Command::Reset(settings) => reset::run(*settings)?,
+            Command::Topology { mermaid, topics, stream } => {
+                print_topology(mermaid, &topics, &stream)?
+            }
         }
         Ok(())
     })
 }
 
-fn print_topology(topics: &TopicSettings, stream: &StreamSettings) -> anyhow::Result<()> {
+fn print_topology(
+    mermaid: bool,
+    topics: &TopicSettings,
+    stream: &StreamSettings,
+) -> anyhow::Result<()> {
     let topology = rtd_stream::topology(stream, topics, &Registry::in_memory())?;
-    match writeln!(std::io::stdout(), "{}", topology.describe().trim_end()) {
+    let text = if mermaid { topology.mermaid() } else { topology.describe() };
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }

@@ -1,5 +1,6 @@
 //! The job's behaviour, through the library's test driver.
 
+mod analytics;
 mod enrichment;
 
 use clap::Parser;

@@ -16,7 +16,7 @@ use rtd_live::{Gateway, LiveSettings};
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };
-use rtd_stream::{RuntimeSettings, StreamSettings};
+use rtd_stream::{RuntimeSettings, StreamSettings, VehicleQueries};
 
 use embedded::EmbeddedJob;
 use kafka::KafkaJob;
@@ -99,7 +99,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let mut stages = Stages::new(&shutdown);
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
 
-    monitor.serve(&settings.monitor, ports::RTD)?;
+    let queries = VehicleQueries::default();
+    monitor.serve_with(&settings.monitor, ports::RTD, queries.routes(&settings.stream))?;
     let kafka = connection.as_ref();
     let map = live::start(&settings, kafka, &registry, &monitor, &shutdown, &mut stages)?;
     if settings.elastic.is_configured() {
@@ -154,6 +155,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         },
     };
 
+    queries.attach(job.handle());
     let fed = feed.run(&shutdown, |snapshot| {
         job.publish(snapshot)?;
         progress.published(snapshot, &*job);

@@ -1,0 +1,52 @@
+//! The analytics' settings.
+
+use std::time::Duration;
+
+use clap::ArgAction;
+use clap::builder::BoolishValueParser;
+use h3o::Resolution;
+use rtd_service::settings::{duration, positive_duration};
+
+use crate::rules::positive_number;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Analytics")]
+pub struct AnalyticsSettings {
+    /// Whether to compute speeds by cell and route, vehicle events and the latest states
+    #[arg(long = "analytics", env = "ANALYTICS", value_name = "BOOL", default_value = "true")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub is_enabled: bool,
+
+    /// H3 resolution of the speed cells, 0 to 15
+    #[arg(long, env, value_name = "N", default_value = "9", value_parser = resolution)]
+    pub cell_resolution: Resolution,
+
+    /// Length of the speed windows
+    #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
+    pub speed_window: Duration,
+
+    /// How long a window waits for late reports. A fast clock can use up 5 minutes of it
+    #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    pub speed_grace: Duration,
+
+    /// A vehicle with no new report for this long is silent
+    #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
+    pub silent_after: Duration,
+
+    /// A vehicle in service that stays within STUCK_RADIUS for this long is stuck
+    #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
+    pub stuck_after: Duration,
+
+    /// Movement within this distance counts as standing
+    #[arg(long, env, value_name = "METERS", default_value = "50", value_parser = positive_number)]
+    pub stuck_radius: f64,
+}
+
+fn resolution(text: &str) -> Result<Resolution, &'static str> {
+    text.parse().map_err(|_| "expected a number from 0 to 15")
+}
+
+/// Saturates low enough that sums with timestamps cannot overflow.
+pub(super) fn millis(duration: Duration) -> i64 {
+    duration.as_millis().clamp(1, i64::MAX as u128 / 16) as i64
+}

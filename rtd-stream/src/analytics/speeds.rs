@@ -1,0 +1,108 @@
+//! Speed by cell and by route: total metres over total seconds in each window.
+
+use h3o::{CellIndex, LatLng};
+use kstreams::prelude::*;
+use kstreams::serdes::Serde;
+use rtd_model::{CellSpeed, Location, RouteSpeed, miles_per_hour};
+use serde::{Deserialize, Serialize};
+
+use super::AnalyticsSettings;
+use super::stored::Versioned;
+use super::vehicle::Route;
+
+/// In whole numbers, so that a sum does not depend on the order in which partitions interleave.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Totals {
+    micrometers: i64,
+    milliseconds: i64,
+    samples: i64,
+    vehicles: i64,
+    /// When the latest sample was published.
+    published: i64,
+}
+
+impl Totals {
+    pub fn sample(meters: f64, seconds: f64, is_new_vehicle: bool, published: i64) -> Self {
+        let (micrometers, milliseconds) =
+            ((meters * 1e6).round() as i64, (seconds * 1e3).round() as i64);
+        Self { micrometers, milliseconds, samples: 1, vehicles: is_new_vehicle.into(), published }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            micrometers: self.micrometers.saturating_add(other.micrometers),
+            milliseconds: self.milliseconds + other.milliseconds,
+            samples: self.samples + other.samples,
+            vehicles: self.vehicles + other.vehicles,
+            published: self.published.max(other.published),
+        }
+    }
+
+    /// Metres, seconds and miles per hour.
+    fn measures(self) -> (f64, f64, f64) {
+        let (meters, seconds) = (self.micrometers as f64 / 1e6, self.milliseconds as f64 / 1e3);
+        (meters, seconds, miles_per_hour(meters, seconds))
+    }
+}
+
+pub(super) fn by_cell(
+    samples: &KStream<String, (i64, Totals)>,
+    settings: &AnalyticsSettings,
+) -> KStream<String, CellSpeed> {
+    sum(samples, "cellSpeedStore", Long, settings).flat_map(|Windowed { key, window }, totals| {
+        let cell = CellIndex::try_from(key as u64).ok()?;
+        let (centre, (meters, seconds, miles_per_hour)) = (LatLng::from(cell), totals.measures());
+        let speed = CellSpeed {
+            h3: cell.to_string(),
+            location: Location { lon: centre.lng(), lat: centre.lat() },
+            timestamp: window.start,
+            end_timestamp: window.end,
+            meters,
+            seconds,
+            miles_per_hour,
+            samples: totals.samples,
+            vehicles: totals.vehicles,
+        };
+        Some((speed.h3.clone(), speed))
+    })
+}
+
+pub(super) fn by_route(
+    samples: &KStream<String, (Route, Totals)>,
+    settings: &AnalyticsSettings,
+) -> KStream<String, RouteSpeed> {
+    sum(samples, "routeSpeedStore", Versioned::new(), settings).map(
+        |Windowed { key: (route_id, direction_id), window }, totals| {
+            let (meters, seconds, miles_per_hour) = totals.measures();
+            let speed = RouteSpeed {
+                route_id,
+                direction_id,
+                timestamp: window.start,
+                end_timestamp: window.end,
+                meters,
+                seconds,
+                miles_per_hour,
+                samples: totals.samples,
+                vehicles: totals.vehicles,
+            };
+            (speed.route_id.clone(), speed)
+        },
+    )
+}
+
+fn sum<K: Clone + 'static>(
+    samples: &KStream<String, (K, Totals)>,
+    store: &str,
+    key: impl Serde<Item = K>,
+    settings: &AnalyticsSettings,
+) -> KStream<Windowed<K>, Totals> {
+    samples
+        .map(|_, keyed| keyed)
+        .group_by_key(Grouped::with(key.clone(), Versioned::new()))
+        .windowed_by(Windows::tumbling(settings.speed_window).grace(settings.speed_grace))
+        .emit_final()
+        .reduce(Totals::plus, &Store::persistent(store, key, Versioned::new()).windowed())
+        .to_value_stream()
+        // Dated by publishing, like the positions: retention would delete a replay's results.
+        .edit(|_, record| record.timestamp = record.value.published)
+}
