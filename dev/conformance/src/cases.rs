@@ -1,0 +1,156 @@
+//! The operators under test, and seeded random input for them.
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde::Serialize;
+
+const STATELESS: &[&str] = &[
+    "filter",
+    "map",
+    "map_values",
+    "select_key",
+    "flat_map",
+    "flat_map_values",
+    "peek",
+    "branch",
+    "merge",
+    "repartition",
+];
+const TABLES: &[&str] =
+    &["table", "table.filter", "table.map_values", "table.from_stream", "table.from_rekeyed"];
+const GROUPINGS: &[&str] =
+    &["by_key", "by_value", "table_group", "tumbling", "hopping", "sliding", "session"];
+const JOINS: &[&str] = &[
+    "streams.inner",
+    "streams.left",
+    "streams.outer",
+    "streams.rekeyed",
+    "lookup.inner",
+    "lookup.left",
+    "lookup.aggregate",
+    "global.inner",
+    "global.left",
+    "tables.inner",
+    "tables.left",
+    "tables.outer",
+    "tables.chained",
+];
+
+pub fn operators() -> Vec<String> {
+    let mut names: Vec<String> =
+        [STATELESS, TABLES, JOINS].concat().into_iter().map(Into::into).collect();
+    for (index, grouping) in GROUPINGS.iter().enumerate() {
+        for function in ["count", "reduce", "aggregate"] {
+            names.push(format!("{grouping}.{function}"));
+            names.extend((index >= 3).then(|| format!("{grouping}.{function}.final")));
+        }
+    }
+    names
+}
+
+/// Times are in milliseconds.
+#[derive(Clone, Debug, Serialize)]
+pub struct Case {
+    pub operator: String,
+    /// A window's size, a session's gap, or how far a join looks back.
+    pub size: u64,
+    /// A hopping window's advance, or how far a join looks ahead.
+    pub advance: u64,
+    pub grace: u64,
+    pub inputs: Vec<Input>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Input {
+    pub topic: &'static str,
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub time: i64,
+}
+
+impl Case {
+    pub fn random(operator: &str, seed: u64, number: u64) -> Self {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        random.set_stream(number);
+        let size = random.random_range(1..=12);
+        let grace = if random.random_bool(0.3) { 0 } else { random.random_range(1..=20) };
+        let mut case = Self {
+            operator: operator.into(),
+            size,
+            advance: random.random_range(1..=size),
+            grace,
+            inputs: Vec::new(),
+        };
+        // Kafka Streams forgets a join's records 1 ms early. Even times and an odd grace miss that.
+        let step = if case.family() == "streams" { 2 } else { 1 };
+        if step == 2 {
+            (case.size, case.advance, case.grace) =
+                (2 * random.random_range(0..=6), 2 * random.random_range(0..=6), grace | 1);
+        }
+        let has_two_inputs =
+            matches!(case.family(), "merge" | "streams" | "lookup" | "global" | "tables");
+        let (mut clock, mut highest) = (random.random_range(0..30), 0);
+        for index in 0..random.random_range(20..=60) {
+            clock += if random.random_bool(0.1) {
+                random.random_range(10..40)
+            } else {
+                random.random_range(0..4)
+            };
+            let delay = match random.random_range(0..10) {
+                0 => random.random_range(0..80),
+                1..=3 => random.random_range(0..12),
+                _ => 0,
+            };
+            let input = Input {
+                topic: if has_two_inputs && random.random_bool(0.5) { "b" } else { "a" },
+                key: random.random_bool(0.92).then(|| format!("k{}", random.random_range(0..3))),
+                value: random
+                    .random_bool(0.85)
+                    .then(|| format!("k{}.{index}", random.random_range(0..4))),
+                time: i64::max(clock - delay, 0) * step,
+            };
+            if !case.differs_on_purpose(&input, highest) {
+                highest = if input.key.is_some() && input.value.is_some() {
+                    highest.max(input.time)
+                } else {
+                    highest
+                };
+                case.inputs.push(input);
+            }
+        }
+        if case.has_unmatched_results() {
+            let last = |topic| Input {
+                topic,
+                key: Some("end".into()),
+                value: Some("k0.end".into()),
+                time: highest + 1000,
+            };
+            case.inputs.extend([last("a"), last("b")]);
+        }
+        case
+    }
+
+    pub fn has_unmatched_results(&self) -> bool {
+        matches!(&self.operator[..], "streams.left" | "streams.outer")
+    }
+
+    pub fn family(&self) -> &str {
+        self.operator.split('.').next().unwrap_or_default()
+    }
+
+    /// The inputs on which the two libraries are meant to differ, as the porting guide lists them.
+    /// The library's own property tests check those against the definitions.
+    fn differs_on_purpose(&self, input: &Input, stream_time: i64) -> bool {
+        let (age, size, grace) = (stream_time - input.time, self.size as i64, self.grace as i64);
+        match self.family() {
+            "streams" => {
+                let reach = if input.topic == "a" { self.advance as i64 } else { size };
+                let is_skipped = input.key.is_none() || input.value.is_none();
+                (is_skipped && age < 0)
+                    || (self.has_unmatched_results() && (reach + 1..=reach + grace).contains(&age))
+            }
+            "sliding" => (grace + 1..=grace + size + 1).contains(&age),
+            _ => false,
+        }
+    }
+}
