@@ -9,7 +9,9 @@ source "$ROOT/dev/lib/system.sh"
 source "$ROOT/dev/lib/rust.sh"
 source "$ROOT/dev/lib/java.sh"
 source "$ROOT/dev/lib/python.sh"
+source "$ROOT/dev/lib/web.sh"
 source "$ROOT/dev/lib/servers.sh"
+source "$ROOT/dev/lib/deployment.sh"
 
 usage() {
     cat <<USAGE
@@ -20,12 +22,14 @@ Usage: ./x COMMAND [ARGS]
   test [ARGS]             Run \`cargo test --workspace ARGS\` against local servers
   lint                    Check formatting, lints and types in every language
   bench [SUITE] [--json]  Compare with Kafka Streams (--help lists the options)
+  conformance [--seed N]  Check each operator against Kafka Streams on random input
   up [SERVER...]          Start local servers on loopback: $(all_servers | xargs)
   down [SERVER...]        Stop them, keeping their data
   wipe                    Stop them all and delete their data
   env                     Print their addresses, for: eval "\$(./x env)"
   cargo ARGS              Run cargo with the project's build environment
   python ARGS             Run Python with the tests' packages
+  connect-classpath       Print the class path of the tests' Kafka Connect worker
 
 Downloads, builds and server data live in $CACHE.
 SERVER_SET=1 to 99 selects a separate set of servers, with its own ports and data.
@@ -35,6 +39,7 @@ USAGE
 run_tests() {
     need_rust
     need_python
+    need_browser
     cd "$ROOT"
     cargo build --workspace --bins
     borrow_servers
@@ -47,8 +52,11 @@ run_lints() {
     lint_rust
     need_command shellcheck shellcheck
     shellcheck --external-sources --source-path="$ROOT" --check-sourced x .ci/run dev/servers/*.sh
+    lint_connect
+    lint_compose
     lint_python
     lint_java
+    lint_web
 }
 
 run_benchmarks() {
@@ -56,9 +64,17 @@ run_benchmarks() {
     cd "$ROOT"
     cargo build --release --workspace --bins
     build_peer
-    borrow_servers kafka registry
+    borrow_servers kafka registry opensearch
     PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
         "$CARGO_TARGET_DIR/release/rtd-bench" "$@"
+}
+
+run_conformance() {
+    need_rust
+    cd "$ROOT"
+    build_peer
+    PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
+        cargo run --quiet --bin kstreams-conformance -- "$@"
 }
 
 command=${1:-help}
@@ -69,12 +85,14 @@ case $command in
     test) run_tests "$@" ;;
     lint) run_lints ;;
     bench) run_benchmarks "$@" ;;
+    conformance) run_conformance "$@" ;;
     up) start_servers "$@" ;;
     down) stop_servers "$@" ;;
     wipe) wipe_servers ;;
     env) server_exports ;;
     cargo) need_rust; exec cargo "$@" ;;
     python) need_python; exec "$VENV/bin/python" "$@" ;;
+    connect-classpath) connect_classpath ;;
     help | -h | --help) usage ;;
     *) usage >&2; fail "unknown command: $command" ;;
 esac

@@ -29,6 +29,15 @@ pub struct Options {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub vehicles: Vec<u32>,
 
+    /// Positions to enrich and index in each round of the elastic suite
+    #[arg(long, value_name = "N", default_value = "300000")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub documents: u32,
+
+    /// WebSocket clients in the live suite
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u16).range(1..))]
+    pub live_clients: u16,
+
     /// Options for the peer's JVM
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
     #[arg(default_value = "-Xmx256m -XX:+UseParallelGC")]

@@ -58,5 +58,5 @@ YAML
 
 java_options() {
     grep -vE 'Xm[sx]|Xlog|G1|HeapDump|ErrorFile|AlwaysPreTouch' "$HOME_FOLDER/config/jvm.options"
-    printf '%s\n' -Xms768m -Xmx768m -XX:+UseParallelGC -XX:TieredStopAtLevel=1
+    printf '%s\n' -Xms768m -Xmx768m -XX:+UseParallelGC
 }

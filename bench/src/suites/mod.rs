@@ -1,6 +1,8 @@
 //! The suites. Each loads its own input, fails if the outputs disagree, and returns a report.
 
+mod elastic;
 mod enrich;
+mod live;
 
 use anyhow::Result;
 
@@ -10,6 +12,10 @@ use crate::options::Options;
 pub enum Suite {
     /// Speed and H3 enrichment, beside Kafka Streams
     Enrich,
+    /// Indexing into OpenSearch, beside a plain bulk load
+    Elastic,
+    /// Delivery of a fleet to many WebSocket clients
+    Live,
 }
 
 /// A suite's result in both output forms.
@@ -23,6 +29,8 @@ impl Suite {
     pub fn run(self, options: &Options) -> Result<Report> {
         match self {
             Self::Enrich => enrich::run(options),
+            Self::Elastic => elastic::run(options),
+            Self::Live => live::run(options),
         }
     }
 }

@@ -4,6 +4,7 @@
 mod offsets;
 mod pipeline;
 mod process;
+mod search;
 mod servers;
 mod wait;
 
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 pub use offsets::Offsets;
 pub use pipeline::{Pipeline, unique_name};
 pub use process::{Process, binary};
+pub use search::Search;
 pub use servers::{PrivateServers, Servers};
 pub use wait::wait_until;
 

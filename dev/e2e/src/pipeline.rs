@@ -21,7 +21,7 @@ pub fn unique_name(prefix: &str) -> String {
     format!("{prefix}-{:08x}", uuid::Uuid::new_v4().as_fields().0)
 }
 
-/// Dropping it deletes every topic that starts with its name, changelogs included.
+/// Dropping it deletes every topic whose name holds its own, changelogs included.
 pub struct Pipeline {
     pub servers: Servers,
     /// The application id, and the start of every topic's name.
@@ -182,7 +182,7 @@ impl Pipeline {
             self.servers.connection()?.client_config().create()?;
         let metadata = admin.inner().fetch_metadata(None, TIMEOUT)?;
         let names = metadata.topics().iter().map(|topic| topic.name());
-        let ours: Vec<_> = names.filter(|name| name.starts_with(&self.name)).collect();
+        let ours: Vec<_> = names.filter(|name| name.contains(&self.name)).collect();
         if !ours.is_empty() {
             futures_executor::block_on(admin.delete_topics(&ours, &AdminOptions::new()))?;
         }

@@ -3,5 +3,8 @@
 
 mod captures;
 mod confluent;
+mod elastic;
 mod exactly_once;
+mod inbox;
+mod live;
 mod security;

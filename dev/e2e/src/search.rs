@@ -1,0 +1,72 @@
+//! One pipeline's indices in OpenSearch, seen through plain HTTP.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{Pipeline, Servers, wait_until};
+
+/// Dropping it deletes the indices and templates that have the pipeline's name in theirs.
+pub struct Search {
+    pub url: String,
+    name: String,
+    agent: ureq::Agent,
+}
+
+impl Search {
+    pub fn new(servers: &Servers, pipeline: &Pipeline) -> Result<Self> {
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
+        let url = servers.get("ELASTICSEARCH_URL")?.to_owned();
+        Ok(Self { url, name: pipeline.name.to_lowercase(), agent: agent.into() })
+    }
+
+    /// One of our binaries, set up for `pipeline` and this cluster.
+    pub fn command(&self, pipeline: &Pipeline, name: &str) -> Result<Command> {
+        let mut command = pipeline.command(name)?;
+        command.env("ELASTICSEARCH_URL", &self.url);
+        Ok(command)
+    }
+
+    /// The reply to a request that must succeed.
+    pub fn call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Result<Value> {
+        let request = ureq::http::Request::builder().method(method);
+        let request = request.uri(format!("{}/{path}", self.url));
+        let request = request.header("Content-Type", "application/json").body(body.as_ref())?;
+        let mut response = self.agent.run(request).context("no OpenSearch: run ./x up")?;
+        let reply = response.body_mut().with_config().limit(1 << 28).read_to_string()?;
+        ensure!(response.status().is_success(), "{method} {path}: {reply}");
+        Ok(reply.parse()?)
+    }
+
+    /// Searches all that has been written to the indices that match `pattern`.
+    pub fn search(&self, pattern: &str, request: &Value) -> Result<Value> {
+        self.call("POST", &format!("{pattern}/_refresh"), "")?;
+        self.call("POST", &format!("{pattern}/_search"), request.to_string())
+    }
+
+    /// The number of documents of `topic` that match `query`.
+    pub fn count_where(&self, topic: &str, query: Value) -> Result<usize> {
+        let request = json!({"size": 0, "track_total_hits": true, "query": query});
+        let reply = self.search(&format!("{}-2*", topic.to_lowercase()), &request)?;
+        Ok(serde_json::from_value(reply["hits"]["total"]["value"].clone())?)
+    }
+
+    pub fn count(&self, topic: &str) -> Result<usize> {
+        self.count_where(topic, json!({"match_all": {}}))
+    }
+
+    /// Waits until the shards are back after a restart.
+    pub fn wait_for_shards(&self) -> Result<()> {
+        let health = || self.call("GET", "_cluster/health", "");
+        wait_until("the cluster is green", || Ok(health()?["status"] == "green"))
+    }
+}
+
+impl Drop for Search {
+    fn drop(&mut self) {
+        // Both fail if there is nothing to delete, or no cluster left to delete it from.
+        let _ = self.call("DELETE", &format!("*{}*", self.name), "");
+        let _ = self.call("DELETE", &format!("_index_template/*{}*", self.name), "");
+    }
+}
