@@ -22,6 +22,12 @@ export function element(tag, ...children) {
   return made;
 }
 
+/** Fills in one of the totals. @param {string} noun @param {number} count */
+export function showCount(noun, count) {
+  byId(`${noun}-count`).textContent = count.toLocaleString();
+  byId(`${noun}-noun`).textContent = count === 1 ? noun : `${noun}s`;
+}
+
 /** A duration in its largest whole unit. @param {number} millis */
 export function duration(millis) {
   const seconds = Math.max(0, Math.round(millis / 1000));

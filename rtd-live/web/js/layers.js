@@ -73,6 +73,10 @@ export function paintVehicles(surface, fleet) {
   if (zoom >= LABEL_ZOOM && !fleet.route && visible.length < 400) {
     context.fillStyle = "#c3d3ea";
     for (const { vehicle, pixel } of visible) {
+      /** @param {{pixel: number[]}} other */
+      const isInTheWay = ({ pixel: [x, y] }) =>
+        x > pixel[0] - 8 && x < pixel[0] + 44 && Math.abs(y - pixel[1]) < 13;
+      if (visible.some((other) => other.vehicle !== vehicle && isInTheWay(other))) continue;
       const route = vehicle.report.routeId?.slice(0, 16) ?? "";
       context.fillText(route, pixel[0] + radius + 4, pixel[1] + 4);
     }

@@ -4,7 +4,7 @@ import { Basemap } from "./basemap.js";
 import { CanvasLayer } from "./canvas.js";
 import { Connection } from "./connection.js";
 import { Details } from "./details.js";
-import { byId, element, throttled } from "./dom.js";
+import { byId, element, showCount, throttled } from "./dom.js";
 import { Fleet, nameOf, project } from "./fleet.js";
 import { showConnectionLost, showHealth } from "./health.js";
 import { paintGround, paintVehicles } from "./layers.js";
@@ -47,7 +47,7 @@ function refresh() {
     fittedTo = fleet.vehicles.size;
     fit(false);
   }
-  byId("vehicle-count").textContent = fleet.shown().length.toLocaleString();
+  showCount("vehicle", fleet.shown().length);
   byId("average-speed").textContent = fleet.averageSpeed()?.toFixed(1) ?? "–";
   byId("cells").ariaPressed = String(fleet.showsCells);
   byId("legend-cells").hidden = !fleet.showsCells;

@@ -1,6 +1,6 @@
 // The search box and the route list.
 
-import { byId, element, field } from "./dom.js";
+import { byId, element, field, showCount } from "./dom.js";
 import { nameOf } from "./fleet.js";
 
 /** @typedef {import("./fleet.js").Fleet} Fleet */
@@ -35,6 +35,7 @@ export function startSearch(fleet, pickRoute, pickVehicle) {
     const button = element("button", element("span", title), element("small", note));
     button.onclick = () => {
       input.value = "";
+      input.blur();
       results.hidden = true;
       pick();
     };
@@ -69,7 +70,7 @@ export function startSearch(fleet, pickRoute, pickVehicle) {
 export function showRoutes(fleet) {
   const select = /** @type {HTMLSelectElement} */ (byId("route"));
   const routes = fleet.routes().map(([id]) => id);
-  byId("route-count").textContent = String(fleet.route ? 1 : routes.length);
+  showCount("route", fleet.route ? 1 : routes.length);
   if (fleet.route && !routes.includes(fleet.route)) routes.push(fleet.route);
   // Replacing the options would disturb a list that is open, so only a real change does it.
   const listed = [...select.options].slice(1).map((option) => option.value);

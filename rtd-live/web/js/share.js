@@ -103,10 +103,7 @@ export class Sharing {
         linkWith(view),
       );
     } else {
-      this.#show(
-        "Anyone with this link follows your camera and filter.",
-        linkWith({ follow: name, code }),
-      );
+      this.#show("Anyone with this link follows your view.", linkWith({ follow: name, code }));
     }
   }
 
