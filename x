@@ -64,7 +64,7 @@ run_benchmarks() {
     cd "$ROOT"
     cargo build --release --workspace --bins
     build_peer
-    borrow_servers kafka registry opensearch
+    borrow_servers kafka registry opensearch mosquitto
     PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
         "$CARGO_TARGET_DIR/release/rtd-bench" "$@"
 }

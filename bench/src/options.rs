@@ -2,7 +2,7 @@
 
 use clap::value_parser;
 
-use crate::suites::Suite;
+use crate::suites::{MecOptions, Suite};
 
 /// Runs the same jobs on kstreams and on its peers, checks that they agree, and compares them.
 #[derive(Debug, clap::Parser)]
@@ -37,6 +37,9 @@ pub struct Options {
     /// WebSocket clients in the live suite
     #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u16).range(1..))]
     pub live_clients: u16,
+
+    #[command(flatten)]
+    pub mec: MecOptions,
 
     /// Options for the peer's JVM
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]

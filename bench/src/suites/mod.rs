@@ -3,8 +3,10 @@
 mod elastic;
 mod enrich;
 mod live;
+mod mec;
 
 use anyhow::Result;
+pub use mec::MecOptions;
 
 use crate::options::Options;
 
@@ -16,6 +18,8 @@ pub enum Suite {
     Elastic,
     /// Delivery of a fleet to many WebSocket clients
     Live,
+    /// BSMs from Kafka to two MQTT brokers, beside a bare publisher
+    Mec,
 }
 
 /// A suite's result in both output forms.
@@ -31,6 +35,7 @@ impl Suite {
             Self::Enrich => enrich::run(options),
             Self::Elastic => elastic::run(options),
             Self::Live => live::run(options),
+            Self::Mec => mec::run(&options.mec),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Support for running the built binaries against the servers of `./x up`, in tests and
 //! benchmarks. Whatever is started or created here is removed when its value is dropped.
 
+mod depositor;
+mod mqtt;
 mod offsets;
 mod pipeline;
 mod process;
@@ -12,6 +14,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+pub use depositor::Depositor;
+pub use mqtt::{Mosquitto, Received, Subscriber};
 pub use offsets::Offsets;
 pub use pipeline::{Pipeline, unique_name};
 pub use process::{Process, binary};

@@ -7,4 +7,5 @@ mod elastic;
 mod exactly_once;
 mod inbox;
 mod live;
+mod mec;
 mod security;

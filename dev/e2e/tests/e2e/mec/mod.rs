@@ -1,0 +1,71 @@
+//! `mec-sink` between Apache Kafka and Mosquitto, and what its tests share.
+
+mod buses;
+mod captures;
+mod etx;
+mod outage;
+mod partner;
+mod regional;
+
+use std::process::Command;
+
+use anyhow::Result;
+use rtd_e2e::{Process, root, wait_until};
+use rtd_model::{BusPositionSpeed, Location};
+use serde_json::{Value, json};
+
+/// In the cell 9xm9byu, in tenths of a microdegree.
+const LAT: i64 = 411_269_876;
+const LONG: i64 = -1_047_269_563;
+/// Messages from the future are never stale on arrival, however slow the machine.
+const FRESH: &str = "2200-01-01T00:00:00Z";
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+const OUTCOMES: &str = "mec_deposit_mqtt_outcome_total";
+
+/// An ODE record whose bytes are `number`.
+fn ode(number: u32, received_at: &str, value: Value) -> String {
+    let metadata = json!({"asn1": format!("{number:08x}"), "odeReceivedAt": received_at});
+    json!({"metadata": metadata, "payload": {"data": {"value": value}}}).to_string()
+}
+
+fn bsm(number: u32, received_at: &str) -> String {
+    ode(
+        number,
+        received_at,
+        json!({"BasicSafetyMessage": {"coreData": {"lat": LAT, "long": LONG}}}),
+    )
+}
+
+fn tim(number: u32) -> String {
+    let frames = json!([{"regions": [{"anchor": {"lat": LAT, "long": LONG}}]}]);
+    ode(number, LONG_AGO, json!({"TravelerInformation": {"dataFrames": frames}}))
+}
+
+fn bus(id: &str) -> BusPositionSpeed {
+    let location = Location { lat: 41.1269876, lon: -104.7269563 };
+    BusPositionSpeed {
+        id: id.into(),
+        timestamp: kstreams::now_millis(),
+        location,
+        ..Default::default()
+    }
+}
+
+/// The series of one broker's outcomes for one type, or the start of it if `outcome` is empty.
+fn outcome(broker: &str, message_type: &str, outcome: &str) -> String {
+    format!(r#"{OUTCOMES}{{broker="{broker}",message_type="{message_type}",outcome="{outcome}"#)
+}
+
+/// Waits until the series that start with `prefix` reach `count`, and expects no more.
+fn await_count(sink: &mut Process, prefix: &str, count: u32) -> Result<()> {
+    wait_until(&format!("{prefix} is {count}"), || Ok(sink.metric(prefix)? >= count.into()))?;
+    assert_eq!(sink.metric(prefix)?, f64::from(count), "{prefix}");
+    Ok(())
+}
+
+/// The core data of a BSM frame, as asn1tools decodes it.
+fn decode_independently(frame: &[u8]) -> Result<Value> {
+    let mut command = Command::new(root().join("x"));
+    command.arg("python").arg(root().join("dev/e2e/python/decode_bsm.py")).arg(hex::encode(frame));
+    Ok(serde_json::from_str(&Process::run(&mut command)?)?)
+}
