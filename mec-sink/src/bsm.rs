@@ -190,7 +190,8 @@ mod tests {
             bearing: Option<f64>, miles_per_hour: Option<f64>,
         ) {
             let location = Location { lat, lon };
-            let bus = BusPositionSpeed { location, timestamp, bearing, miles_per_hour, ..Default::default() };
+            let bus = BusPositionSpeed { location, timestamp, ..Default::default() };
+            let bus = BusPositionSpeed { bearing, miles_per_hour, ..bus };
             let bsm = Bsm::from_bus(&bus, 0);
             let frame = bsm.to_frame().unwrap();
             prop_assert_eq!(frame.len(), 40);

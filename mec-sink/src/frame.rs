@@ -12,7 +12,7 @@ pub fn detect(bytes: &[u8]) -> Result<Kind, String> {
         [0x03, 0x80..=0x81, ..] => secured(bytes, MAX_NESTING),
         [0x03, rest @ ..] => transport(rest).and_then(secured_or_bare),
         [0x0B, rest @ ..] => skip_extensions(rest).and_then(transport).and_then(secured_or_bare),
-        // A WSMP header cut down to its transport part looks like a frame, until its content is read.
+        // WSMP's transport header alone looks like a frame, until its content is read.
         _ => transport(bytes).and_then(|data| secured(data, MAX_NESTING)).or_else(|| bare(bytes)),
     };
     let id = id.ok_or("the bytes are no J2735 frame, bare or in unencrypted IEEE 1609.2 data")?;
@@ -120,7 +120,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn a_signed_body_never_changes_the_type(body in prop::collection::vec(any::<u8>(), 1..100)) {
+        fn the_body_never_changes_the_type(body in prop::collection::vec(any::<u8>(), 1..100)) {
             let length = body.len() as u8;
             let head = [0x03, 0x81, 0x00, 0x40, 0x03, 0x80, length + 3, 0x00, 0x13, length];
             let signed = [&head[..], &body].concat();

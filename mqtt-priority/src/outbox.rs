@@ -45,8 +45,9 @@ impl<M: Message> Outbox<M> {
         self.queue.len()
     }
 
-    pub fn has_room(&self, lane: Lane) -> bool {
-        self.queue.has_room(lane)
+    /// Whether a push is safe even if a broken connection first returns `in_flight` messages.
+    pub fn has_room(&self, lane: Lane, in_flight: u16) -> bool {
+        self.queue.room(lane) > in_flight.into()
     }
 
     pub fn push(&mut self, message: M) {
@@ -212,6 +213,26 @@ mod tests {
         outbox.connection_lost(unconfirmed);
         assert_eq!(ended(&outbox), [("once", Outcome::Offline)]);
         assert_eq!(drain(&mut outbox, now), ["a0", "b0", "b1"]);
+    }
+
+    #[test]
+    fn room_that_was_promised_outlasts_a_broken_connection() {
+        let now = Instant::now();
+        let (mut outbox, message) = (outbox(0, now), Example { retries: 1, ..Example::default() });
+        while outbox.has_room(message.lane(), 10) {
+            outbox.push(message);
+        }
+        let mut unconfirmed = Vec::new();
+        for _ in 0..10 {
+            unconfirmed.extend(outbox.next(now).and_then(|publish| publish.completes));
+            assert!(outbox.has_room(message.lane(), 10));
+            if unconfirmed.len() < 10 {
+                outbox.push(message);
+            }
+        }
+        outbox.connection_lost(unconfirmed);
+        outbox.push(message);
+        assert_eq!((outbox.len(), ended(&outbox)), (1000, vec![]));
     }
 
     #[test]

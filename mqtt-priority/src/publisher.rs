@@ -17,7 +17,8 @@ pub struct PublisherOptions {
     /// For logs and the thread.
     pub name: String,
     pub qos: QoS,
-    /// Publishes that may await confirmation. These can no longer be overtaken.
+    /// Publishes that may await confirmation. These can no longer be overtaken. It must be less
+    /// than the queue's limits.
     pub in_flight: u16,
     /// Publishes a second.
     pub rate: Option<NonZeroU32>,
@@ -89,7 +90,7 @@ impl<M: Message> Publisher<M> {
 
     /// Whether one more message fits. A lone sender that checks this first loses nothing.
     pub fn has_room(&self, lane: Lane) -> bool {
-        self.shared.with_outbox(|outbox| outbox.has_room(lane))
+        self.shared.with_outbox(|outbox| outbox.has_room(lane, self.shared.options.in_flight))
     }
 
     /// The number of messages that wait.

@@ -47,9 +47,10 @@ impl<T> PriorityQueue<T> {
         self.len == 0
     }
 
-    /// Whether a push to `lane` would cost nothing its place.
-    pub fn has_room(&self, lane: Lane) -> bool {
-        self.len < self.limits.total && self.lane_len(lane) < self.limits.per_lane
+    /// How many pushes to `lane` would cost nothing its place.
+    pub fn room(&self, lane: Lane) -> usize {
+        let in_lane = self.limits.per_lane.saturating_sub(self.lane_len(lane));
+        in_lane.min(self.limits.total.saturating_sub(self.len))
     }
 
     /// Adds an item, and returns the one that had to go, which may be the same.

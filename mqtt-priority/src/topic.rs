@@ -23,9 +23,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn any_text_stays_one_level_and_can_be_read_back(text in "[/+#%$\\x00-\\x20a-c\u{ffff}é]*") {
+        fn any_text_stays_one_level_and_reads_back(text in "[/+#%$\\x00-\\x20a-c\u{ffff}é]*") {
             let level = escape_level(&text).to_string();
-            prop_assert!(level.bytes().all(|b| (b' '..=b'~').contains(&b) && !b"/+#$".contains(&b)));
+            prop_assert!(level.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+            prop_assert!(!level.contains(['/', '+', '#', '$']));
             prop_assert_eq!(percent_encoding::percent_decode_str(&level).decode_utf8()?, text);
         }
     }

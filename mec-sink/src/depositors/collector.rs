@@ -11,7 +11,7 @@ use crate::ode;
 
 const TURN: Duration = Duration::from_millis(200);
 
-/// Runs until the process ends. Requests `maps_read` once it has caught up, or has found that it cannot.
+/// Runs until the process ends. Requests `maps_read` once it has caught up, or finds it cannot.
 pub fn collect(connection: &Connection, topic: &str, known: &Intersections, maps_read: &Shutdown) {
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
     let mut logged = String::new();
@@ -39,7 +39,7 @@ fn follow(
         }
         if let Some(json) = reader.poll(TURN)?.and_then(|record| record.value) {
             // Reporting a bad MAP is the MAP depositor's job.
-            let _ = ode::read(Kind::MAP, &json, known);
+            let _ = ode::read(Kind::MAP, &json, known, kstreams::now_millis());
         }
     }
 }

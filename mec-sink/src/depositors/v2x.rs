@@ -7,7 +7,7 @@ use kstreams::now_millis;
 use rtd_service::Shutdown;
 use rtd_service::inbox::Delivery;
 
-use crate::deposit::{Deposit, Reach, Refusal};
+use crate::deposit::{Deposit, Reach};
 use crate::dispatch::Dispatcher;
 use crate::etx::Partner;
 use crate::intersections::Intersections;
@@ -47,13 +47,13 @@ impl V2xDepositor {
         }
         let value = record.value.as_deref().unwrap_or_default();
         let mut read = match source {
-            Source::Ode(kind) => ode::read(kind, value, &self.intersections),
+            Source::Ode(kind) => ode::read(kind, value, &self.intersections, now_millis()),
             _ => envelope::unwrap(value, record.timestamp, now_millis()),
         };
         if let (Source::Ode(Kind::TIM), Ok(tim)) = (source, &mut read) {
             self.apply_preview(tim);
         }
-        self.dispatcher.dispatch(source, read.map_err(|it: Refusal| it.at(&record)), receipt);
+        self.dispatcher.dispatch(source, read.map_err(|it| it.at(&record)), receipt);
     }
 
     /// Lets the Partner API choose the cells. Without an answer the TIM keeps its own.

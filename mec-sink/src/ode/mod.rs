@@ -150,7 +150,7 @@ pub fn read_encoded(kind: Kind, json: &[u8]) -> Result<Encoded, Refusal> {
 }
 
 /// Reads a record from the topic for `kind`. A SPaT is placed by `known`, and a MAP adds to it.
-pub fn read(kind: Kind, json: &[u8], known: &Intersections) -> Result<Deposit, Refusal> {
+pub fn read(kind: Kind, json: &[u8], known: &Intersections, now: i64) -> Result<Deposit, Refusal> {
     let Record { metadata, payload: Payload { data } } = parse(json)?;
     let Encoded { bytes: payload, received_at, .. } = metadata.encoded(kind)?;
     let mut position = None;
@@ -164,7 +164,8 @@ pub fn read(kind: Kind, json: &[u8], known: &Intersections) -> Result<Deposit, R
         (Kind::MAP, Some(Frame::MapData { intersections })) => {
             let positions = intersections.iter().filter_map(|intersection| {
                 let position = intersection.ref_point?.position()?;
-                known.learn(intersection.id, position, received_at);
+                // A MAP from a wrong clock must not outrank all that follow.
+                known.learn(intersection.id, position, received_at.min(now));
                 Some(position)
             });
             Reach::Points(positions.collect())
@@ -199,7 +200,7 @@ mod tests {
     }
 
     fn read_bsm(json: &str) -> Result<Deposit, Refusal> {
-        read(Kind::BSM, json.as_bytes(), &Intersections::default())
+        read(Kind::BSM, json.as_bytes(), &Intersections::default(), 0)
     }
 
     #[test]
@@ -216,10 +217,10 @@ mod tests {
         let known = Intersections::default();
         let map = json!([{"id": {"id": 5}, "refPoint": {"latitude": 1.0, "longitude": 2.0}}]);
         let map = record(json!({"intersections": {"intersectionGeometry": map}}));
-        read(Kind::MAP, map.as_bytes(), &known).unwrap();
+        read(Kind::MAP, map.as_bytes(), &known, 0).unwrap();
         let states = json!([{"id": {"id": 4}}, {"id": {"id": 5}}]);
         let spat = record(json!({"intersectionStateList": {"intersectionStatelist": states}}));
-        let reach = read(Kind::SPAT, spat.as_bytes(), &known).unwrap().reach;
+        let reach = read(Kind::SPAT, spat.as_bytes(), &known, 0).unwrap().reach;
         assert_eq!(reach, Reach::Intersections(vec![(4, None), (5, Position::new(1.0, 2.0))]));
     }
 
