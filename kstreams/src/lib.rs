@@ -46,6 +46,8 @@ mod record;
 pub mod serdes;
 pub mod state;
 pub mod testing;
+#[cfg(test)]
+mod tests;
 mod topology;
 mod window;
 

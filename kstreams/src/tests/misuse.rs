@@ -1,0 +1,80 @@
+use super::{ms, store};
+use crate::prelude::*;
+
+/// The error of building `add` on a stream of the topic `in`.
+fn refusal(add: impl FnOnce(&StreamsBuilder, KStream<String, String>)) -> String {
+    let builder = StreamsBuilder::new();
+    add(&builder, builder.stream("in", Consumed::with(Utf8, Utf8)).named("input"));
+    builder.build().unwrap_err().to_string()
+}
+
+#[track_caller]
+fn assert_names(refusal: String, node: &str, problem: &str) {
+    assert!(refusal.contains(&format!("at {node}")) && refusal.contains(problem), "{refusal}");
+}
+
+#[test]
+fn topics_and_names_are_checked() {
+    assert_names(
+        refusal(|_, s| s.to("no spaces", Produced::with(Utf8, Utf8))),
+        "KSTREAM-SINK",
+        "no spaces",
+    );
+    assert_names(
+        refusal(|b, _| drop(b.stream("in", Consumed::with(Utf8, Utf8)))),
+        "KSTREAM-SOURCE",
+        "input already reads",
+    );
+    assert_names(refusal(|_, s| drop(s.peek(|_, _| {}).named("input"))), "input", "two nodes");
+    assert_names(refusal(|b, _| b.dead_letters_to("in")), "input", "loop");
+}
+
+#[test]
+fn stores_need_legal_and_distinct_names() {
+    let count = |s: &KStream<_, _>, name| {
+        drop(s.group_by_key(Grouped::with(Utf8, Utf8)).count(&store(name, Long)))
+    };
+    assert_names(refusal(|_, s| count(&s, "../up")), "KSTREAM-AGGREGATE", "../up");
+    assert_names(
+        refusal(|_, s| (0..2).for_each(|_| count(&s, "same"))),
+        "KSTREAM-AGGREGATE",
+        "another store",
+    );
+}
+
+#[test]
+fn impossible_windows_are_refused() {
+    for windows in [
+        Windows::tumbling(ms(0)),
+        Windows::hopping(ms(5), ms(6)),
+        Windows::hopping(ms(100_000), ms(1)),
+    ] {
+        let count = |_: &_, s: KStream<_, _>| {
+            drop(
+                s.group_by_key(Grouped::with(Utf8, Utf8))
+                    .windowed_by(windows)
+                    .count(&store("w", Long).windowed()),
+            )
+        };
+        assert_names(refusal(count), "KSTREAM-AGGREGATE", "advance");
+    }
+}
+
+#[test]
+fn a_join_needs_partitioned_streams_of_one_builder() {
+    let table = |builder: &StreamsBuilder| {
+        builder.table("t", Consumed::with(Utf8, Utf8), &store("t", Utf8))
+    };
+    assert_names(
+        refusal(|b, s| drop(s.map(|k, v| (v, k)).join_table(&table(b), |v, _| v))),
+        "KSTREAM-JOIN",
+        "repartition",
+    );
+    assert_names(
+        refusal(|_, s| drop(s.join_table(&table(&StreamsBuilder::new()), |v, _| v))),
+        "KSTREAM-JOIN",
+        "different builders",
+    );
+    let foreign = StreamsBuilder::new().stream("other", Consumed::with(Utf8, Utf8));
+    assert_names(refusal(|_, s| drop(s.merge(&foreign))), "KSTREAM-MERGE", "different builders");
+}
