@@ -2,6 +2,7 @@
 //! benchmarks. Whatever is started or created here is removed when its value is dropped.
 
 mod depositor;
+mod job;
 mod mqtt;
 mod offsets;
 mod pipeline;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use depositor::Depositor;
+pub use job::{run_job, setting};
 pub use mqtt::{Mosquitto, Received, Subscriber};
 pub use offsets::Offsets;
 pub use pipeline::{Pipeline, unique_name};

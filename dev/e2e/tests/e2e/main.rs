@@ -1,11 +1,13 @@
 //! The built binaries on real servers: `./x test`. One test binary, because each is slow to link,
 //! with one module per subject.
 
+mod analytics;
 mod captures;
 mod confluent;
 mod elastic;
 mod exactly_once;
 mod inbox;
+mod library;
 mod live;
 mod mec;
 mod security;

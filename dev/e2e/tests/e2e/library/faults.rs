@@ -1,0 +1,139 @@
+//! A windowed sum behind a repartition, and a join, must come through faults with the result that
+//! their definitions give.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::Result;
+use rtd_e2e::{Process, wait_until};
+
+use super::App;
+
+/// Order `n` has the amount `n` and the time `n` ms, and four in five are paid 300 ms later.
+const ORDERS: i64 = 24_000;
+const SLICE: i64 = 1000;
+const CUSTOMERS: i64 = 1500;
+const END: i64 = 1_000_000;
+
+struct Trial {
+    app: App,
+    written: i64,
+}
+
+fn customer(order: i64) -> String {
+    format!("customer-{}", order % CUSTOMERS)
+}
+
+impl Trial {
+    fn new(name: &str) -> Result<Self> {
+        Ok(Self { app: App::new(name, &["orders", "payments", "sums", "pairs"])?, written: 0 })
+    }
+
+    fn start(&self, state: &str) -> Result<Process> {
+        Process::spawn(
+            self.app.0.command("windows-and-join")?.env("STATE_DIR", self.app.0.path(state)),
+        )
+    }
+
+    fn write(&mut self, slices: i64) -> Result<()> {
+        let orders: Range<i64> = self.written..(self.written + slices * SLICE).min(ORDERS);
+        anyhow::ensure!(!orders.is_empty(), "the input ran out");
+        self.written = orders.end;
+        self.app.write(orders.flat_map(|n| {
+            let record = |topic, time| self.app.record(topic, &customer(n), n.to_be_bytes(), time);
+            [record("orders", n)]
+                .into_iter()
+                .chain((n % 5 != 0).then(|| record("payments", n + 300)))
+        }))
+    }
+
+    fn advance(&mut self, job: &mut Process, slices: i64) -> Result<()> {
+        self.write(slices)?;
+        let orders = self.app.0.offsets(&self.app.topic("orders"))?;
+        wait_until("the orders are committed", || {
+            job.ensure_running().and_then(|()| Ok(orders.consumed()? == orders.end()?))
+        })
+    }
+
+    fn kill_mid_transaction(&mut self, mut job: Process) -> Result<()> {
+        let pairs = self.app.0.offsets(&self.app.topic("pairs"))?;
+        let orders = self.app.0.offsets(&self.app.topic("orders"))?;
+        loop {
+            self.write(1)?;
+            wait_until("the job writes", || {
+                Ok(pairs.has_open_transaction()? || orders.consumed()? == orders.end()?)
+            })?;
+            job.freeze()?;
+            // A commit that was already on its way gets the time to land.
+            std::thread::sleep(Duration::from_millis(500));
+            if pairs.has_open_transaction()? {
+                return job.kill();
+            }
+            job.thaw()?;
+        }
+    }
+
+    fn finish(&mut self, mut job: Process) -> Result<()> {
+        self.write(ORDERS)?;
+        // Much later records, in every partition before and after the repartition, close the rest.
+        self.app.write(
+            (0..100i64)
+                .map(|n| self.app.record("orders", &format!("end-{n}"), n.to_be_bytes(), END)),
+        )?;
+
+        let mut sums = BTreeMap::new();
+        (0..ORDERS).for_each(|n| *sums.entry((n % 7, n / 1000 * 1000)).or_insert(0) += n);
+        let sums = sums.iter().map(|((group, start), sum)| format!("group-{group} {start} {sum}"));
+        let pairs =
+            (0..ORDERS).map(|n| format!("{} {n} {:?}", customer(n), (n % 5 != 0).then_some(n)));
+        let expected = [("sums", sums.collect::<Vec<_>>()), ("pairs", pairs.collect())];
+        for (topic, lines) in &expected {
+            wait_until("the results are out", || {
+                job.ensure_running().and_then(|()| Ok(self.app.lines(topic)?.len() >= lines.len()))
+            })?;
+        }
+        job.stop()?;
+        for (topic, mut lines) in expected {
+            lines.sort();
+            let found = self.app.lines(topic)?;
+            assert_eq!(
+                found.iter().zip(&lines).find(|(found, expected)| found != expected),
+                None,
+                "{topic}"
+            );
+            assert_eq!(found.len(), lines.len(), "{topic}");
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn results_survive_sigkill_with_and_without_the_state_folder() -> Result<()> {
+    let mut trial = Trial::new("windows-sigkill")?;
+    for _ in 0..2 {
+        let mut job = trial.start("state")?;
+        trial.advance(&mut job, 4)?;
+        trial.kill_mid_transaction(job)?;
+    }
+    trial.finish(trial.start("new-state")?)?;
+    let written = trial.app.0.offsets(&trial.app.topic("pairs"))?.count_written()?;
+    assert!(written > ORDERS as usize, "the faults interrupted no transaction");
+    Ok(())
+}
+
+#[test]
+fn results_survive_rebalances() -> Result<()> {
+    let mut trial = Trial::new("windows-rebalance")?;
+    let mut first = trial.start("first")?;
+    trial.advance(&mut first, 6)?;
+    trial.write(3)?;
+    let mut second = trial.start("second")?;
+    let state = trial.app.0.path("second").join(&trial.app.0.name);
+    let has_task = |name: &str| state.join(name).exists();
+    wait_until("the second instance has tasks", || Ok(has_task("1_0") || has_task("1_3")))?;
+    trial.advance(&mut second, 6)?;
+    trial.write(3)?;
+    first.stop()?;
+    trial.finish(second)
+}
