@@ -10,10 +10,10 @@ use crate::options::Options;
 const STREAM_THREADS: &str = "1";
 const COMMIT_INTERVAL_MS: u32 = 100;
 
-/// The real `rtd-stream` binary.
+/// The real `rtd-stream` binary, with the enrichment alone.
 pub fn kstreams(pipeline: &Pipeline) -> Result<Command> {
     let mut command = pipeline.command("rtd-stream")?;
-    command.env("NUM_STREAM_THREADS", STREAM_THREADS);
+    command.env("NUM_STREAM_THREADS", STREAM_THREADS).env("ANALYTICS", "false");
     command.env("COMMIT_INTERVAL", format!("{COMMIT_INTERVAL_MS}ms"));
     Ok(command)
 }

@@ -4,6 +4,7 @@ mod elastic;
 mod enrich;
 mod live;
 mod mec;
+mod operators;
 
 use anyhow::Result;
 pub use mec::MecOptions;
@@ -14,6 +15,10 @@ use crate::options::Options;
 pub enum Suite {
     /// Speed and H3 enrichment, beside Kafka Streams
     Enrich,
+    /// A windowed aggregate and a stream-table join, beside Kafka Streams
+    Operators,
+    /// Memory with state of ten times the cache's size
+    State,
     /// Indexing into OpenSearch, beside a plain bulk load
     Elastic,
     /// Delivery of a fleet to many WebSocket clients
@@ -33,6 +38,8 @@ impl Suite {
     pub fn run(self, options: &Options) -> Result<Report> {
         match self {
             Self::Enrich => enrich::run(options),
+            Self::Operators => operators::run(options),
+            Self::State => operators::run_large_state(),
             Self::Elastic => elastic::run(options),
             Self::Live => live::run(options),
             Self::Mec => mec::run(&options.mec),
