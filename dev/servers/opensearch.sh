@@ -59,4 +59,6 @@ YAML
 java_options() {
     grep -vE 'Xm[sx]|Xlog|G1|HeapDump|ErrorFile|AlwaysPreTouch' "$HOME_FOLDER/config/jvm.options"
     printf '%s\n' -Xms768m -Xmx768m -XX:+UseParallelGC
+    # A test's private node should start soon; the one that benchmarks use should run fast.
+    ((SERVER_SET < 50)) || echo -XX:TieredStopAtLevel=1
 }
