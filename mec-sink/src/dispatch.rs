@@ -90,6 +90,7 @@ impl Dispatcher {
             in_flight: target.in_flight,
             rate: target.rate,
             queue: QueueLimits { total: 4 * per_lane, per_lane, relief: RELIEF },
+            marks_packets: false,
         };
         let publisher = Arc::new(Publisher::start(options, link)?);
         let label = target.name.to_lowercase();

@@ -6,18 +6,21 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rtd_service::Backoff;
 use rumqttc::{
-    AsyncClient, Event, EventLoop, MqttOptions, NetworkOptions, Packet, PublishNoticeError,
-    PublishOptions, QoS, TlsConfiguration, Transport,
+    AsyncClient, Event, EventLoop, MqttOptions, NetworkOptions, Outgoing, Packet,
+    PublishNoticeError, PublishOptions, QoS, TlsConfiguration, Transport,
 };
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::marker::Marker;
 use crate::outbox::{Job, Outbox};
 use crate::publisher::Shared;
-use crate::{Endpoint, Link, Message, Outcome, tls_connector};
+use crate::{Endpoint, Lane, Link, Message, Outcome, PublisherOptions, tls_connector};
 
 const KEEP_ALIVE_SECONDS: u16 = 30;
 /// For connecting, for a greeting, and for a write to a broker that has stopped reading.
@@ -33,6 +36,28 @@ const TICK: Duration = Duration::from_millis(50);
 struct InFlight<M> {
     confirmation: Pin<Box<dyn Future<Output = Result<(), PublishNoticeError>>>>,
     completes: Option<Job<M>>,
+}
+
+/// How far the client has got with the publishes that it was given.
+#[derive(Default)]
+struct Wire {
+    marker: Arc<OnceLock<Marker>>,
+    written: watch::Sender<u64>,
+}
+
+impl Wire {
+    fn suits(&self, lane: Lane) -> bool {
+        self.marker.get().is_none_or(|marker| marker.suits(lane))
+    }
+
+    /// Changes the mark once `given` publishes have left with the old one.
+    async fn mark(&self, lane: Option<Lane>, given: u64) -> Result<(), String> {
+        let Some((lane, marker)) = lane.zip(self.marker.get()) else {
+            return std::future::pending().await;
+        };
+        self.written.subscribe().wait_for(|written| *written >= given).await.map_err(text)?;
+        marker.drained().await.and_then(|()| marker.mark(lane)).map_err(text)
+    }
 }
 
 /// Runs until the publisher is stopped.
@@ -71,7 +96,8 @@ async fn connect_and_send<M: Message>(
     link: &mut impl Link,
     ready_at: &mut Option<Instant>,
 ) -> Result<(), String> {
-    let (client, mut events) = client(endpoint, shared.options.in_flight)?;
+    let wire = Wire::default();
+    let (client, mut events) = client(endpoint, &shared.options, &wire)?;
     let mut in_flight = VecDeque::new();
     let ending = async {
         let opening = open(shared, endpoint, link, &client, &mut events);
@@ -84,8 +110,13 @@ async fn connect_and_send<M: Message>(
         // Polling the client is not safe to cancel, so it gets one future for good.
         let listening = async {
             loop {
-                if let Err(cause) = receive(&mut events, link).await {
-                    break cause;
+                match events.poll().await {
+                    // The client reports a publish after it has flushed it to the socket.
+                    Ok(Event::Outgoing(Outgoing::Publish(_))) => {
+                        wire.written.send_modify(|written| *written += 1);
+                    }
+                    Ok(event) => drop(is_greeting(&event, link)),
+                    Err(cause) => break text(cause),
                 }
             }
         };
@@ -93,7 +124,7 @@ async fn connect_and_send<M: Message>(
         tokio::select! {
             biased;
             cause = &mut listening => return Err(cause),
-            fed = feed(shared, &client, &mut in_flight) => fed?,
+            fed = feed(shared, &client, &wire, &mut in_flight) => fed?,
         }
         if client.try_disconnect_now().is_ok() {
             // The goodbye is a courtesy, so a broker that does not read it is not waited for.
@@ -104,7 +135,7 @@ async fn connect_and_send<M: Message>(
     .await;
 
     // With the client gone, every confirmation resolves at once.
-    drop((client, events));
+    drop((client, events, wire));
     let mut unconfirmed = Vec::new();
     let mut is_unbroken = true;
     for mut publish in in_flight {
@@ -119,9 +150,13 @@ async fn connect_and_send<M: Message>(
     ending
 }
 
-fn client(endpoint: &Endpoint, in_flight: u16) -> Result<(AsyncClient, EventLoop), String> {
+fn client(
+    endpoint: &Endpoint,
+    publisher: &PublisherOptions,
+    wire: &Wire,
+) -> Result<(AsyncClient, EventLoop), String> {
     let url = &endpoint.url;
-    let in_flight = in_flight.max(1);
+    let in_flight = publisher.in_flight.max(1);
     let mut options = MqttOptions::new(&endpoint.client_id, (url.host.as_str(), url.port()));
     options.set_keep_alive(KEEP_ALIVE_SECONDS).set_inflight(in_flight);
     options.set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
@@ -138,6 +173,16 @@ fn client(endpoint: &Endpoint, in_flight: u16) -> Result<(AsyncClient, EventLoop
         let tls = TlsConfiguration::NativeConnector(tls.map_err(text)?);
         options.set_transport(Transport::tls_with_config(tls));
     }
+    let (slot, marks_packets) = (Arc::clone(&wire.marker), publisher.marks_packets);
+    options.set_socket_connector(move |host, network| {
+        let slot = Arc::clone(&slot);
+        async move {
+            let stream = rumqttc::default_socket_connect(host, network).await?;
+            let marker = Marker::new(&stream, marks_packets)?;
+            slot.get_or_init(|| marker);
+            Ok(stream)
+        }
+    });
     let builder = AsyncClient::builder(options).capacity(in_flight.into());
     let (client, mut events) = builder.try_build().map_err(text)?;
     let mut network = NetworkOptions::new();
@@ -163,38 +208,45 @@ async fn open<M: Message>(
     }
     shared.with_outbox(|outbox| outbox.obstacle = Outcome::NoGreeting);
     let greeted = async {
-        while !receive(events, link).await? {}
+        while !is_greeting(&events.poll().await.map_err(text)?, link) {}
         Ok(())
     };
     timeout(TIMEOUT, greeted).await.map_err(|_| format!("nothing came on {}", greeting.topic))?
 }
 
-/// Lets the client do one step. Returns whether that brought an accepted greeting.
-async fn receive(events: &mut EventLoop, link: &mut impl Link) -> Result<bool, String> {
-    Ok(match events.poll().await.map_err(text)? {
-        Event::Incoming(Packet::Publish(publish)) => link.accept_greeting(&publish.payload),
-        _ => false,
-    })
+/// Offers an incoming message to the link. Returns whether it was accepted as the greeting.
+fn is_greeting(event: &Event, link: &mut impl Link) -> bool {
+    matches!(event, Event::Incoming(Packet::Publish(it)) if link.accept_greeting(&it.payload))
 }
 
 /// Keeps the window of publishes full, until the publisher is stopped.
 async fn feed<M: Message>(
     shared: &Shared<M>,
     client: &AsyncClient,
+    wire: &Wire,
     in_flight: &mut VecDeque<InFlight<M>>,
 ) -> Result<(), String> {
     let window = usize::from(shared.options.in_flight.max(1));
+    let mut given = 0;
     loop {
         let now = Instant::now();
+        let mut to_mark = None;
         let (publishes, pause, queued) = shared.with_outbox(|outbox| {
             let room = window - in_flight.len();
             if room == 0 {
                 outbox.obstacle = Outcome::Backlog;
                 outbox.expire(now);
             }
-            let publishes: Vec<_> = std::iter::from_fn(|| outbox.next(now)).take(room).collect();
+            let next = || {
+                if shared.options.marks_packets {
+                    to_mark = outbox.next_lane(now).filter(|lane| !wire.suits(*lane));
+                }
+                if to_mark.is_some() { None } else { outbox.next(now) }
+            };
+            let publishes: Vec<_> = std::iter::from_fn(next).take(room).collect();
             (publishes, outbox.pause(now), outbox.len())
         });
+        given += publishes.len() as u64;
         for publish in publishes {
             let options = PublishOptions::new(shared.options.qos);
             let notice = client.try_publish_tracked(publish.topic, publish.payload, options);
@@ -210,6 +262,7 @@ async fn feed<M: Message>(
         tokio::select! {
             biased;
             confirmed = oldest(in_flight) => confirm(shared, confirmed?),
+            marked = wire.mark(to_mark, given) => marked?,
             () = shared.wake.notified() => {}
             () = sleep(pause.map_or(TICK, |pause| pause.min(TICK))) => {}
         }

@@ -70,6 +70,12 @@ impl<M: Message> Outbox<M> {
         (!wait.is_zero() && !self.queue.is_empty()).then_some(wait)
     }
 
+    /// The lane that [`Outbox::next`] would serve.
+    pub fn next_lane(&mut self, now: Instant) -> Option<Lane> {
+        self.expire(now);
+        self.queue.next_lane()
+    }
+
     /// The next publish for a connection that has room for one.
     pub fn next(&mut self, now: Instant) -> Option<Publish<M>> {
         self.expire(now);

@@ -23,6 +23,8 @@ pub struct PublisherOptions {
     /// Publishes a second.
     pub rate: Option<NonZeroU32>,
     pub queue: QueueLimits,
+    /// Whether packets carry the DSCP value of their message's [`Lane::class`].
+    pub marks_packets: bool,
 }
 
 pub(crate) struct Shared<M> {

@@ -74,15 +74,20 @@ impl<T> PriorityQueue<T> {
         self.grow(lane).push_front(item);
     }
 
-    /// Takes the item whose turn it is.
-    pub fn take(&mut self) -> Option<T> {
-        let turn = self.turn + 1;
-        let is_relief = self.limits.relief.is_some_and(|every| turn % every == 0);
+    /// The lane whose turn it is.
+    pub fn next_lane(&self) -> Option<Lane> {
+        let is_relief = self.limits.relief.is_some_and(|every| (self.turn + 1) % every == 0);
         let (lane, _) = self.occupied().max_by_key(|(lane, waiting)| {
             (if is_relief { 0 } else { lane.priority }, Reverse(waiting.last_turn))
         })?;
-        self.turn = turn;
-        self.lanes.get_mut(&lane)?.last_turn = turn;
+        Some(lane)
+    }
+
+    /// Takes the item whose turn it is.
+    pub fn take(&mut self) -> Option<T> {
+        let lane = self.next_lane()?;
+        self.turn += 1;
+        self.lanes.get_mut(&lane)?.last_turn = self.turn;
         self.pop(lane)
     }
 
