@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use rtd_service::Backoff;
 use rumqttc::{
-    AsyncClient, Event, EventLoop, MqttOptions, NetworkOptions, Outgoing, Packet,
-    PublishNoticeError, PublishOptions, QoS, TlsConfiguration, Transport,
+    AsyncClient, Event, EventLoop, NetworkOptions, Outgoing, Packet, PublishNoticeError,
+    PublishOptions, QoS,
 };
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use crate::marker::Marker;
 use crate::outbox::{Job, Outbox};
 use crate::publisher::Shared;
-use crate::{Endpoint, Lane, Link, Message, Outcome, PublisherOptions, tls_connector};
+use crate::{Endpoint, Lane, Link, Message, Outcome, PublisherOptions};
 
 const KEEP_ALIVE_SECONDS: u16 = 30;
 /// For connecting, for a greeting, and for a write to a broker that has stopped reading.
@@ -155,24 +155,11 @@ fn client(
     publisher: &PublisherOptions,
     wire: &Wire,
 ) -> Result<(AsyncClient, EventLoop), String> {
-    let url = &endpoint.url;
     let in_flight = publisher.in_flight.max(1);
-    let mut options = MqttOptions::new(&endpoint.client_id, (url.host.as_str(), url.port()));
+    let mut options = endpoint.client_options().map_err(text)?;
     options.set_keep_alive(KEEP_ALIVE_SECONDS).set_inflight(in_flight);
     options.set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
     options.set_max_request_batch(in_flight.into());
-    match (&url.username, &url.password) {
-        (Some(user), Some(password)) => {
-            options.set_credentials(user.expose(), password.expose().to_owned())
-        }
-        (Some(user), None) => options.set_username(user.expose()),
-        (None, _) => &mut options,
-    };
-    if url.is_tls {
-        let tls = endpoint.tls.clone().map_or_else(|| tls_connector(None, None), Ok);
-        let tls = TlsConfiguration::NativeConnector(tls.map_err(text)?);
-        options.set_transport(Transport::tls_with_config(tls));
-    }
     let (slot, marks_packets) = (Arc::clone(&wire.marker), publisher.marks_packets);
     options.set_socket_connector(move |host, network| {
         let slot = Arc::clone(&slot);

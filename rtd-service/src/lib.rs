@@ -36,7 +36,7 @@ mod shutdown;
 
 pub use backoff::Backoff;
 pub use monitor::{Health, Monitor, MonitorSettings, ports};
-pub use process::main;
+pub use process::{main, main_with_log_level};
 pub use secret::{Secret, redact_url};
 pub use settings::{ApplicationSettings, KafkaSettings, TopicSettings};
 pub use shutdown::Shutdown;

@@ -13,8 +13,9 @@ use tracing_subscriber::util::SubscriberInitExt;
 const CLIENT_WARNINGS_PER_PERIOD: u32 = 3;
 const PERIOD: Duration = Duration::from_secs(30);
 
-pub(crate) fn init() {
-    let mut given = ["RUST_LOG", "LOGGING_LEVEL"].into_iter().flat_map(std::env::var);
+pub(crate) fn init(level: Option<LevelFilter>) {
+    let variables = ["RUST_LOG", "LOGGING_LEVEL"].into_iter().flat_map(std::env::var);
+    let mut given = level.map(|level| level.to_string()).into_iter().chain(variables);
     let directives = given.find(|text| !text.trim().is_empty()).unwrap_or_default();
     let filter = EnvFilter::builder()
         .with_default_directive(LevelFilter::INFO.into())

@@ -3,11 +3,21 @@
 use std::io::Write;
 use std::process::{ExitCode, Termination};
 
+use tracing::level_filters::LevelFilter;
+
 /// Reads the settings, starts logging and calls `run`. Exits with 2 when the settings do not
 /// parse, and with 1 after printing the causes when `run` fails.
 pub fn main<S: clap::Parser, T: Termination>(run: impl FnOnce(S) -> anyhow::Result<T>) -> ExitCode {
+    main_with_log_level(|_| None, run)
+}
+
+/// Like [`main`], for a program with a setting that overrides `RUST_LOG`.
+pub fn main_with_log_level<S: clap::Parser, T: Termination>(
+    level: impl FnOnce(&S) -> Option<LevelFilter>,
+    run: impl FnOnce(S) -> anyhow::Result<T>,
+) -> ExitCode {
     let settings = crate::settings::parse();
-    crate::logging::init();
+    crate::logging::init(level(&settings));
     match run(settings) {
         Ok(outcome) => outcome.report(),
         Err(error) => {
