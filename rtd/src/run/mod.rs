@@ -11,8 +11,10 @@ use elastic_sink::ElasticSettings;
 use kstreams::Handle;
 use kstreams::serdes::Registry;
 use mec_sink::{BusSink, MqttSettings, Outage};
+use mqtt_priority::PrioritySettings;
 use rtd_feed::{Feed, FeedSettings, Snapshot};
 use rtd_live::{Gateway, LiveSettings};
+use rtd_pubsub::{PubSubSettings, Service as PubSub};
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };
@@ -41,6 +43,10 @@ pub struct Settings {
     elastic: ElasticSettings,
     #[command(flatten)]
     mqtt: MqttSettings,
+    #[command(flatten)]
+    pubsub: PubSubSettings,
+    #[command(flatten)]
+    priorities: PrioritySettings,
     #[command(flatten)]
     live: LiveSettings,
     /// Serve no map and no channels
@@ -123,10 +129,18 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     }
     if settings.mqtt.is_configured() {
         let outage = if kafka.is_some() { Outage::Wait } else { Outage::DropOldest };
-        let sink = BusSink::new(&settings.mqtt, outage, &registry, &monitor)?;
+        let sink = BusSink::new(&settings.mqtt, &settings.priorities, outage, &registry, &monitor)?;
         let subscription = BusSink::subscription(&settings.application, &settings.topics);
         let run = move |inbox: &_, stop: &_| sink.run(inbox, stop);
         stages.add_sink(BusSink::STAGE, kafka, &subscription, &monitor, run)?;
+    }
+    if settings.pubsub.is_configured() {
+        let config = settings.pubsub.config()?;
+        let service = PubSub::start(config, &settings.priorities, &settings.application, &monitor)?;
+        let subscription = service.subscription(&settings.application, &settings.topics);
+        let (records_keep, registry) = (kafka.is_some(), registry.clone());
+        let run = move |inbox: &_, stop: &_| service.publish(inbox, records_keep, &registry, stop);
+        stages.add_sink(PubSub::STAGE, kafka, &subscription, &monitor, run)?;
     }
 
     let place = match (&settings.kafka.bootstrap_servers, &temporary_state) {

@@ -46,14 +46,15 @@ fn a_simulation_shows_speeds_without_waiting_for_a_poll_and_stops_on_a_signal() 
         .stderr(Stdio::null());
     let mut child = command.spawn().unwrap();
     let mut shown = BufReader::new(child.stdout.take().unwrap());
-    let opening: Vec<_> = shown.by_ref().lines().take(5).map(Result::unwrap).collect();
+    let opening: Vec<_> = shown.by_ref().lines().take(7).map(Result::unwrap).collect();
 
     Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
     let mut summary = Vec::new();
     shown.read_to_end(&mut summary).unwrap();
     assert!(child.wait().unwrap().success());
 
-    assert!(opening[0].contains("SIMULATED") && opening[4].contains("measured"), "{opening:#?}");
+    assert!(opening[0].contains("SIMULATED") && opening[6].contains("measured"), "{opening:#?}");
+    assert!(opening[3].starts_with("map   http://127.0.0.1:"), "{opening:#?}");
     assert_eq!(
         figure(&summary, "entities"),
         figure(&summary, "snapshots").map(|polls| polls * 40.0)
