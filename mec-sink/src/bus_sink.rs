@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kstreams::serdes::Registry;
+use mqtt_priority::PrioritySettings;
 use rtd_service::inbox::{Inbox, Start, Subscription};
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings};
 
@@ -35,12 +36,13 @@ impl BusSink {
     /// Starts connecting to `MQTT_URL`.
     pub fn new(
         settings: &MqttSettings,
+        priorities: &PrioritySettings,
         outage: Outage,
         registry: &Registry,
         monitor: &Monitor,
     ) -> Result<Self> {
         let (target, endpoint) = settings.broker()?.context("MQTT_URL is not set")?;
-        let mut dispatcher = Dispatcher::new(Arc::new(Meters::new(monitor, None)?));
+        let mut dispatcher = Dispatcher::new(Arc::new(Meters::new(monitor, None)?), priorities)?;
         dispatcher.add(target, endpoint, monitor)?;
         let prefix = settings.mqtt_topic_prefix.clone();
         Ok(Self { dispatcher: Arc::new(dispatcher), registry: registry.clone(), prefix, outage })

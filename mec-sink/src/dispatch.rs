@@ -5,18 +5,21 @@
 //! here waits for a broker.
 
 use std::num::{NonZeroU32, NonZeroU64};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kstreams::now_millis;
-use mqtt_priority::{Lane, Link, Message, Publisher, PublisherOptions, QoS, QueueLimits};
+use mqtt_priority::{
+    Lane, Link, Message, PrioritySettings, Publisher, PublisherOptions, QoS, QueueLimits,
+};
 use rtd_service::inbox::Receipt;
 use rtd_service::{Health, Monitor};
 
 use crate::deposit::{Deposit, Outcome, Reach, Refusal};
-use crate::kind::{Kind, Source};
+use crate::kind::Source;
+use crate::lanes::{self, Part};
 use crate::meters::{Channel, Meters};
 use crate::records::Report;
 use crate::routing::{Route, Rules};
@@ -68,11 +71,14 @@ impl Broker {
 pub struct Dispatcher {
     brokers: Vec<Broker>,
     meters: Arc<Meters>,
+    priorities: mqtt_priority::Rules,
+    marks_packets: bool,
 }
 
 impl Dispatcher {
-    pub fn new(meters: Arc<Meters>) -> Self {
-        Self { brokers: Vec::new(), meters }
+    pub fn new(meters: Arc<Meters>, settings: &PrioritySettings) -> anyhow::Result<Self> {
+        let (priorities, marks_packets) = (settings.rules()?, settings.mqtt_dscp);
+        Ok(Self { brokers: Vec::new(), meters, priorities, marks_packets })
     }
 
     /// Starts connecting to a broker.
@@ -90,7 +96,7 @@ impl Dispatcher {
             in_flight: target.in_flight,
             rate: target.rate,
             queue: QueueLimits { total: 4 * per_lane, per_lane, relief: RELIEF },
-            marks_packets: false,
+            marks_packets: self.marks_packets,
         };
         let publisher = Arc::new(Publisher::start(options, link)?);
         let label = target.name.to_lowercase();
@@ -107,7 +113,7 @@ impl Dispatcher {
 
     /// Whether a bus record can be dispatched without any being dropped.
     pub fn has_room_for_bus(&self, source: Source) -> bool {
-        self.brokers_for(source).all(|broker| broker.publisher.has_room(Kind::BSM.lane()))
+        self.brokers_for(source).all(|broker| broker.publisher.has_room_in_every_lane())
     }
 
     pub fn is_connected(&self, source: Source) -> bool {
@@ -133,7 +139,12 @@ impl Dispatcher {
                 Some(_) if broker.is_circuit_open() => Err(Outcome::CircuitOpen),
                 _ => Ok(route),
             });
-            Leg { gate: Arc::clone(&broker.gate), route, outcome: OnceLock::new() }
+            Leg {
+                gate: Arc::clone(&broker.gate),
+                route,
+                outcome: OnceLock::new(),
+                parcels_left: AtomicUsize::new(1),
+            }
         });
         let legs: Vec<_> = legs.collect();
         let message_type = match (source, &read) {
@@ -147,9 +158,22 @@ impl Dispatcher {
         let passage =
             Arc::new(Passage { source, message_type, read, legs, instant, receipt, meters });
         for (index, broker) in self.brokers_for(source).enumerate() {
-            match passage.legs[index].route {
-                Ok(_) => broker.publisher.send(Parcel { passage: Arc::clone(&passage), index }),
-                Err(outcome) => passage.end_leg(index, outcome),
+            let leg = &passage.legs[index];
+            match (&leg.route, &passage.read) {
+                (Err(outcome), _) => passage.end_leg(index, *outcome),
+                (_, Err(refusal)) => passage.end_leg(index, refusal.outcome()),
+                (Ok(_), Ok(deposit)) => {
+                    let topics = (0..leg.topic_count()).map(|index| leg.topic(deposit, index));
+                    let parts = lanes::split(&self.priorities, source, deposit.kind, topics);
+                    leg.parcels_left.store(parts.len(), Ordering::Relaxed);
+                    for part in parts {
+                        broker.publisher.send(Parcel {
+                            passage: Arc::clone(&passage),
+                            index,
+                            part,
+                        });
+                    }
+                }
             }
         }
     }
@@ -179,7 +203,9 @@ struct Passage {
 struct Leg {
     gate: Arc<Gate>,
     route: Result<Route, Outcome>,
+    /// The first failure of any parcel, or else success.
     outcome: OnceLock<Outcome>,
+    parcels_left: AtomicUsize,
 }
 
 impl Leg {
@@ -201,9 +227,16 @@ impl Leg {
 }
 
 impl Passage {
+    /// Called for each of a leg's parcels, or once if it has none.
     fn end_leg(&self, index: usize, outcome: Outcome) {
-        let Leg { gate, outcome: slot, .. } = &self.legs[index];
-        slot.get_or_init(|| outcome);
+        let Leg { gate, outcome: slot, parcels_left, .. } = &self.legs[index];
+        if outcome != Outcome::Success {
+            slot.get_or_init(|| outcome);
+        }
+        if parcels_left.fetch_sub(1, Ordering::AcqRel) > 1 {
+            return;
+        }
+        let outcome = *slot.get_or_init(|| outcome);
         match outcome {
             Outcome::Success => gate.failures.store(0, Ordering::Relaxed),
             Outcome::Offline => drop(gate.failures.fetch_add(1, Ordering::Relaxed)),
@@ -262,10 +295,11 @@ impl Drop for Passage {
     }
 }
 
-/// One leg that has a route, in its broker's queue.
+/// Those of a leg's topics that share a priority, in its broker's queue.
 struct Parcel {
     passage: Arc<Passage>,
     index: usize,
+    part: Part,
 }
 
 impl Parcel {
@@ -280,17 +314,15 @@ impl Parcel {
 
 impl Message for Parcel {
     fn lane(&self) -> Lane {
-        let lane = self.deposit().kind.lane();
-        // Buses live far longer than other BSMs, and must not keep those from expiring.
-        if self.passage.source == Source::Bus { Lane { id: 0, ..lane } } else { lane }
+        self.part.lane
     }
 
     fn topic_count(&self) -> usize {
-        self.leg().topic_count()
+        self.part.topics.len()
     }
 
     fn topic(&self, index: usize) -> String {
-        self.leg().topic(self.deposit(), index)
+        self.leg().topic(self.deposit(), self.part.topics[index])
     }
 
     fn payload(&self) -> Bytes {

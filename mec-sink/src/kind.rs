@@ -1,7 +1,5 @@
 //! The types of message, and the depositors that they come through.
 
-use mqtt_priority::Lane;
-
 /// A type of SAE J2735 message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
@@ -44,12 +42,6 @@ impl Kind {
     /// Whether it is worth delivering late.
     pub fn is_long_lived(self) -> bool {
         matches!(self, Self::TIM | Self::MAP)
-    }
-
-    /// Signal state and alerts go before positions, and each type has a lane of its own.
-    pub fn lane(self) -> Lane {
-        let is_urgent = matches!(self.name, "SPAT" | "MAP" | "TIM" | "RSA");
-        Lane { priority: is_urgent.into(), id: self.id }
     }
 }
 

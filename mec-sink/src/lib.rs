@@ -18,6 +18,7 @@ mod etx;
 mod frame;
 mod intersections;
 mod kind;
+mod lanes;
 mod meters;
 mod ode;
 mod records;

@@ -40,7 +40,7 @@ pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> R
     let partner = plan.partner.take().map(|settings| Arc::new(Partner::new(settings)));
     let mut workers = Workers::new(shutdown);
 
-    let mut dispatcher = Dispatcher::new(meters.clone());
+    let mut dispatcher = Dispatcher::new(meters.clone(), &settings.priorities)?;
     let has_plain = plain.is_some();
     let plain = plain.map(|(target, endpoint)| (target, Address::Fixed(endpoint)));
     for (target, address) in plan.brokers.drain(..).chain(plain) {

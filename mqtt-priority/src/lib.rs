@@ -1,4 +1,5 @@
-//! Publishing to an MQTT broker through a bounded queue that sends the urgent things first.
+//! Topic priorities for MQTT: a publisher and a [`relay`] that send the urgent things first, both
+//! through a [`PriorityQueue`], and a test [`client`].
 //!
 //! A [`Publisher`] owns one broker's queue, connection and thread, so no broker can hold up
 //! another. Every [`Message`] given to it is told its [`Outcome`] exactly once.
@@ -16,6 +17,7 @@
 
 mod allowance;
 mod class;
+pub mod client;
 mod connection;
 mod defaults;
 mod endpoint;
@@ -25,6 +27,7 @@ mod message;
 mod outbox;
 mod publisher;
 mod queue;
+pub mod relay;
 mod rules;
 mod settings;
 mod topic;
@@ -38,6 +41,6 @@ pub use publisher::{Publisher, PublisherOptions};
 pub use queue::{Lane, PriorityQueue, QueueLimits};
 pub use rules::{Rule, Rules};
 pub use rumqttc::QoS;
-pub use settings::PrioritySettings;
+pub use settings::{PrioritySettings, trust_file};
 pub use topic::escape_level;
 pub use xml::XmlError;

@@ -50,6 +50,10 @@ impl<M: Message> Outbox<M> {
         self.queue.room(lane) > in_flight.into()
     }
 
+    pub fn has_room_in_every_lane(&self, in_flight: u16) -> bool {
+        self.has_room(self.queue.fullest().unwrap_or_default(), in_flight)
+    }
+
     pub fn push(&mut self, message: M) {
         if self.obstacle == Outcome::Stopped {
             return self.ended.push((message, Outcome::Stopped));

@@ -95,6 +95,12 @@ impl<M: Message> Publisher<M> {
         self.shared.with_outbox(|outbox| outbox.has_room(lane, self.shared.options.in_flight))
     }
 
+    /// Like [`Publisher::has_room`], for a message whose lane is not known yet.
+    pub fn has_room_in_every_lane(&self) -> bool {
+        let in_flight = self.shared.options.in_flight;
+        self.shared.with_outbox(|outbox| outbox.has_room_in_every_lane(in_flight))
+    }
+
     /// The number of messages that wait.
     pub fn queued(&self) -> usize {
         self.shared.with_outbox(|outbox| outbox.len())

@@ -53,6 +53,11 @@ impl<T> PriorityQueue<T> {
         in_lane.min(self.limits.total.saturating_sub(self.len))
     }
 
+    /// The first of the lanes with the most items.
+    pub fn fullest(&self) -> Option<Lane> {
+        self.occupied().min_by_key(|(_, waiting)| Reverse(waiting.items.len())).map(|it| it.0)
+    }
+
     /// Adds an item, and returns the one that had to go, which may be the same.
     #[must_use]
     pub fn push(&mut self, lane: Lane, item: T) -> Option<T> {
@@ -81,6 +86,19 @@ impl<T> PriorityQueue<T> {
             (if is_relief { 0 } else { lane.priority }, Reverse(waiting.last_turn))
         })?;
         Some(lane)
+    }
+
+    /// The item whose turn it is.
+    pub fn peek(&self) -> Option<&T> {
+        self.lanes.get(&self.next_lane()?)?.items.front()
+    }
+
+    /// Removes the oldest of the least urgent items for which `may_go` holds.
+    pub fn shed(&mut self, may_go: impl Fn(&T) -> bool) -> Option<T> {
+        let item = (self.lanes.values_mut())
+            .find_map(|lane| lane.items.remove(lane.items.iter().position(&may_go)?))?;
+        self.len -= 1;
+        Some(item)
     }
 
     /// Takes the item whose turn it is.

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::Rules;
+use crate::{Rules, tls_connector};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -39,6 +39,13 @@ impl Rules {
         }
         Ok(rules)
     }
+}
+
+/// TLS that trusts only the authorities in a PEM file.
+pub fn trust_file(file: &Path) -> Result<native_tls::TlsConnector> {
+    let pem = std::fs::read(file).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+    tls_connector(Some(&pem), None)
+        .map_err(|_| anyhow!("{} holds no PEM certificate", file.display()))
 }
 
 fn read(path: &Path) -> Result<Rules> {

@@ -3,11 +3,11 @@
 use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
-use mqtt_priority::{BrokerUrl, Endpoint, QoS};
+use mqtt_priority::{BrokerUrl, Endpoint, QoS, trust_file};
 use rtd_service::Secret;
 
+use super::etx;
 use super::variables::{Variables, choose};
-use super::{etx, trust};
 use crate::dispatch::Target;
 use crate::etx::EtxSettings;
 use crate::kind::Source;
@@ -79,7 +79,7 @@ fn g32(
     let endpoint = Endpoint {
         url,
         client_id: own("CLIENT_ID").text_or(&format!("jpo-mec-deposit-{}", name.to_lowercase())),
-        tls: own("CA_FILE").parse_with(|file| trust(file.as_ref()))?,
+        tls: own("CA_FILE").parse_with(|file| trust_file(file.as_ref()))?,
         greeting: None,
     };
     let precision = own("PRECISION").number(6..=8)?.unwrap_or(7);

@@ -7,11 +7,10 @@ mod plain;
 mod tests;
 mod variables;
 
-use std::path::Path;
-
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 pub(crate) use brokers::Address;
 use kstreams::kafka::Connection;
+use mqtt_priority::PrioritySettings;
 pub use plain::MqttSettings;
 use rtd_service::settings::topic_name;
 use rtd_service::{ApplicationSettings, KafkaSettings, MonitorSettings, Secret, TopicSettings};
@@ -29,6 +28,8 @@ use crate::kind::{Kind, Source};
 pub struct Settings {
     #[command(flatten)]
     pub(crate) mqtt: MqttSettings,
+    #[command(flatten)]
+    pub(crate) priorities: PrioritySettings,
     #[command(flatten)]
     pub(crate) kafka: KafkaSettings,
     #[command(flatten)]
@@ -154,11 +155,4 @@ fn connection(mut kafka: KafkaSettings, variables: &Variables) -> Result<Connect
     let poll_interval = variables.get("KAFKA_MAX_POLL_INTERVAL_MS").number(1..=86_400_000)?;
     Ok(connection
         .set("max.poll.interval.ms", poll_interval.unwrap_or(120_000).max(45_000).to_string()))
-}
-
-/// TLS that trusts only the authorities in a PEM file.
-fn trust(file: &Path) -> Result<native_tls::TlsConnector> {
-    let pem = std::fs::read(file).map_err(|error| anyhow!("{}: {error}", file.display()))?;
-    mqtt_priority::tls_connector(Some(&pem), None)
-        .map_err(|_| anyhow!("{} holds no PEM certificate", file.display()))
 }

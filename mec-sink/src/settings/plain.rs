@@ -4,10 +4,9 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use mqtt_priority::{Endpoint, QoS};
+use mqtt_priority::{Endpoint, QoS, trust_file};
 use rtd_service::Secret;
 
-use super::trust;
 use crate::dispatch::Target;
 use crate::routing::Rules;
 
@@ -47,7 +46,12 @@ impl MqttSettings {
         let endpoint = Endpoint {
             url: url.expose().parse().context("MQTT_URL")?,
             client_id: self.mqtt_client_id.clone().unwrap_or_else(random_id),
-            tls: self.mqtt_ca_file.as_deref().map(trust).transpose().context("MQTT_CA_FILE")?,
+            tls: self
+                .mqtt_ca_file
+                .as_deref()
+                .map(trust_file)
+                .transpose()
+                .context("MQTT_CA_FILE")?,
             greeting: None,
         };
         let target = Target {
