@@ -40,6 +40,7 @@ run_tests() {
     need_rust
     need_python
     need_browser
+    need_packages mosquitto mosquitto-clients tcpdump
     cd "$ROOT"
     cargo build --workspace --bins
     borrow_servers

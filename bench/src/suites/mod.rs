@@ -5,6 +5,7 @@ mod enrich;
 mod live;
 mod mec;
 mod operators;
+mod priority;
 
 use anyhow::Result;
 pub use mec::MecOptions;
@@ -25,6 +26,8 @@ pub enum Suite {
     Live,
     /// BSMs from Kafka to two MQTT brokers, beside a bare publisher
     Mec,
+    /// Urgent messages to a slow subscriber through the relay, beside Mosquitto alone
+    Priority,
 }
 
 /// A suite's result in both output forms.
@@ -43,6 +46,7 @@ impl Suite {
             Self::Elastic => elastic::run(options),
             Self::Live => live::run(options),
             Self::Mec => mec::run(&options.mec),
+            Self::Priority => priority::run(),
         }
     }
 }

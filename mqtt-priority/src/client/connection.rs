@@ -9,8 +9,8 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use rtd_service::Secret;
 use rumqttc5::{
-    AckMode, AsyncClient, BrokerSessionResumePolicy, Event, EventLoop, MqttOptions, Outgoing,
-    Packet, PublishOptions, QoS, TlsConfiguration, Transport, UnsubAckReason,
+    AckMode, AsyncClient, Event, EventLoop, MqttOptions, Outgoing, Packet, PublishOptions, QoS,
+    TlsConfiguration, Transport, UnsubAckReason,
 };
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -20,7 +20,6 @@ use crate::marker::Marker;
 use crate::{BrokerUrl, Lane, tls_connector, trust_file};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const SESSION_SECONDS: u32 = 3600;
 const MAX_PACKET_BYTES: u32 = 16 << 20;
 const REQUESTS: usize = 16;
 /// Room for a kept session's backlog, which can come before the answer to SUBSCRIBE.
@@ -96,12 +95,11 @@ impl Broker {
         let client_id = session.client_id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let mut options = MqttOptions::new(client_id, (url.host.as_str(), port));
         options.set_max_packet_size(Some(MAX_PACKET_BYTES));
-        if session.is_kept {
-            options.set_clean_start(false).set_session_expiry_interval(Some(SESSION_SECONDS));
-            options.set_broker_session_resume_policy(BrokerSessionResumePolicy::AllowBrokerOnly);
-        }
         if session.leaves_messages {
             options.set_ack_mode(AckMode::Manual);
+        }
+        if session.is_kept {
+            super::resume::keep_session(&mut options);
         }
         if let Some(user) = &url.username {
             match &url.password {

@@ -3,6 +3,7 @@
 mod connection;
 mod load;
 mod report;
+mod resume;
 mod stamp;
 
 use std::io::Write;

@@ -62,7 +62,9 @@ impl Opening {
     /// Whether the broker's first packet can be put to an upgraded client.
     pub fn is_translatable(&self, answer: &Frame) -> bool {
         let Ok(v5::Packet::ConnAck(answer)) = answer.to_v5() else { return false };
-        let demanded = answer.properties.and_then(|it| it.server_keep_alive).filter(|it| *it > 0);
+        // Some versions of Mosquitto answer "no keep-alive" with the longest, which is 18 hours.
+        let demanded = answer.properties.and_then(|it| it.server_keep_alive);
+        let demanded = demanded.filter(|seconds| ![0, u16::MAX].contains(seconds));
         downgrade(answer.code).is_some()
             && demanded.is_none_or(|longest| (1..=longest).contains(&self.keep_alive))
     }

@@ -87,6 +87,7 @@ async fn open(
     if opening.dialect != Dialect::Upgraded || is_usable {
         return Ok((broker, opening, answer?));
     }
+    tracing::info!("the broker does not take a client as MQTT 5, so its own window applies");
     // If the broker did accept, this keeps it from publishing the client's will.
     let _ = broker.stream.write_all(&[DISCONNECT << 4, 0]).await;
     while let Ok(true) = fill(&mut broker.stream, &mut BytesMut::new()).await {}

@@ -41,7 +41,7 @@ fn tim(number: u32) -> String {
     ode(number, LONG_AGO, json!({"TravelerInformation": {"dataFrames": frames}}))
 }
 
-fn bus(id: &str) -> BusPositionSpeed {
+pub fn bus(id: &str) -> BusPositionSpeed {
     let location = Location { lat: 41.1269876, lon: -104.7269563 };
     BusPositionSpeed {
         id: id.into(),
