@@ -86,6 +86,23 @@ services:
       mosquitto:
         condition: service_healthy
 
+  rtd-pubsub:
+    <<: *stage
+    command: [rtd-pubsub]
+    environment:
+      <<: *addresses
+      PUBSUB_LISTEN: 0.0.0.0:50051
+      PUBSUB_BROKER_URL: mqtt://mosquitto:1883
+      PUBSUB_ADVERTISED_BROKER_URL: mqtt://127.0.0.1:${MQTT_PORT:-1883}
+    ports:
+      - "127.0.0.1:${PUBSUB_PORT:-50051}:50051"
+    volumes:
+      - pubsub-state:/var/lib/rtd
+    depends_on:
+      <<: *after-kafka
+      mosquitto:
+        condition: service_healthy
+
   rtd-live:
     <<: *stage
     command: [rtd-live]
@@ -185,7 +202,10 @@ services:
   mosquitto:
     <<: *service
     image: eclipse-mosquitto:2.0.22
-    command: [mosquitto, -c, /mosquitto-no-auth.conf]
+    configs:
+      - source: mosquitto
+        target: /mosquitto/config/rtd.conf
+    command: [mosquitto, -c, /mosquitto/config/rtd.conf]
     ports:
       - "127.0.0.1:${MQTT_PORT:-1883}:1883"
     healthcheck:
@@ -234,9 +254,24 @@ services:
       elastic-setup:
         condition: service_completed_successfully
 
+configs:
+  mosquitto:
+    # rtd-pubsub learns who listens from the log.
+    content: |
+      listener 1883
+      allow_anonymous true
+      log_dest stderr
+      log_dest topic
+      log_type error
+      log_type warning
+      log_type notice
+      log_type subscribe
+      log_type unsubscribe
+
 volumes:
   elasticsearch:
   kafka:
   live-state:
   mec-state:
+  pubsub-state:
   stream-state:

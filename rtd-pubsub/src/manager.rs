@@ -36,7 +36,10 @@ impl Manager {
     pub fn restore(config: Config, store: Store, monitor: &Monitor) -> Result<Arc<Self>> {
         let instance = store.instance()?;
         let mut hub = Hub::new(config.timers, instance.may_have_wildcard);
-        for (id, SavedTopic { owner, is_deleted }) in store.topics()? {
+        let mut saved = store.topics()?;
+        // A subject may have a deleted topic and its successor, which must be the one to keep it.
+        saved.sort_by_key(|(_, topic)| !topic.is_deleted);
+        for (id, SavedTopic { owner, is_deleted }) in saved {
             let is_barred = matches!(&owner, Owner::Remote { callback, .. }
                 if config.allow_list.admit(callback).is_err());
             if is_barred {
@@ -167,7 +170,9 @@ impl Manager {
         let (answer, outcome) = match callback::call(address, id, action).await {
             Ok(()) => (Answer::Done, "done"),
             Err((answer, cause)) => {
-                tracing::warn!("topic {id}: {name} to {address} failed: {cause}");
+                if !self.hub().is_retrying(id) {
+                    tracing::warn!("topic {id}: {name} to {address} failed: {cause}");
+                }
                 (answer, if answer == Answer::Refused { "refused" } else { "unreachable" })
             }
         };

@@ -73,6 +73,10 @@ impl Hub {
         self.topics.get(&id).map(|topic| &topic.owner)
     }
 
+    pub fn is_retrying(&self, id: Uuid) -> bool {
+        self.topics.get(&id).is_some_and(Topic::is_retrying)
+    }
+
     /// How many topics the pipeline has, or how many the other publishers have.
     pub fn len(&self, of_pipeline: bool) -> usize {
         if of_pipeline { self.subjects.len() } else { self.topics.len() - self.subjects.len() }

@@ -107,6 +107,16 @@ fn a_will_counts_only_if_the_broker_or_a_probe_bears_it_out() {
 }
 
 #[test]
+fn an_answer_to_an_earlier_call_does_not_refute_a_will() {
+    let mut scene = Scene::new();
+    scene.0.observe(Event::Subscribed(Reach::All));
+    assert_eq!(scene.0.due(scene.1), [(A, call(Action::Start))]);
+    assert_eq!(scene.on(Event::Will("p".into())), []);
+    scene.0.finish(A, Answer::Done, scene.1);
+    assert_eq!(scene.after(0, Answer::Done), [call(Action::Probe)]);
+}
+
+#[test]
 fn a_deletion_is_repeated_until_the_broker_has_it() {
     let mut scene = Scene::new();
     scene.0.delete(A);

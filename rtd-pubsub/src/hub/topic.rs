@@ -1,5 +1,6 @@
 //! One topic's life: who wants it, what its publisher has been told, and when it ends.
 
+use std::mem::replace;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
@@ -66,6 +67,8 @@ pub(super) struct Topic {
     unreachable_since: Option<Instant>,
     is_publisher_offline: bool,
     suspicion: Suspicion,
+    /// Raised since the last call began, so that call's answer says nothing about it.
+    new_suspicion: Suspicion,
 }
 
 impl Topic {
@@ -85,6 +88,7 @@ impl Topic {
             unreachable_since: None,
             is_publisher_offline: false,
             suspicion: Suspicion::None,
+            new_suspicion: Suspicion::None,
         }
     }
 
@@ -97,7 +101,7 @@ impl Topic {
     }
 
     pub fn delete(&mut self) {
-        if !std::mem::replace(&mut self.is_deleted, true) {
+        if !replace(&mut self.is_deleted, true) {
             self.retry_at = None;
         }
     }
@@ -106,7 +110,7 @@ impl Topic {
         (self.is_subscribed, self.is_assumed) = (false, true);
         self.is_publisher_offline = false;
         // Its will may go unheard.
-        self.suspicion = self.suspicion.max(Suspicion::LeftBroker);
+        self.suspect(Suspicion::LeftBroker);
     }
 
     pub fn publisher_connected(&mut self) {
@@ -115,25 +119,34 @@ impl Topic {
 
     pub fn publisher_disconnected(&mut self) {
         self.is_publisher_offline = true;
-        self.suspicion = self.suspicion.max(Suspicion::LeftBroker);
+        self.suspect(Suspicion::LeftBroker);
     }
 
     pub fn hear_will(&mut self) {
         if self.is_publisher_offline {
             self.delete();
         } else {
-            self.suspicion = Suspicion::UnprovenWill;
+            self.suspect(Suspicion::UnprovenWill);
         }
+    }
+
+    fn suspect(&mut self, suspicion: Suspicion) {
+        self.new_suspicion = self.new_suspicion.max(suspicion);
+    }
+
+    pub fn is_retrying(&self) -> bool {
+        self.retry_at.is_some()
     }
 
     pub fn due(&mut self, has_wildcard: bool, timers: Timers, now: Instant) -> Option<Task> {
         let is_wanted = self.is_wanted(has_wildcard);
-        if std::mem::replace(&mut self.was_wanted, is_wanted) != is_wanted {
+        if replace(&mut self.was_wanted, is_wanted) != is_wanted {
             (self.active_at, self.retry_at) = (now, None);
         }
         if self.task.is_some() || self.retry_at.is_some_and(|at| now < at) {
             return None;
         }
+        self.suspicion = self.suspicion.max(replace(&mut self.new_suspicion, Suspicion::None));
         let is_idle_for = |limit| !is_wanted && now.duration_since(self.active_at) >= limit;
         let callback = match &self.owner {
             _ if self.is_deleted => return Some(Task::Delete),
@@ -173,6 +186,7 @@ impl Topic {
         }
         if answer == Answer::Done {
             self.backoff.reset();
+            self.retry_at = None;
         } else {
             self.retry_at = Some(now + self.backoff.next_delay());
         }

@@ -10,4 +10,6 @@ mod inbox;
 mod library;
 mod live;
 mod mec;
+mod priority;
+mod pubsub;
 mod security;
