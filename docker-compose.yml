@@ -212,6 +212,22 @@ services:
       <<: *patience
       test: [CMD, mosquitto_sub, -t, "$$SYS/broker/uptime", -C, "1", -W, "5"]
 
+  # Urgent topics first for slow subscribers: --profile relay
+
+  mqtt-relay:
+    <<: *stage
+    profiles: [relay]
+    command: [mqtt-priority, relay]
+    environment:
+      <<: *addresses
+      RELAY_LISTEN: 0.0.0.0:1884
+      RELAY_BROKER_URL: mqtt://mosquitto:1883
+    ports:
+      - "127.0.0.1:${RELAY_PORT:-1884}:1884"
+    depends_on:
+      mosquitto:
+        condition: service_healthy
+
   # The Kafka Connect route: --profile connect
 
   connect:

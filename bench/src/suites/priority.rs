@@ -24,8 +24,10 @@ const BROKER_QUEUE: &str = "max_queued_messages 1000\n";
 /// After this long without a message, the rest count as lost.
 const SILENCE: Duration = Duration::from_secs(2);
 
+type Variables = &'static [(&'static str, &'static str)];
+
 /// The relay's settings are its defaults, except in the last case, where its queue overflows.
-const CASES: [(Version, QoS, &[(&str, &str)]); 5] = [
+const CASES: [(Version, QoS, Variables); 5] = [
     (Version::V311, QoS::AtMostOnce, &[]),
     (Version::V311, QoS::AtLeastOnce, &[]),
     (Version::V5, QoS::AtLeastOnce, &[]),
@@ -82,7 +84,7 @@ pub fn run() -> Result<Report> {
     Ok(Report { text, figures: figures.into_iter().map(|(name, it)| (name.into(), it)).collect() })
 }
 
-fn run_case((version, qos, variables): (Version, QoS, &[(&str, &str)])) -> Result<Case> {
+fn run_case((version, qos, variables): (Version, QoS, Variables)) -> Result<Case> {
     let mut name =
         format!("MQTT {}, QoS {}", if version == Version::V5 { "5" } else { "3.1.1" }, qos as u8);
     name.extend(variables.iter().map(|(variable, value)| format!(", {variable}={value}")));

@@ -24,6 +24,7 @@ const OVERDRAFT: usize = 4;
 pub(super) struct Session {
     dialect: Dialect,
     queue_bytes: usize,
+    overdrawn_bytes: usize,
     backlog: Backlog,
     /// Packets other than PUBLISH, which go before any that waits.
     for_client: BytesMut,
@@ -43,9 +44,12 @@ struct Intake {
 
 impl Session {
     pub fn new(policy: Arc<Policy>, opening: &Opening) -> Self {
+        let queue_bytes = policy.limits.relay_queue_bytes;
+        let overdraft = OVERDRAFT.saturating_mul(queue_bytes.max(BUFFER_BYTES));
         Self {
             dialect: opening.dialect,
-            queue_bytes: policy.limits.relay_queue_bytes,
+            queue_bytes,
+            overdrawn_bytes: overdraft.saturating_add(policy.limits.relay_max_packet_bytes),
             backlog: Backlog::new(policy, opening.dialect, opening.window),
             for_client: BytesMut::new(),
             for_broker: BytesMut::new(),
@@ -57,8 +61,7 @@ impl Session {
         match frame.kind() {
             PUBLISH => {
                 ensure!(
-                    self.backlog.kept_bytes()
-                        <= OVERDRAFT.saturating_mul(self.queue_bytes.max(BUFFER_BYTES)),
+                    self.backlog.kept_bytes() <= self.overdrawn_bytes,
                     "the QoS 2 backlog is far over RELAY_QUEUE_BYTES"
                 );
                 for id in self.backlog.push(frame, now)? {

@@ -65,13 +65,14 @@ impl Capture {
 fn the_relay_marks_each_class_even_behind_a_backlog() -> Result<()> {
     let topics = MARKS.map(|(topic, _)| topic).repeat(20);
     let unmarked = MARKS.map(|(topic, _)| (topic, "0x0"));
-    for (version, is_on, marks) in [
-        (Version::V311, "true", MARKS),
-        (Version::V5, "true", MARKS),
-        (Version::V5, "false", unmarked),
+    for (version, listen, is_on, marks) in [
+        (Version::V311, "127.0.0.1:0", "true", MARKS),
+        (Version::V5, "127.0.0.1:0", "true", MARKS),
+        (Version::V5, "[::1]:0", "true", MARKS),
+        (Version::V5, "127.0.0.1:0", "false", unmarked),
     ] {
         let broker = Mosquitto::start()?;
-        let relay = Relay::start(&broker.url(), &[("MQTT_DSCP", is_on)])?;
+        let relay = Relay::start(&broker.url(), &[("RELAY_LISTEN", listen), ("MQTT_DSCP", is_on)])?;
         let capture = Capture::start("src", relay.address.port())?;
         let mut slow = SlowSubscriber::connect(relay.address, version, "slow")?
             .subscribe("#", QoS::AtMostOnce)?;
