@@ -7,6 +7,10 @@ use rtd_service::{
 };
 use rtd_stream::{Job, RuntimeSettings, StreamSettings, VehicleQueries};
 
+/// It also replaces `malloc` for librdkafka, which allocates on one thread and frees on another.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Adds speed and an H3 cell to the vehicle positions in Kafka, exactly once.
 #[derive(clap::Parser)]
 #[command(version)]

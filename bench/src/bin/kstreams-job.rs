@@ -6,6 +6,10 @@ use anyhow::{Result, bail};
 use kstreams::prelude::*;
 use rtd_e2e::{run_job, setting};
 
+/// As in `rtd-stream`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const WINDOW: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(10);
 

@@ -14,14 +14,22 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::StoreSpec;
 use super::backing::{Backing, Memory, Put};
 use super::scan::{KeyRange, Stored};
 use crate::Result;
 
-/// The map's slot and two allocations' headers.
-const ENTRY_OVERHEAD: usize = 128;
+/// An entry's slot in the map, with room for the map to grow.
+const ENTRY_OVERHEAD: usize = 160;
+
+/// Short keys and values sit in the map itself, which saves a cache miss for each.
+type Bytes = SmallVec<[u8; 32]>;
+
+fn heap_bytes(bytes: &Bytes) -> usize {
+    if bytes.spilled() { bytes.capacity() } else { 0 }
+}
 
 pub(crate) type SharedStore = Rc<RefCell<CachedStore>>;
 
@@ -41,19 +49,21 @@ pub(crate) struct CachedStore {
     /// Covers the cache as well as the backing. `None` for a new store, and without Kafka.
     pub checkpoint: Option<Checkpoint>,
     backing: Arc<dyn Backing>,
-    entries: IndexMap<Box<[u8]>, Entry, foldhash::fast::RandomState>,
+    entries: IndexMap<Bytes, Entry, foldhash::fast::RandomState>,
     unlogged: Vec<usize>,
     unsaved: Vec<usize>,
     /// The unsaved entries in key order. Kept only once a scan has needed it.
-    unsaved_in_order: Option<BTreeMap<Box<[u8]>, usize>>,
+    unsaved_in_order: Option<BTreeMap<Bytes, usize>>,
     /// A `put` usually follows a `get` of the same key.
     last_used: usize,
     bytes: usize,
+    /// What the next save will write.
+    unsaved_bytes: usize,
 }
 
 #[derive(Default)]
 struct Entry {
-    value: Option<Vec<u8>>,
+    value: Option<Bytes>,
     timestamp: i64,
     is_unlogged: bool,
     is_unsaved: bool,
@@ -62,7 +72,7 @@ struct Entry {
 
 impl Entry {
     fn value_bytes(&self) -> usize {
-        self.value.as_ref().map_or(0, Vec::capacity)
+        self.value.as_ref().map_or(0, heap_bytes)
     }
 }
 
@@ -94,6 +104,7 @@ impl CachedStore {
             unsaved_in_order: None,
             last_used: 0,
             bytes: 0,
+            unsaved_bytes: 0,
         }
     }
 
@@ -107,7 +118,7 @@ impl CachedStore {
                 let timestamp = timestamp.unwrap_or_default();
                 self.insert(
                     key,
-                    Entry { value: value.map(<[u8]>::to_vec), timestamp, ..Entry::default() },
+                    Entry { value: value.map(Bytes::from_slice), timestamp, ..Entry::default() },
                 )
             }
         };
@@ -134,16 +145,21 @@ impl CachedStore {
         let entry = &mut self.entries[index];
         self.bytes -= entry.value_bytes();
         match (&mut entry.value, value) {
-            (Some(buffer), Some(value)) => value.clone_into(buffer),
-            (slot, value) => *slot = value.map(<[u8]>::to_vec),
+            (Some(buffer), Some(value)) => {
+                buffer.clear();
+                buffer.extend_from_slice(value);
+            }
+            (slot, value) => *slot = value.map(Bytes::from_slice),
         }
         self.bytes += entry.value_bytes();
         entry.timestamp = timestamp;
         entry.used_since_trim = value.is_some();
         if !std::mem::replace(&mut entry.is_unsaved, true) {
             self.unsaved.push(index);
+            self.unsaved_bytes +=
+                self.spec.name.len() + key.len() + value.map_or(0, <[u8]>::len) + size_of::<i64>();
             if let Some(in_order) = &mut self.unsaved_in_order {
-                in_order.insert(key.into(), index);
+                in_order.insert(Bytes::from_slice(key), index);
             }
         }
         index
@@ -157,8 +173,9 @@ impl CachedStore {
     }
 
     fn insert(&mut self, key: &[u8], entry: Entry) -> usize {
-        self.bytes += ENTRY_OVERHEAD + key.len() + entry.value_bytes();
-        self.last_used = self.entries.insert_full(key.into(), entry).0;
+        let key = Bytes::from_slice(key);
+        self.bytes += ENTRY_OVERHEAD + heap_bytes(&key) + entry.value_bytes();
+        self.last_used = self.entries.insert_full(key, entry).0;
         self.last_used
     }
 
@@ -191,7 +208,7 @@ impl CachedStore {
         let changed = |(key, entry): (&[u8], &Entry)| {
             Some(Stored {
                 key: key.to_vec(),
-                value: entry.value.clone()?,
+                value: entry.value.as_ref()?.to_vec(),
                 timestamp: entry.timestamp,
             })
         };
@@ -252,7 +269,7 @@ impl CachedStore {
             put(&key_buffer, entry.value.is_some().then_some(&value_buffer));
         }
         self.unlogged.clear();
-        self.unsaved_in_order = None;
+        (self.unsaved_in_order, self.unsaved_bytes) = (None, 0);
         if let Some(checkpoint) = self.checkpoint.and_then(|at| postcard::to_stdvec(&at).ok()) {
             put(&self.checkpoint_key(), Some(&checkpoint));
         }
@@ -263,14 +280,15 @@ impl CachedStore {
         self.entries.clear();
         self.unlogged.clear();
         self.unsaved.clear();
-        (self.unsaved_in_order, self.bytes) = (None, 0);
+        (self.unsaved_in_order, self.bytes, self.unsaved_bytes) = (None, 0, 0);
         let saved = self.backing.get(&self.checkpoint_key())?;
         self.checkpoint = saved.and_then(|bytes| postcard::from_bytes(&bytes).ok());
         Ok(())
     }
 
+    /// Includes the two copies that saving will make: the batch, and RocksDB's write buffer.
     pub fn cached_bytes(&self) -> usize {
-        self.bytes
+        self.bytes + 2 * self.unsaved_bytes
     }
 
     /// Evicts down to `target` bytes, first the entries that were not used since the last time.
@@ -286,7 +304,7 @@ impl CachedStore {
                 let was_used = std::mem::take(&mut entry.used_since_trim);
                 let keep = self.bytes <= target || (spare_used && was_used);
                 if !keep {
-                    self.bytes -= ENTRY_OVERHEAD + key.len() + entry.value_bytes();
+                    self.bytes -= ENTRY_OVERHEAD + heap_bytes(key) + entry.value_bytes();
                 }
                 keep
             });

@@ -82,12 +82,12 @@ impl StoreSet {
     }
 }
 
-/// If the caches of `sets`, which have just been saved, are over `budget`, shrinks each by the same
-/// share. It frees a quarter of the budget, so that the cost is spread over many records.
+/// If the caches of `sets`, which have just been saved, are close to `budget`, shrinks each by the
+/// same share. It frees a good part, so that the cost is spread over many records.
 pub(crate) fn trim_caches<'a>(sets: impl Iterator<Item = &'a StoreSet> + Clone, budget: usize) {
     let total: usize = sets.clone().map(StoreSet::cached_bytes).sum();
-    if total > budget {
-        let share = 0.75 * budget as f64 / total as f64;
+    if total > budget / 10 * 9 {
+        let share = 0.7 * budget as f64 / total as f64;
         for store in sets.flat_map(StoreSet::iter) {
             let target = (store.borrow().cached_bytes() as f64 * share) as usize;
             store.borrow_mut().trim(target);

@@ -26,6 +26,9 @@ pub(crate) struct Slot {
     pub tag: i64,
 }
 
+/// An entry's key and slot.
+type Listed = (Vec<u8>, Slot);
+
 pub(crate) struct Timed {
     pub slot: Slot,
     pub value: Vec<u8>,
@@ -101,12 +104,7 @@ impl Timeline {
 
     /// Up to `limit` entries with a time of at most `through`, oldest first, that no earlier call
     /// returned. Nothing may be added at or before `through` afterwards, except by `skip_through`.
-    pub fn take_due(
-        &mut self,
-        through: i64,
-        limit: usize,
-        now: i64,
-    ) -> Result<Vec<(Vec<u8>, Slot)>> {
+    pub fn take_due(&mut self, through: i64, limit: usize, now: i64) -> Result<Vec<Listed>> {
         if self.next_due > through {
             return Ok(Vec::new());
         }
@@ -158,12 +156,7 @@ impl Timeline {
     }
 
     /// Walks the index from `from`. Also gives the time of the first entry that it left.
-    fn list(
-        &self,
-        from: Vec<u8>,
-        through: i64,
-        limit: usize,
-    ) -> Result<(Vec<(Vec<u8>, Slot)>, i64)> {
+    fn list(&self, from: Vec<u8>, through: i64, limit: usize) -> Result<(Vec<Listed>, i64)> {
         let mut scan = Scan::new(KeyRange { from, to: Some(vec![self.lane, b'T' + 1]) });
         let mut found = Vec::new();
         while let Some(entry) = scan.next(&mut self.bytes.borrow_mut())? {

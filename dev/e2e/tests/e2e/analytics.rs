@@ -7,8 +7,10 @@ use h3o::{LatLng, Resolution};
 use rtd_e2e::{Pipeline, Process, wait_until};
 use rtd_model::{BusPositionSpeed, CellSpeed, RouteSpeed, VehicleState, topics};
 
-/// By group and window start: metres, seconds, samples, vehicles.
-type Windows = BTreeMap<(String, i64), (f64, f64, i64, i64)>;
+/// Metres, seconds, samples and vehicles.
+type Sums = (f64, f64, i64, i64);
+/// By group and window start.
+type Windows = BTreeMap<(String, i64), Sums>;
 
 fn batch(
     records: &[BusPositionSpeed],
@@ -28,7 +30,7 @@ fn batch(
     windows
 }
 
-fn assert_equal(found: Vec<((String, i64), (f64, f64, i64, i64))>, expected: &Windows) {
+fn assert_equal(found: Vec<((String, i64), Sums)>, expected: &Windows) {
     assert_eq!(found.len(), expected.len());
     for ((key, found), (expected_key, expected)) in Windows::from_iter(found).iter().zip(expected) {
         assert_eq!(
@@ -108,7 +110,7 @@ fn simulated_speeds_equal_a_batch_computation() -> Result<()> {
     const HOUR: i64 = 3_600_000;
     let pipeline = Pipeline::new("analytics")?;
     pipeline.create_topics()?;
-    // From an hour ago, so that the last window has ended on the wall clock as well.
+    // From two hours ago, so that the last window has ended on the wall clock as well.
     let fleet = rtd_feed::Simulator::new(100, 1, std::time::Duration::from_secs(30));
     let mut encoder =
         rtd_feed::PositionEncoder::new(&pipeline.positions, &pipeline.servers.registry()?);

@@ -57,7 +57,7 @@ fn saved_state_needs_only_the_tail_and_damaged_state_is_rebuilt() -> Result<()> 
 }
 
 #[test]
-fn queries_tell_an_absent_key_from_one_that_is_elsewhere_or_restoring() -> Result<()> {
+fn queries_tell_an_absent_key_from_one_that_is_elsewhere() -> Result<()> {
     let app = App::new("queries", &["in"])?;
     let (topology, counts) = counting(&app, Utf8)?;
     write_keys(&app, 0..40)?;
@@ -69,11 +69,7 @@ fn queries_tell_an_absent_key_from_one_that_is_elsewhere_or_restoring() -> Resul
     let mut config = app.config("second");
     config.threads = 2;
     let second = app.start(&topology, &config)?;
-    // The group has to wait for the first instance's next heartbeat.
-    assert!(matches!(
-        second.handle().get(&counts, "key-0007".into()),
-        Err(QueryError::Restoring | QueryError::NotHere { .. }) | Ok(Some(1))
-    ));
+
     let handles = [first.handle(), second.handle()];
     wait_until("each key is on exactly one instance", || {
         let answers = |key: i32| {
@@ -165,5 +161,24 @@ fn an_unavailable_schema_is_waited_for_at_least_once_without_repeats() -> Result
     wait_until("health recovers", || Ok(streams.handle().health().is_ok()))?;
     assert_eq!(app.lines("out")?, ["key 1", "key 2", "key 3"]);
     assert_eq!(app.lines("dead-letters")?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_store_that_is_still_loading_does_not_report_keys_as_absent() -> Result<()> {
+    let (app, is_down) =
+        (App::new("restoring", &["in", "names"])?, Arc::new(AtomicBool::new(true)));
+    let (builder, names) = (StreamsBuilder::new(), Store::persistent("names", Utf8, Utf8));
+    builder.stream(&app.topic("in"), Consumed::with(Utf8, Utf8));
+    builder.global_table(&app.topic("names"), Consumed::with(Utf8, Flaky(is_down.clone())), &names);
+    app.write([app.record("names", "key", "wait", 1)])?;
+    let streams = app.start(&builder.build()?, &app.config("state"))?;
+    let get = || streams.handle().get(&names, "key".into());
+    wait_until("loading has been held up", || Ok(streams.handle().metrics().aborts > 0))?;
+    wait_until("the query is answered", || Ok(!matches!(get(), Err(QueryError::Unavailable))))?;
+    assert!(matches!(get(), Err(QueryError::Restoring)));
+    is_down.store(false, Ordering::SeqCst);
+    wait_until("the store is loaded", || Ok(get().is_ok()))?;
+    assert_eq!(get()?.as_deref(), Some("wait"));
     Ok(())
 }
