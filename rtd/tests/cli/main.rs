@@ -71,15 +71,21 @@ fn help_shows_no_variables_value() {
 }
 
 #[test]
-fn every_variable_is_in_the_settings_page() {
+fn every_variable_is_documented() {
     let home = tempfile::tempdir().unwrap();
     let help = text(&rtd(home.path()).args(["run", "--help"]).output().unwrap().stdout);
     let names: Vec<_> =
         help.split("[env:").skip(1).filter_map(|rest| rest.split(']').next()).collect();
     assert!(names.len() > 30, "{help}");
+    let pages = [
+        include_str!("../../../docs/settings.md"),
+        include_str!("../../../docs/mqtt.md"),
+        include_str!("../../../docs/priorities.md"),
+        include_str!("../../../docs/pubsub.md"),
+    ]
+    .concat();
     for name in names.into_iter().map(str::trim) {
-        let page = include_str!("../../../docs/settings.md");
-        assert!(page.contains(&format!("`{name}`")), "docs/settings.md lacks {name}");
+        assert!(pages.contains(&format!("`{name}`")), "no settings table has {name}");
     }
 }
 

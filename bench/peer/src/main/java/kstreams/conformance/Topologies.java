@@ -176,16 +176,18 @@ final class Topologies {
         .withRetention(retention);
   }
 
-  private KTable<Windowed<String>, String> windowed() {
+  private TimeWindowedKStream<String, String> windows() {
     KGroupedStream<String, String> grouped = groupedForWindows();
     TimeWindows tumbling = TimeWindows.ofSizeAndGrace(size, grace);
-    TimeWindowedKStream<String, String> windowed =
-        switch (family) {
-          case "tumbling" -> grouped.windowedBy(tumbling);
-          case "hopping" -> grouped.windowedBy(tumbling.advanceBy(advance));
-          default -> grouped.windowedBy(SlidingWindows.ofTimeDifferenceAndGrace(size, grace));
-        };
-    windowed = windowed.emitStrategy(emit());
+    return switch (family) {
+      case "tumbling" -> grouped.windowedBy(tumbling);
+      case "hopping" -> grouped.windowedBy(tumbling.advanceBy(advance));
+      default -> grouped.windowedBy(SlidingWindows.ofTimeDifferenceAndGrace(size, grace));
+    };
+  }
+
+  private KTable<Windowed<String>, String> windowed() {
+    TimeWindowedKStream<String, String> windowed = windows().emitStrategy(emit());
     // With less, the in-memory store forgets windows before their final results are read.
     Duration retention = Duration.ofHours(1);
     return switch (kind) {
