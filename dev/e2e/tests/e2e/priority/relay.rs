@@ -85,6 +85,20 @@ fn overflow_costs_only_the_least_urgent_and_only_where_the_qos_allows() -> Resul
 }
 
 #[test]
+fn a_backlog_past_the_byte_limit_stays_with_the_broker_and_all_of_it_comes() -> Result<()> {
+    let topics = ["routine/a"; 1000];
+    for qos in [QoS::AtLeastOnce, QoS::ExactlyOnce] {
+        let broker = Mosquitto::start()?;
+        let relay = Relay::start(&broker.url(), &[("RELAY_QUEUE_BYTES", "50kB")])?;
+        let mut slow =
+            SlowSubscriber::connect(relay.address, Version::V5, "slow")?.subscribe("#", qos)?;
+        publish_numbered(broker.port, &topics, qos)?;
+        assert_eq!(take_numbers(&mut slow, topics.len())?, Vec::from_iter(0..topics.len()));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_killed_relay_loses_nothing_and_repeats_nothing_at_qos_2() -> Result<()> {
     let topics = ["routine/a", "flash/a"].repeat(100);
     for (version, qos) in
