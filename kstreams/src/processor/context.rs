@@ -154,8 +154,8 @@ impl<K, V> Context<'_, K, V> {
         self.scope.task.clock.wall.get()
     }
 
-    /// Whether the task has read all that its partitions hold. A wall-clock timer can then tell
-    /// silence from a backlog.
+    /// Whether the task has read all that its partitions hold, or is within seconds of it. A
+    /// wall-clock timer can then tell silence from a backlog.
     pub fn is_caught_up(&self) -> bool {
         self.clock().horizon.get().is_drained
     }

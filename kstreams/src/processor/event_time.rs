@@ -17,7 +17,7 @@ pub(crate) struct Horizon {
     pub reached: i64,
     /// Every upstream task is idle.
     pub is_upstream_idle: bool,
-    /// The task has read all that its partitions hold.
+    /// The task has no backlog: it has read all that its partitions hold, or is within seconds of it.
     pub is_drained: bool,
 }
 

@@ -23,6 +23,8 @@ use crate::{RawRecord, Result};
 /// Past this, a partition is paused until half of its buffer is processed.
 const MAX_BUFFERED_BYTES: usize = 4 << 20;
 const BUFFERED_RECORD_OVERHEAD: usize = 200;
+/// An input that is never empty has no backlog if its last record is this recent, in milliseconds.
+const CURRENT_WITHIN: i64 = 5000;
 
 pub(super) struct FedTask {
     pub task: Task,
@@ -45,6 +47,8 @@ pub(super) struct Input {
     is_paused: bool,
     /// Whether the last thing received was the partition's end.
     is_at_end: bool,
+    /// The Kafka timestamp of the last record received.
+    last_timestamp: i64,
     /// On equal timestamps a table goes first, so that a record sees the row of its own time.
     is_table: bool,
 }
@@ -61,6 +65,7 @@ impl Input {
             has_more_on_broker: true,
             is_paused: false,
             is_at_end: false,
+            last_timestamp: 0,
             is_table,
         }
     }
@@ -68,6 +73,12 @@ impl Input {
     /// The first offset that is not yet processed.
     pub fn position(&self) -> Option<i64> {
         self.buffer.front().map(|(_, record)| record.offset).or(self.received)
+    }
+
+    fn is_drained(&self, now: i64) -> bool {
+        let is_current =
+            (now - CURRENT_WITHIN..now + CURRENT_WITHIN).contains(&self.last_timestamp);
+        self.buffer.is_empty() && (self.is_at_end || is_current)
     }
 
     fn set_paused(&mut self, is_paused: bool, partition: i32, consumer: &Consumer) -> Result<()> {
@@ -138,6 +149,7 @@ impl FedTask {
         }
         input.received = Some(record.offset + 1);
         input.is_at_end &= mark.is_some();
+        input.last_timestamp = record.timestamp;
         mark.filter(|_| !must_wait).map_or(Ok(()), |mark| self.hear(index, mark, now, output))
     }
 
@@ -153,7 +165,7 @@ impl FedTask {
         if self.owned().all(|input| input.position().is_none()) {
             return Ok(());
         }
-        let is_drained = self.owned().all(|input| input.is_at_end && input.buffer.is_empty());
+        let is_drained = self.owned().all(|input| input.is_drained(now));
         let horizon = self.upstream.horizon(is_drained, now);
         self.task.clock().horizon.set(horizon);
         self.task.tick(now, output)?;

@@ -1,6 +1,7 @@
 //! The `kstreams` runtime on Kafka, apart from the pipeline.
 
 mod faults;
+mod idle;
 mod state;
 mod tables;
 
