@@ -59,6 +59,9 @@ pub(super) struct State {
     /// Partitions whose end has not been reached yet.
     behind: BTreeSet<i32>,
     pub has_joined: bool,
+    /// Partitions of the first assignment where the client does not know yet where to start. Until
+    /// it does, a reader from the end would miss what is written.
+    unplaced: BTreeSet<i32>,
     pub is_finishing: bool,
     pub is_finished: bool,
     /// How many records the stage has taken when it has caught up.
@@ -87,7 +90,8 @@ impl Member {
             (Some(outage), None) => Some(outage.clone()),
             (None, _) => recent(&state.refusal),
         };
-        let problem = problem.or((!state.has_joined).then(|| "joining the group".into()))?;
+        let is_joining = !state.has_joined || !state.unplaced.is_empty();
+        let problem = problem.or(is_joining.then(|| "joining the group".into()))?;
         Some(format!("reading {}: {problem}", self.topic))
     }
 
@@ -122,7 +126,10 @@ impl ConsumerContext for Callbacks {
         match rebalance {
             Rebalance::Assign(partitions) => {
                 let mut state = self.0.state();
-                state.has_joined = true;
+                if !std::mem::replace(&mut state.has_joined, true) {
+                    state.unplaced =
+                        partitions.elements().iter().map(|it| it.partition()).collect();
+                }
                 for element in partitions.elements() {
                     state.ledgers.insert(element.partition(), Arc::default());
                     state.behind.insert(element.partition());
@@ -136,6 +143,7 @@ impl ConsumerContext for Callbacks {
                 for element in partitions.elements() {
                     state.ledgers.remove(&element.partition()).inspect(|ledger| ledger.revoke());
                     state.behind.remove(&element.partition());
+                    state.unplaced.remove(&element.partition());
                 }
             }
             Rebalance::Error(_) => {}
@@ -242,7 +250,9 @@ impl Pump<'_> {
         while batch.len() < queue::BATCH && bytes < queue::MAX_BYTES {
             match self.client.poll(std::mem::take(&mut wait)) {
                 Some(Ok(message)) => {
-                    if let Some(ledger) = self.member.state().ledgers.get(&message.partition()) {
+                    let mut state = self.member.state();
+                    state.unplaced.remove(&message.partition());
+                    if let Some(ledger) = state.ledgers.get(&message.partition()) {
                         let (record, receipt) = (copy(&message), ledger.issue(message.offset()));
                         bytes += queue::size(&record);
                         batch.push(Delivery { record, receipt });
@@ -275,6 +285,7 @@ impl Pump<'_> {
             positions.find_partition(&self.member.topic, partition).map(|at| at.offset());
         let mut state = self.member.state();
         state.behind.remove(&partition);
+        state.unplaced.remove(&partition);
         if let (Some(ledger), Some(Offset::Offset(next))) =
             (state.ledgers.get(&partition), position)
         {
