@@ -40,7 +40,7 @@ impl TaskClock {
     }
 }
 
-/// What a task has written to one sink since it started.
+/// What a task has written to one sink.
 #[derive(Default)]
 pub(crate) struct SinkProgress {
     pub topic: String,

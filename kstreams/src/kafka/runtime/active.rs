@@ -13,6 +13,7 @@ use super::inputs::{FedTask, Input};
 use super::output::Output;
 use super::owned::OwnedStores;
 use super::supervisor::Position;
+use super::times::Times;
 use crate::kafka::cluster::{Partition, offset_list};
 use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Polled};
@@ -25,14 +26,12 @@ use crate::{Result, TaskId, now_millis};
 const RECORDS_PER_BATCH: usize = 500;
 pub(super) const BYTES_PER_BATCH: usize = 1 << 20;
 const IDLE_WAIT: Duration = Duration::from_millis(25);
-/// Starts the metadata of a committed offset, which goes on with the task's stream time.
-const STREAM_TIME_V1: &str = "kstreams1:";
 
 /// Where a task stood at its last commit.
 #[derive(Default)]
 pub(super) struct Committed {
     offsets: BTreeMap<String, Option<i64>>,
-    stream_time: Option<i64>,
+    times: Times,
 }
 
 /// Asks the group. The answer waits for a commit that is still under way.
@@ -57,9 +56,7 @@ pub(super) fn fetch_committed(
         let task = tasks.entry(instance.layout.task(topic, partition)?).or_default();
         task.offsets
             .insert(topic.to_owned(), element.offset().to_raw().filter(|offset| *offset >= 0));
-        let stream_time =
-            element.metadata().strip_prefix(STREAM_TIME_V1).and_then(|time| time.parse().ok());
-        task.stream_time = task.stream_time.max(stream_time);
+        task.times.merge(element.metadata());
     }
     Ok(tasks)
 }
@@ -91,9 +88,9 @@ impl<'a> ActiveTasks<'a> {
             .map(|(name, topic)| (&name[..], topic.input, vec![None; topic.partitions as usize]))
             .collect();
         let (mut tasks, mut starts) = (Vec::new(), Vec::new());
-        for (id, Committed { offsets, stream_time }) in committed {
+        for (id, Committed { offsets, times }) in committed {
             let visible: Vec<_> = globals.stores().chain([stores.of(id)]).collect();
-            let task = Task::new(topology, id, &visible, config, stream_time, now_millis())?;
+            let task = Task::new(topology, id, &visible, config, times.stream_time, now_millis())?;
             let kinds = &topology.sub_topologies()[id.sub_topology].kinds;
             let mut inputs: Vec<_> = kinds.iter().map(|_| None).collect();
             for (topic, input, owners) in &mut routes {
@@ -111,6 +108,7 @@ impl<'a> ActiveTasks<'a> {
                     ));
                 }
             }
+            times.restore_sinks(&task);
             tasks.push(FedTask::new(task, inputs, layout));
         }
         consumer.client().assign(&offset_list(starts)?).map_err(failure::to("start reading"))?;
@@ -279,8 +277,7 @@ impl<'a> ActiveTasks<'a> {
     fn offsets(&self) -> Result<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
         for fed in &self.tasks {
-            let stream_time =
-                fed.task.clock().stream_time().map(|time| format!("{STREAM_TIME_V1}{time}"));
+            let times = Times::of(&fed.task, &self.instance.layout).to_string();
             for (input, position) in
                 fed.owned().filter_map(|input| Some((input, input.position()?)))
             {
@@ -288,7 +285,7 @@ impl<'a> ActiveTasks<'a> {
                 element
                     .set_offset(Offset::Offset(position))
                     .map_err(failure::to("list offsets"))?;
-                element.set_metadata(stream_time.as_deref().unwrap_or_default());
+                element.set_metadata(&times);
             }
         }
         Ok(list)

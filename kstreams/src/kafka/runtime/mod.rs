@@ -9,6 +9,7 @@ mod output;
 mod owned;
 mod restore;
 mod supervisor;
+mod times;
 mod watermarks;
 mod worker;
 

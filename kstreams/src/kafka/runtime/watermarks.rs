@@ -32,7 +32,7 @@ const IDLE_CLAIM_LIFE: i64 = 3 * LONGEST_INTERVAL;
 pub(super) struct Mark {
     sub_topology: usize,
     partition: i32,
-    /// The highest timestamp written, if any since the task started.
+    /// The highest timestamp written, if any.
     highest: Option<i64>,
     is_idle: bool,
     /// On the writer's wall clock.

@@ -156,10 +156,8 @@ fn join_group(instance: &Instance, index: usize) -> Result<Consumer> {
             .sources
             .iter()
             .map(|(name, topic)| format!("{name} {} ", topic.partitions));
-        let inputs =
-            uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, inputs.collect::<String>().as_bytes());
-        let name =
-            format!("{}-{:08x}-{index}", instance.directory.instance_id(), inputs.as_fields().0);
+        let inputs = super::times::hash(&inputs.collect::<String>());
+        let name = format!("{}-{inputs:08x}-{index}", instance.directory.instance_id());
         settings.set("group.instance.id", name);
     }
     let consumer = committed_consumer(settings)?;

@@ -122,6 +122,31 @@ fn results_survive_sigkill_with_and_without_the_state_folder() -> Result<()> {
     Ok(())
 }
 
+/// One partition's last record is written before the restart, and the others' after it.
+#[test]
+fn a_restarted_task_remembers_its_watermark() -> Result<()> {
+    let mut trial = Trial::new("windows-watermark")?;
+    let mut job = trial.start("state")?;
+    trial.advance(&mut job, 2)?;
+    let late = |key: &str| trial.app.record("orders", key, 0i64.to_be_bytes(), END);
+    trial.app.write([late("first")])?;
+    let orders = trial.app.0.offsets(&trial.app.topic("orders"))?;
+    wait_until("it is committed", || Ok(orders.consumed()? == orders.end()?))?;
+    job.stop()?;
+
+    let _job = trial.start("state")?;
+    let probe = App::new("windows-probe", &["keys"])?;
+    let keys = (0..40).map(|n| n.to_string()).chain(["first".into()]);
+    probe.write(keys.map(|key| probe.record("keys", &key, key.clone(), 1)))?;
+    let placed = probe.0.committed_records(&probe.topic("keys"))?;
+    let done = placed.iter().find(|it| it.key.as_deref() == Some(b"first")).unwrap().partition;
+    let others = placed.iter().filter(|it| it.partition != done);
+    trial.app.write(others.map(|it| late(str::from_utf8(it.key.as_ref().unwrap()).unwrap())))?;
+    wait_until("a window closes", || {
+        Ok(trial.app.lines("sums")?.contains(&"group-0 1000 214214".to_owned()))
+    })
+}
+
 #[test]
 fn results_survive_rebalances() -> Result<()> {
     let mut trial = Trial::new("windows-rebalance")?;
