@@ -1,7 +1,7 @@
-//! The position records. Their fields are declared in schema order, which is the encoder's fast
-//! path; the schemas in `schemas/` document each field.
+//! The position records. The schemas in `schemas/` document each field.
 
-use kstreams::serdes::AvroRecord;
+use kstreams::avro_datum;
+use kstreams::serdes::{AvroRecord, Direct};
 use serde::{Deserialize, Serialize};
 
 const EARTH_RADIUS_METERS: f64 = 6_371_000.0;
@@ -18,6 +18,8 @@ pub struct Location {
     pub lon: f64,
     pub lat: f64,
 }
+
+avro_datum!(Location { lon, lat });
 
 impl Location {
     /// Whether this is a place on Earth. Receivers without a fix report 0,0.
@@ -66,7 +68,21 @@ impl BusPositionFeed {
     }
 }
 
+avro_datum!(BusPositionFeed {
+    id,
+    timestamp,
+    location,
+    bearing,
+    label,
+    route_id,
+    trip_id,
+    direction_id,
+    stop_id,
+    reported_speed
+});
+
 impl AvroRecord for BusPositionFeed {
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
     const SCHEMA: &str = include_str!("../schemas/BusPositionFeed.avsc");
 }
 
@@ -92,13 +108,86 @@ pub struct BusPositionSpeed {
     pub seconds: Option<f64>,
 }
 
+avro_datum!(BusPositionSpeed {
+    id,
+    timestamp,
+    location,
+    bearing,
+    miles_per_hour,
+    h3,
+    label,
+    route_id,
+    trip_id,
+    direction_id,
+    stop_id,
+    reported_speed,
+    meters,
+    seconds
+});
+
 impl AvroRecord for BusPositionSpeed {
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
     const SCHEMA: &str = include_str!("../schemas/BusPositionSpeed.avsc");
 }
 
 #[cfg(test)]
 mod tests {
+    use kstreams::RawRecord;
+    use kstreams::serdes::{Avro, Registry, Serde};
+    use proptest::prelude::*;
+
     use super::*;
+
+    /// The same record through serde alone.
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(transparent)]
+    struct Plain<T>(T);
+
+    impl<T: AvroRecord> AvroRecord for Plain<T> {
+        const SCHEMA: &str = T::SCHEMA;
+    }
+
+    fn assert_same_as_serde<T: AvroRecord + Clone + PartialEq + std::fmt::Debug>(
+        record: &T,
+        cut: usize,
+    ) {
+        let registry = Registry::in_memory();
+        let (mut direct, mut plain) = (Avro::<T>::new(&registry), Avro::<Plain<T>>::new(&registry));
+        let bytes = direct.encode_value("t", record).unwrap();
+        assert_eq!(bytes, plain.encode_value("t", &Plain(record.clone())).unwrap());
+        let short = RawRecord::new("t", "k", &bytes[..cut % bytes.len()], 0);
+        assert!(direct.decode_value(&short).is_err());
+        let read =
+            T::DIRECT.map(|_| direct.decode_value(&RawRecord::new("t", "k", bytes, 0)).unwrap());
+        assert_eq!(read.as_ref(), Some(record));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn the_direct_encoding_follows_the_schemas(
+            (id, h3, timestamp, lon, lat) in any::<(String, String, i64, f64, f64)>(),
+            [label, route_id, trip_id, stop_id] in any::<[Option<String>; 4]>(),
+            [bearing, reported_speed, miles_per_hour, meters, seconds] in any::<[Option<f64>; 5]>(),
+            direction_id: Option<i32>,
+            cut: usize,
+        ) {
+            let location = Location { lon, lat };
+            let speed = BusPositionSpeed {
+                id, timestamp, location, bearing, miles_per_hour, h3, label, route_id, trip_id,
+                direction_id, stop_id, reported_speed, meters, seconds,
+            };
+            assert_same_as_serde(&speed, cut);
+            let feed = serde_json::from_value(serde_json::json!(speed)).unwrap();
+            assert_same_as_serde::<BusPositionFeed>(&feed, cut);
+        }
+    }
 
     #[test]
     fn a_degree_of_latitude_is_111_km() {

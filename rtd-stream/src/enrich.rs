@@ -55,9 +55,7 @@ fn enriched(report: BusPositionFeed, leg: Option<Leg>) -> BusPositionSpeed {
         location: report.location,
         bearing: report.bearing.and_then(valid_bearing),
         miles_per_hour: leg.map(|leg| miles_per_hour(leg.meters, leg.seconds)),
-        h3: h3_cell(report.location, Resolution::Twelve)
-            .map(|cell| cell.to_string())
-            .unwrap_or_default(),
+        h3: h3_cell(report.location, Resolution::Twelve).map(hexadecimal).unwrap_or_default(),
         label: report.label,
         route_id: report.route_id,
         trip_id: report.trip_id,
@@ -67,6 +65,14 @@ fn enriched(report: BusPositionFeed, leg: Option<Leg>) -> BusPositionSpeed {
         meters: leg.map(|leg| leg.meters),
         seconds: leg.map(|leg| leg.seconds),
     }
+}
+
+/// As `to_string`, without the formatting machinery. A cell always has 15 digits.
+fn hexadecimal(cell: CellIndex) -> String {
+    let digit = |place: u32| {
+        char::from(b"0123456789abcdef"[(u64::from(cell) >> (4 * place) & 15) as usize])
+    };
+    (0..15).rev().map(digit).collect()
 }
 
 /// A location that has passed the rules always has one.

@@ -31,7 +31,6 @@ pub(super) const PRODUCER_TUNING: &[(&str, &str)] = &[
     ("compression.type", "lz4"),
     // A flush does not wait this out.
     ("linger.ms", "100"),
-    ("batch.size", "131072"),
     ("queue.buffering.max.messages", "50000"),
     ("queue.buffering.max.kbytes", "32768"),
     // A new transaction is refused for a few milliseconds, until the last one's markers are written.

@@ -2,7 +2,6 @@
 //!
 //! Bytes go straight to and from the Rust type. The registry is asked once for each schema.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -13,7 +12,7 @@ use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
 use serde_avro_fast::ser::SerializerConfig;
 
 use super::registry::SchemaId;
-use super::{Place, Registry, Serde, SerdeError};
+use super::{Direct, Place, Registry, Serde, SerdeError};
 use crate::Headers;
 
 /// An array of nulls takes no bytes per item, so a short datum could claim billions.
@@ -23,6 +22,10 @@ const MAX_COLLECTION_ITEMS: usize = 1_000_000;
 pub trait AvroRecord: Serialize + DeserializeOwned + 'static {
     /// The schema that it is written with, as JSON.
     const SCHEMA: &str;
+
+    /// A quicker way than serde's to write it, and to read data of exactly this schema. See
+    /// [`avro_datum!`](crate::avro_datum).
+    const DIRECT: Option<Direct<Self>> = None;
 }
 
 /// Avro with a schema registry. The subject is `<topic>-key` or `<topic>-value`, and the schema is
@@ -55,9 +58,16 @@ pub trait AvroRecord: Serialize + DeserializeOwned + 'static {
 pub struct Avro<T> {
     registry: Registry,
     own_schema: Option<&'static str>,
+    own_fingerprint: Option<[u8; 8]>,
     registered: Option<Registered>,
-    last_writer: Option<(SchemaId, Arc<Schema>)>,
-    item: PhantomData<fn() -> T>,
+    last_writer: Option<Writer>,
+    direct: Option<Direct<T>>,
+}
+
+struct Writer {
+    id: SchemaId,
+    schema: Arc<Schema>,
+    is_own: bool,
 }
 
 #[derive(Clone)]
@@ -71,21 +81,27 @@ struct Registered {
 impl<T: AvroRecord> Avro<T> {
     /// The serde for `T`.
     pub fn new(registry: &Registry) -> Self {
-        Self::with_schema(registry, Some(T::SCHEMA))
+        Self::with_schema(registry, Some(T::SCHEMA), T::DIRECT)
     }
 }
 
 impl Avro<serde_json::Value> {
     /// Reads data of any schema as JSON. It cannot write.
     pub fn any(registry: &Registry) -> Self {
-        Self::with_schema(registry, None)
+        Self::with_schema(registry, None, None)
     }
 }
 
 impl<T> Avro<T> {
-    fn with_schema(registry: &Registry, own_schema: Option<&'static str>) -> Self {
+    fn with_schema(
+        registry: &Registry,
+        own_schema: Option<&'static str>,
+        direct: Option<Direct<T>>,
+    ) -> Self {
         let registry = registry.clone();
-        Self { registry, own_schema, registered: None, last_writer: None, item: PhantomData }
+        let own = own_schema.and_then(|text| text.parse::<Schema>().ok());
+        let own_fingerprint = own.map(|schema| *schema.rabin_fingerprint());
+        Self { registry, own_schema, own_fingerprint, registered: None, last_writer: None, direct }
     }
 
     fn register(&mut self, place: Place<'_>) -> Result<&Registered, SerdeError> {
@@ -102,18 +118,22 @@ impl<T> Avro<T> {
         }
     }
 
-    fn writer_schema(&mut self, id: SchemaId) -> Result<&Schema, SerdeError> {
-        self.last_writer.take_if(|(known, _)| *known != id);
+    fn writer_schema(&mut self, id: SchemaId) -> Result<&Writer, SerdeError> {
+        self.last_writer.take_if(|known| known.id != id);
         match &mut self.last_writer {
-            Some((_, schema)) => Ok(schema),
-            unknown => Ok(&unknown.insert((id, self.registry.schema(id)?)).1),
+            Some(known) => Ok(known),
+            unknown => {
+                let schema = self.registry.schema(id)?;
+                let is_own = self.own_fingerprint == Some(*schema.rabin_fingerprint());
+                Ok(unknown.insert(Writer { id, schema, is_own }))
+            }
         }
     }
 }
 
 impl<T> Clone for Avro<T> {
     fn clone(&self) -> Self {
-        Self::with_schema(&self.registry, self.own_schema)
+        Self::with_schema(&self.registry, self.own_schema, self.direct.clone())
     }
 }
 
@@ -126,9 +146,14 @@ impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
         item: &T,
         out: &mut Vec<u8>,
     ) -> Result<(), SerdeError> {
+        let direct = self.direct.clone();
         let Registered { id, schema, .. } = self.register(place)?;
         out.push(0);
         out.extend_from_slice(&id.to_be_bytes());
+        if let Some(direct) = direct {
+            (direct.write)(item, out);
+            return Ok(());
+        }
         serde_avro_fast::to_datum(item, out, &mut SerializerConfig::new(schema))
             .map(drop)
             .map_err(SerdeError::invalid)
@@ -141,7 +166,14 @@ impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
         headers: &mut Headers,
     ) -> Result<T, SerdeError> {
         let (id, datum) = unframe(place, bytes, headers)?;
-        let mut config = DeserializerConfig::new(self.writer_schema(id)?);
+        let direct = self.direct.clone();
+        let writer = self.writer_schema(id)?;
+        // If this fails, serde says why.
+        if let Some(item) = direct.filter(|_| writer.is_own).and_then(|it| (it.read)(&mut &*datum))
+        {
+            return Ok(item);
+        }
+        let mut config = DeserializerConfig::new(&writer.schema);
         config.max_seq_size = MAX_COLLECTION_ITEMS;
         let mut state = DeserializerState::with_config(SliceRead::new(datum), config);
         T::deserialize(state.deserializer())

@@ -17,6 +17,8 @@ mod avro;
 mod basic;
 mod codec;
 #[cfg(feature = "avro")]
+mod datum;
+#[cfg(feature = "avro")]
 mod registry;
 mod windowed;
 
@@ -24,6 +26,8 @@ mod windowed;
 pub use avro::{Avro, AvroRecord};
 pub use basic::{Bytes, Ignored, Json, Long, Nullable, Postcard, Utf8};
 pub(crate) use codec::Codec;
+#[cfg(feature = "avro")]
+pub use datum::{Datum, Direct};
 #[cfg(feature = "avro")]
 pub use registry::{Registry, RegistryConfig};
 

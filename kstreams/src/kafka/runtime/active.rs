@@ -25,6 +25,9 @@ use crate::{Result, TaskId, now_millis};
 /// Timers, the cache budget and delivery reports are seen to between batches.
 const RECORDS_PER_BATCH: usize = 500;
 pub(super) const BYTES_PER_BATCH: usize = 1 << 20;
+/// The clock is read after a batch's first record, which shows if they are slow, and then after
+/// every few.
+const CLOCK_STRIDE: usize = 8;
 const IDLE_WAIT: Duration = Duration::from_millis(25);
 
 /// Where a task stood at its last commit.
@@ -160,7 +163,7 @@ impl<'a> ActiveTasks<'a> {
             let has_room = !is_busy
                 && records < RECORDS_PER_BATCH
                 && bytes < BYTES_PER_BATCH
-                && Instant::now() < deadline;
+                && (records % CLOCK_STRIDE != 1 || Instant::now() < deadline);
             next = if has_room { self.consumer.poll(Duration::ZERO) } else { None };
         }
 
