@@ -27,8 +27,9 @@ const ENTRY_OVERHEAD: usize = 160;
 /// Short keys and values sit in the map itself, which saves a cache miss for each.
 type Bytes = SmallVec<[u8; 32]>;
 
+/// With a quarter more for the allocator's size classes, and the gaps that eviction leaves.
 fn heap_bytes(bytes: &Bytes) -> usize {
-    if bytes.spilled() { bytes.capacity() } else { 0 }
+    if bytes.spilled() { bytes.capacity() / 4 * 5 } else { 0 }
 }
 
 pub(crate) type SharedStore = Rc<RefCell<CachedStore>>;

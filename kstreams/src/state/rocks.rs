@@ -33,6 +33,8 @@ pub(super) fn shared_options(budget: usize) -> Options {
     options.set_write_buffer_manager(&write_buffers);
     options.set_write_buffer_size(budget / 4);
     options.set_arena_block_size(64 << 10);
+    options.set_compaction_readahead_size(256 << 10);
+    options.set_writable_file_max_buffer_size(256 << 10);
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_max_open_files(128);
     options.set_max_file_opening_threads(1);
