@@ -1,12 +1,12 @@
 //! Watches a topic and a consumer group from outside, with plain rdkafka clients rather than the
 //! library under test.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use kstreams::kafka::Connection;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{Offset, TopicPartitionList};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
@@ -39,19 +39,19 @@ impl Offsets {
 
     /// How far the group has committed.
     pub fn consumed(&self) -> Result<i64> {
-        sum(&self.uncommitted.committed_offsets(self.list(Offset::Invalid)?, TIMEOUT)?)
+        self.ask(Offset::Invalid, |list| self.uncommitted.committed_offsets(list, TIMEOUT))
     }
 
     /// The end of the log, which counts transaction markers too.
     pub fn end(&self) -> Result<i64> {
-        sum(&self.uncommitted.offsets_for_times(self.list(Offset::End)?, TIMEOUT)?)
+        self.ask(Offset::End, |list| self.uncommitted.offsets_for_times(list, TIMEOUT))
     }
 
     /// Whether the topic holds records that are neither committed nor aborted.
     pub fn has_open_transaction(&self) -> Result<bool> {
         // The end first: the other way round, a whole transaction could fit between the two.
         let end = self.end()?;
-        Ok(sum(&self.committed.offsets_for_times(self.list(Offset::End)?, TIMEOUT)?)? < end)
+        Ok(self.ask(Offset::End, |list| self.committed.offsets_for_times(list, TIMEOUT))? < end)
     }
 
     /// The number of records in the topic, aborted ones included.
@@ -68,6 +68,23 @@ impl Offsets {
         }
         self.uncommitted.unassign()?;
         Ok(records)
+    }
+
+    /// A broker that has just started refuses for a moment, until it has its coordinators and leaders.
+    fn ask(
+        &self,
+        offset: Offset,
+        request: impl Fn(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
+    ) -> Result<i64> {
+        let started = Instant::now();
+        loop {
+            match request(self.list(offset)?).map_err(Into::into).and_then(|reply| sum(&reply)) {
+                Err(_) if started.elapsed() < TIMEOUT => {
+                    std::thread::sleep(Duration::from_millis(100))
+                }
+                answer => return answer,
+            }
+        }
     }
 
     fn list(&self, offset: Offset) -> Result<TopicPartitionList> {
