@@ -4,7 +4,7 @@ use std::io::Write;
 
 use jiff::civil::Date;
 use kstreams::RawRecord;
-use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
+use kstreams::serdes::{Avro, Registry, SerdeError};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -53,12 +53,6 @@ impl Encoder {
         let Some(day) = naming::day(record.timestamp) else {
             return reject("invalid-timestamp", format!("{} names no day", record.timestamp));
         };
-        let document = match self.serde.decode_value(record) {
-            Ok(document @ Value::Object(_)) => document,
-            Ok(_) => return reject("undecodable", "the value is not an Avro record".into()),
-            Err(SerdeError::Invalid(cause)) => return reject("undecodable", cause),
-            Err(outage) => return Err(outage.into()),
-        };
         self.action.take_if(|(topic, known, _)| *known != day || *topic != record.topic);
         let (_, _, action) = self.action.get_or_insert_with(|| {
             // A topic's name holds nothing that JSON escapes.
@@ -72,7 +66,13 @@ impl Encoder {
         });
         let mut lines = Vec::with_capacity(640);
         writeln!(lines, r#"{action}+{}+{}"}}}}"#, record.partition, record.offset)?;
-        serde_json::to_writer(&mut lines, &document)?;
+        let document = lines.len();
+        match self.serde.write_json(record, &mut lines) {
+            Ok(()) if lines.get(document) == Some(&b'{') => {}
+            Ok(()) => return reject("undecodable", "the value is not an Avro record".into()),
+            Err(SerdeError::Invalid(cause)) => return reject("undecodable", cause),
+            Err(outage) => return Err(outage.into()),
+        }
         lines.push(b'\n');
         Ok(Ok(lines))
     }
@@ -128,6 +128,7 @@ pub fn verdicts(reply: &[u8], sent: usize) -> anyhow::Result<Vec<Verdict>> {
 
 #[cfg(test)]
 pub(crate) mod tests {
+    use kstreams::serdes::Serde;
     use rtd_model::BusPositionSpeed;
     use serde_json::json;
 

@@ -16,7 +16,9 @@ use crate::options::Options;
 const BATCH_SIZE: usize = 2000;
 const CONCURRENCY: usize = 2;
 
-const ROUNDS: usize = 3;
+/// The server's JIT takes several loads to settle.
+const WARM_UP_LOADS: usize = 4;
+const ROUNDS: usize = 5;
 const INDEXED: &str = r#"rtd_elastic_records_total{outcome="indexed"}"#;
 
 #[derive(Serialize)]
@@ -43,7 +45,7 @@ pub fn run(options: &Options) -> Result<Report> {
     eprintln!("elastic: loading the input");
     let load = Load::prepare(options.documents as usize)?;
     eprintln!("elastic: warming up the server");
-    load.bulk()?;
+    (0..WARM_UP_LOADS).try_for_each(|_| load.bulk().map(drop))?;
     let mut rounds = Vec::new();
     for round in 0..ROUNDS {
         eprintln!("elastic: round {} of {ROUNDS}", round + 1);
@@ -51,6 +53,10 @@ pub fn run(options: &Options) -> Result<Report> {
         let before = (round % 2 == 0).then(|| load.bulk()).transpose()?;
         let sink = load.sink(round)?;
         let bulk_documents_per_second = before.map_or_else(|| load.bulk(), Ok)?;
+        eprintln!(
+            "  {:.0} against {bulk_documents_per_second:.0} a second",
+            sink.documents_per_second
+        );
         rounds.push(Round { sink, bulk_documents_per_second });
     }
 

@@ -13,7 +13,7 @@ use serde_avro_fast::ser::SerializerConfig;
 
 use super::registry::SchemaId;
 use super::{Direct, Place, Registry, Serde, SerdeError};
-use crate::Headers;
+use crate::{Headers, RawRecord};
 
 /// An array of nulls takes no bytes per item, so a short datum could claim billions.
 const MAX_COLLECTION_ITEMS: usize = 1_000_000;
@@ -89,6 +89,17 @@ impl Avro<serde_json::Value> {
     /// Reads data of any schema as JSON. It cannot write.
     pub fn any(registry: &Registry) -> Self {
         Self::with_schema(registry, None, None)
+    }
+
+    /// Appends the value of `record` to `out` as JSON text, with no tree in between. After an error,
+    /// `out` may hold a part of it.
+    pub fn write_json(&mut self, record: &RawRecord, out: &mut Vec<u8>) -> Result<(), SerdeError> {
+        let place = Place::value(&record.topic);
+        let bytes = record.value.as_deref().ok_or_else(|| place.unexpected_null())?;
+        let (id, datum) = unframe(place, bytes, &mut record.headers.clone())?;
+        let mut reader = reader(&self.writer_schema(id)?.schema, datum);
+        serde_transcode::transcode(reader.deserializer(), &mut serde_json::Serializer::new(out))
+            .map_err(|cause| malformed(id, cause))
     }
 }
 
@@ -173,12 +184,19 @@ impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
         {
             return Ok(item);
         }
-        let mut config = DeserializerConfig::new(&writer.schema);
-        config.max_seq_size = MAX_COLLECTION_ITEMS;
-        let mut state = DeserializerState::with_config(SliceRead::new(datum), config);
-        T::deserialize(state.deserializer())
-            .map_err(|cause| SerdeError::Invalid(format!("bad Avro for {id}: {cause}")))
+        T::deserialize(reader(&writer.schema, datum).deserializer())
+            .map_err(|cause| malformed(id, cause))
     }
+}
+
+fn reader<'a>(schema: &'a Schema, datum: &'a [u8]) -> DeserializerState<'a, SliceRead<'a>> {
+    let mut config = DeserializerConfig::new(schema);
+    config.max_seq_size = MAX_COLLECTION_ITEMS;
+    DeserializerState::with_config(SliceRead::new(datum), config)
+}
+
+fn malformed(id: SchemaId, cause: impl std::fmt::Display) -> SerdeError {
+    SerdeError::Invalid(format!("bad Avro for {id}: {cause}"))
 }
 
 /// Finds the schema's id, in the header that newer Confluent clients write or else in the frame.
@@ -217,7 +235,6 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
-    use crate::RawRecord;
 
     #[derive(Serialize, Deserialize)]
     struct Old {
@@ -257,6 +274,9 @@ mod tests {
         assert_eq!(read, Ok(New { level: Some(1.5), count: 7, added: None }));
         let json = Avro::any(&registry).decode_value(&record).unwrap();
         assert_eq!(json, serde_json::json!({"count": 7, "dropped": "x", "level": 1.5}));
+        let mut text = Vec::new();
+        Avro::any(&registry).write_json(&record, &mut text).unwrap();
+        assert_eq!(text, json.to_string().as_bytes());
     }
 
     #[test]
