@@ -53,6 +53,8 @@ transport.port: $((PORT + 1))
 path.data: $NODE/data
 path.logs: $NODE/logs
 cluster.routing.allocation.disk.threshold_enabled: false
+# With the parallel collector, uncollected garbage would trip the breaker.
+indices.breaker.total.use_real_memory: false
 YAML
 }
 
