@@ -143,14 +143,32 @@ impl Case {
     fn differs_on_purpose(&self, input: &Input, stream_time: i64) -> bool {
         let (age, size, grace) = (stream_time - input.time, self.size as i64, self.grace as i64);
         match self.family() {
-            "streams" => {
-                let reach = if input.topic == "a" { self.advance as i64 } else { size };
-                let is_skipped = input.key.is_none() || input.value.is_none();
-                (is_skipped && age < 0)
-                    || (self.has_unmatched_results() && (reach + 1..=reach + grace).contains(&age))
-            }
+            "streams" => self.joins_differently(input, stream_time),
             "sliding" => (grace + 1..=grace + size + 1).contains(&age),
             _ => false,
         }
+    }
+
+    fn joins_differently(&self, input: &Input, stream_time: i64) -> bool {
+        let mut taken = self.inputs.iter().filter(|it| it.key.is_some() && it.value.is_some());
+        if input.key.is_none() || input.value.is_none() {
+            let moves_time =
+                !taken.clone().any(|it| it.topic == input.topic && it.time >= input.time);
+            if moves_time {
+                return true;
+            }
+        }
+        let reach =
+            |it: &Input| it.time + if it.topic == "a" { self.advance } else { self.size } as i64;
+        let has_closed = |it: &Input| reach(it) + (self.grace as i64) < stream_time;
+        let is_in_grace = reach(input) < stream_time && !has_closed(input);
+        let is_partner = |it: &Input| {
+            it.topic != input.topic
+                && it.key == input.key
+                && it.time <= reach(input)
+                && input.time <= reach(it)
+        };
+        self.has_unmatched_results()
+            && (is_in_grace || taken.any(|it| is_partner(it) && has_closed(it)))
     }
 }
