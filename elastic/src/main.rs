@@ -63,7 +63,7 @@ fn run(settings: &Settings) -> Result<()> {
     let (kafka, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
     let sink = Sink::new(&settings.elastic, &settings.topics, Some(&kafka), &registry, &monitor)?;
     monitor.serve(&settings.monitor, ports::ELASTIC)?;
-    sink.create_topics(&shutdown)?;
+    sink.create_topics(&monitor, &shutdown)?;
     let inbox = Inbox::kafka(&kafka, &sink.subscription(&settings.application))?;
     inbox.status().watch(&monitor, STAGE)?;
     sink.run(&inbox, &shutdown)

@@ -1,17 +1,20 @@
 //! The running sink: its workers, their retries, and what it tells the monitor.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use kstreams::kafka::{Connection, create_topics};
 use kstreams::serdes::Registry;
-use kstreams::{RawRecord, Recovery, now_millis};
+use kstreams::{RawRecord, now_millis};
+use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, Opts};
 use rtd_service::inbox::{Inbox, Start, Subscription};
-use rtd_service::{ApplicationSettings, Backoff, Health, Monitor, Shutdown, TopicSettings};
+use rtd_service::{
+    ApplicationSettings, Backoff, Health, Monitor, Shutdown, TopicSettings, wait_for_kafka,
+};
 
 use crate::bulk::{self, Rejection};
 use crate::http::Refusal;
@@ -59,7 +62,7 @@ impl Sink {
     ) -> Result<Self> {
         let problems = Problems::new(Mutex::new([(0, "starting".into())].into()));
         let watched = problems.clone();
-        monitor.add_check(STAGE, move || match lock(&watched).values().next() {
+        monitor.add_check(STAGE, move || match watched.lock().values().next() {
             Some(problem) => Health::failing(problem),
             None => Health::ok("indexing"),
         });
@@ -108,25 +111,19 @@ impl Sink {
 
     /// Creates the missing topics, so that a job which does not write one of them does not leave
     /// the sink waiting for it. It waits for a Kafka that is not up yet.
-    pub fn create_topics(&self, stop: &Shutdown) -> Result<()> {
+    pub fn create_topics(&self, monitor: &Monitor, stop: &Shutdown) -> Result<()> {
         let Some(connection) = &self.kafka else { return Ok(()) };
         let specs: Vec<_> = self.topics.iter().map(|topic| self.names.spec(topic)).collect();
-        let mut backoff = backoff();
-        while let Err(error) = create_topics(connection, &specs) {
-            if error.recovery() != Recovery::Retry {
-                return Err(error.into());
-            }
-            self.report(0, Some(format!("waiting for Kafka: {error}")));
-            if !stop.sleep(backoff.next_delay()) {
-                break;
-            }
-        }
+        // The inbox's own check takes over under this name.
+        let check = format!("{STAGE}-input");
+        wait_for_kafka(monitor, &check, stop, || create_topics(connection, &specs))?;
         Ok(())
     }
 
     fn work(&self, number: u8, inbox: &Inbox, stop: &Shutdown) -> Result<()> {
         let mut worker = Worker::new(&self.registry);
-        let (mut backoff, mut stuck_since) = (backoff(), None);
+        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+        let mut stuck_since = None;
         while !(self.kafka.is_some() && stop.is_requested()) {
             if worker.unsettled() == 0 {
                 match inbox.receive(self.settings.elasticsearch_batch_size.into(), IDLE_WAIT)? {
@@ -161,7 +158,7 @@ impl Sink {
 
     /// An index that is created without its template keeps the wrong types for the whole day.
     fn check_templates(&self) -> Result<()> {
-        let mut checked = lock(&self.templates_checked);
+        let mut checked = self.templates_checked.lock();
         let is_due = checked.is_none_or(|at| at.elapsed() >= TEMPLATE_INTERVAL);
         if is_due && !self.settings.elasticsearch_skip_template {
             template::install(&self.client, &self.topics)?;
@@ -185,7 +182,7 @@ impl Sink {
 
     /// Logs only what is new, so that a long outage takes few lines.
     fn report(&self, worker: u8, problem: Option<String>) {
-        let mut problems = lock(&self.problems);
+        let mut problems = self.problems.lock();
         match problem {
             Some(problem) => {
                 if !problems.values().any(|known| *known == problem) {
@@ -206,7 +203,7 @@ impl Destination for Sink {
         let reply = self.client.call("POST", bulk::PATH, "application/x-ndjson", body);
         match reply {
             Ok(_) => self.was_admitted.store(true, Ordering::Relaxed),
-            Err(_) => *lock(&self.templates_checked) = None,
+            Err(_) => *self.templates_checked.lock() = None,
         }
         reply
     }
@@ -218,12 +215,4 @@ impl Destination for Sink {
     fn count(&self, outcome: &str, records: usize) {
         self.records.with_label_values(&[outcome]).inc_by(records as u64);
     }
-}
-
-fn backoff() -> Backoff {
-    Backoff::new(Duration::from_millis(100), Duration::from_secs(5))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -111,8 +111,8 @@ impl Config {
 pub(crate) const NAME_RULE: &str =
     "must be 1 to 249 of the characters a-z, A-Z, 0-9, '.', '_' and '-'";
 
-/// Kafka's rule for topic names, which also makes a name safe as a folder.
-pub(crate) fn is_legal_name(name: &str) -> bool {
+/// Whether `name` follows Kafka's rule for topic names, which also makes a name safe as a folder.
+pub fn is_legal_name(name: &str) -> bool {
     (1..=249).contains(&name.len())
         && !matches!(name, "." | "..")
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))

@@ -1,8 +1,8 @@
 //! Where each intersection is, as its newest MAP said.
 
 use std::collections::BTreeMap;
-use std::sync::{PoisonError, RwLock};
 
+use parking_lot::RwLock;
 use serde::Deserialize;
 
 use crate::cell::Position;
@@ -23,7 +23,7 @@ pub struct Intersections(RwLock<BTreeMap<IntersectionId, (i64, Position)>>);
 impl Intersections {
     /// Remembers a position from a MAP of `time`, unless a newer one is known or there is no room.
     pub fn learn(&self, id: IntersectionId, position: Position, time: i64) {
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.write();
         if known.get(&id).map_or(known.len() < MAX_INTERSECTIONS, |(newest, _)| *newest <= time) {
             known.insert(id, (time, position));
         }
@@ -32,7 +32,7 @@ impl Intersections {
     /// Controllers often leave the region out of one of SPaT and MAP. Then the id alone decides,
     /// provided that it names one intersection.
     pub fn find(&self, wanted: IntersectionId) -> Option<Position> {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.0.read();
         let in_region = |region| IntersectionId { region, ..wanted };
         let (_, position) = known.get(&wanted).or_else(|| {
             let mut same_id = known.range(in_region(None)..=in_region(Some(u16::MAX)));
@@ -43,7 +43,7 @@ impl Intersections {
     }
 
     pub fn count(&self) -> usize {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).len()
+        self.0.read().len()
     }
 }
 

@@ -1,10 +1,10 @@
 //! The Prometheus series, under jpo-mec-deposit's names, and the log of failures.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use kstreams::now_millis;
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts};
 use rtd_service::Monitor;
@@ -204,7 +204,7 @@ impl Meters {
 
     /// Logs a sample of each `subject`, because a fault can repeat thousands of times a second.
     pub fn warn(&self, subject: &'static str, message_type: &'static str, cause: &str) {
-        let mut last_logged = self.last_logged.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_logged = self.last_logged.lock();
         let key = (subject, message_type);
         if last_logged.get(&key).is_none_or(|then| then.elapsed() >= LOG_INTERVAL) {
             last_logged.insert(key, Instant::now());

@@ -1,11 +1,12 @@
 //! The depositors' threads: each reads one inbox, and any one's failure stops the process.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 use rtd_service::Shutdown;
 use rtd_service::inbox::{Delivery, Inbox};
 
@@ -21,7 +22,7 @@ pub struct Alarm {
 
 impl Alarm {
     pub fn raise(&self, error: anyhow::Error) {
-        self.first.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        self.first.lock().get_or_insert(error);
         self.shutdown.request();
     }
 }
@@ -72,7 +73,7 @@ impl Workers {
                 scope.spawn(move || drop(inbox));
             }
         });
-        let first = self.alarm.first.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let first = self.alarm.first.lock().take();
         first.map_or(Ok(()), Err)
     }
 }

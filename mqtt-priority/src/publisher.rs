@@ -2,10 +2,11 @@
 
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rumqttc::QoS;
 use tokio::sync::Notify;
 
@@ -42,7 +43,7 @@ pub(crate) struct Shared<M> {
 impl<M: Message> Shared<M> {
     /// Changes the outbox, then tells the messages that ended.
     pub fn with_outbox<T>(&self, change: impl FnOnce(&mut Outbox<M>) -> T) -> T {
-        let mut outbox = lock(&self.outbox);
+        let mut outbox = self.outbox.lock();
         let result = change(&mut outbox);
         let ended = std::mem::take(&mut outbox.ended);
         drop(outbox);
@@ -52,7 +53,7 @@ impl<M: Message> Shared<M> {
 
     /// Returns whether this is news.
     pub fn set_problem(&self, problem: Option<String>) -> bool {
-        std::mem::replace(&mut *lock(&self.problem), problem.clone()) != problem
+        std::mem::replace(&mut *self.problem.lock(), problem.clone()) != problem
     }
 }
 
@@ -113,7 +114,7 @@ impl<M: Message> Publisher<M> {
 
     /// Why nothing can be sent now, if that is so.
     pub fn problem(&self) -> Option<String> {
-        lock(&self.shared.problem).clone()
+        self.shared.problem.lock().clone()
     }
 
     /// Gives a working connection up to `grace` to send what waits. See [`Publisher::join`].
@@ -124,7 +125,7 @@ impl<M: Message> Publisher<M> {
 
     /// After [`Publisher::stop`], waits until every message has its outcome.
     pub fn join(&self) {
-        if lock(&self.thread).take().is_some_and(|thread| thread.join().is_err()) {
+        if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
             self.shared.with_outbox(Outbox::close);
         }
     }
@@ -134,8 +135,4 @@ impl<M: Message> Drop for Publisher<M> {
     fn drop(&mut self) {
         self.stop(Duration::ZERO);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

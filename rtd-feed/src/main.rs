@@ -27,7 +27,8 @@ fn run(settings: Settings) -> anyhow::Result<()> {
     let shutdown = Shutdown::on_signals()?;
     let topic = &settings.topics.position_topic;
     let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
-    let mut publisher = KafkaPublisher::new(connection, &registry, settings.topics.spec(topic))?;
+    let mut publisher =
+        KafkaPublisher::new(connection, &registry, settings.topics.spec(topic), &shutdown)?;
     let monitor = Monitor::new();
     let feed = Feed::open(&settings.feed, &monitor)?;
     monitor.serve(&settings.monitor, ports::FEED)?;

@@ -1,11 +1,17 @@
 //! Positions as Kafka records, and their way to the position topic.
 
+use std::time::{Duration, Instant};
+
 use kstreams::kafka::{Connection, TopicSpec, Writer, create_topics};
 use kstreams::serdes::{Avro, Registry, Serde};
 use kstreams::{Error, RawRecord, Result, now_millis};
 use rtd_model::BusPositionFeed;
+use rtd_service::Shutdown;
 
 use crate::Snapshot;
+
+/// How long a stop waits for Kafka to acknowledge a snapshot. Docker kills after 10 s.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 /// Makes the records of the position topic.
 pub struct PositionEncoder {
@@ -39,14 +45,20 @@ pub struct KafkaPublisher {
     encoder: PositionEncoder,
     /// `None` after a failure, so that the next attempt checks the topic and connects afresh.
     writer: Option<Writer>,
+    shutdown: Shutdown,
 }
 
 impl KafkaPublisher {
     /// Fails only for settings that the client refuses. Kafka need not be up.
-    pub fn new(connection: Connection, registry: &Registry, topic: TopicSpec) -> Result<Self> {
+    pub fn new(
+        connection: Connection,
+        registry: &Registry,
+        topic: TopicSpec,
+        shutdown: &Shutdown,
+    ) -> Result<Self> {
         Writer::new(&connection)?;
         let encoder = PositionEncoder::new(&topic.name, registry);
-        Ok(Self { connection, topic, encoder, writer: None })
+        Ok(Self { connection, topic, encoder, writer: None, shutdown: shutdown.clone() })
     }
 
     /// Returns once Kafka has acknowledged every position. After an error some may have arrived;
@@ -63,7 +75,11 @@ impl KafkaPublisher {
         for position in &snapshot.positions {
             writer.send(&self.encoder.encode(position, now)?)?;
         }
-        writer.flush()?;
+        let mut stopping_since = None;
+        writer.flush_unless(|| {
+            self.shutdown.is_requested()
+                && stopping_since.get_or_insert_with(Instant::now).elapsed() >= LAST_CHANCE
+        })?;
         self.writer = Some(writer);
         Ok(())
     }
@@ -87,5 +103,22 @@ mod tests {
             Avro::<BusPositionFeed>::new(&registry).decode_value(&record).unwrap(),
             position
         );
+    }
+
+    #[test]
+    fn a_stop_does_not_wait_out_an_outage() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let connection = Connection::new(silent.local_addr().unwrap().to_string());
+        let (topic, shutdown) = (TopicSpec::new("positions", 1), Shutdown::new());
+        let mut publisher =
+            KafkaPublisher::new(connection.clone(), &Registry::in_memory(), topic, &shutdown)
+                .unwrap();
+        // As after a snapshot that got through.
+        publisher.writer = Some(Writer::new(&connection).unwrap());
+        shutdown.request();
+        let snapshot = Snapshot { positions: vec![Default::default()], ..Snapshot::default() };
+        // Waiting it out would end in the record's own timeout instead.
+        let error = publisher.publish(&snapshot).unwrap_err().to_string();
+        assert!(error.contains("no broker answered"), "{error}");
     }
 }

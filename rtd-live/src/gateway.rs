@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow};
 use kstreams::kafka::Connection;
 use kstreams::now_millis;
 use kstreams::serdes::Registry;
+use parking_lot::Mutex;
 use rtd_service::{ApplicationSettings, Health, Monitor, Shutdown};
 use serde::Serialize;
 
@@ -18,7 +19,7 @@ use crate::hub::Hub;
 use crate::metrics::Metrics;
 use crate::server::{self, Policy};
 use crate::store::Store;
-use crate::{Intake, LiveSettings, lock};
+use crate::{Intake, LiveSettings};
 
 /// How often vehicles expire, cells and status are published, and persistent channels are saved.
 const TICK: Duration = Duration::from_secs(1);
@@ -171,14 +172,14 @@ impl Shared {
             |health: Health| if self.policy.is_local() { health.detail } else { "".into() };
         let problems = failing.map(|(name, health)| (name, detail(health))).collect();
 
-        let (mut fleet, now) = (lock(&self.fleet), now_millis());
-        fleet.tick(now, &mut lock(&self.hub));
+        let (mut fleet, now) = (self.fleet.lock(), now_millis());
+        fleet.tick(now, &mut self.hub.lock());
         let status = Status { now, fleet: fleet.summary(), problems };
         drop(fleet);
         self.metrics.vehicles.set(status.fleet.vehicles as i64);
-        lock(&self.hub).publish(names::STATUS, json_payload("status", &status), now);
+        self.hub.lock().publish(names::STATUS, json_payload("status", &status), now);
 
-        let outboxes = lock(&self.hub).outboxes();
+        let outboxes = self.hub.lock().outboxes();
         self.metrics.connections.set(outboxes.len() as i64);
         let longest = outboxes.iter().map(|(_, outbox)| outbox.len()).max();
         self.metrics.longest_queue.set(longest.unwrap_or(0) as i64);

@@ -13,7 +13,6 @@ use rtd_model::BusPositionSpeed;
 use rtd_service::{Backoff, Health, Shutdown};
 
 use crate::gateway::Shared;
-use crate::lock;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -35,8 +34,8 @@ impl Intake {
         for record in records.iter().filter(|record| record.topic == self.topic) {
             let outcome = match self.serde.decode_value(record) {
                 Ok(position) => {
-                    let mut fleet = lock(fleet);
-                    fleet.report(&position, record.timestamp, now_millis(), &mut lock(hub)).name()
+                    let mut fleet = fleet.lock();
+                    fleet.report(&position, record.timestamp, now_millis(), &mut hub.lock()).name()
                 }
                 Err(SerdeError::Invalid(_)) => "undecodable",
                 Err(cause) => {

@@ -16,12 +16,6 @@ mod settings;
 mod store;
 pub mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use gateway::Gateway;
 pub use intake::Intake;
 pub use settings::LiveSettings;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -4,16 +4,17 @@
 //! is why a slow client costs the others nothing.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::Notify;
 
 use crate::hub::Address;
+use crate::limits;
 use crate::wire::{Envelope, Operation};
-use crate::{limits, lock};
 
 /// An empty queue gives back memory beyond this many entries.
 const IDLE_CAPACITY: usize = 64;
@@ -120,7 +121,7 @@ pub struct Outbox {
 impl Outbox {
     /// Queues `frame`, in the place of the waiting frame about the same object if there is one.
     pub fn push(&self, frame: &Arc<Frame>) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         if queue.overflowed {
             return;
         }
@@ -141,7 +142,7 @@ impl Outbox {
 
     /// The next frames to send, until they add up to `bytes`.
     pub fn take(&self, bytes: usize) -> Vec<Arc<Frame>> {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         let rest = queue.bytes.saturating_sub(bytes);
         let frames = std::iter::from_fn(|| if queue.bytes > rest { queue.pop() } else { None });
         let frames = frames.collect();
@@ -150,16 +151,16 @@ impl Outbox {
     }
 
     pub fn len(&self) -> usize {
-        lock(&self.queue).len
+        self.queue.lock().len
     }
 
     pub fn reply_bytes(&self) -> usize {
-        lock(&self.queue).reply_bytes
+        self.queue.lock().reply_bytes
     }
 
     /// Describes the first `limit` entries, in sending order.
     pub fn describe(&self, limit: usize) -> Vec<String> {
-        let queue = lock(&self.queue);
+        let queue = self.queue.lock();
         let frames: Vec<_> =
             queue.lanes.values().flat_map(|lane| &lane.frames).take(limit).cloned().collect();
         let numbers = queue.taken + 1..;

@@ -5,13 +5,12 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::hub::{Hub, SavedChannel, Unsaved, digest};
-use crate::lock;
 
 const EXTENSION: &str = "channel";
 
@@ -38,12 +37,12 @@ impl Store {
 
     /// Writes what has changed. What fails is tried again by the next call.
     pub fn save(&self, hub: &Mutex<Hub>) -> std::io::Result<()> {
-        let _one_at_a_time = lock(&self.claim);
-        let unsaved = lock(hub).take_unsaved();
+        let _one_at_a_time = self.claim.lock();
+        let unsaved = hub.lock().take_unsaved();
         let mut outcome = Ok(());
         for channel in unsaved {
             if let Err(error) = self.write(&channel) {
-                lock(hub).keep_unsaved(channel.0);
+                hub.lock().keep_unsaved(channel.0);
                 outcome = Err(error);
             }
         }

@@ -1,9 +1,10 @@
 //! Carries out what the hub decides, and keeps the store in step with it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use parking_lot::{Mutex, MutexGuard};
 use prometheus::{IntCounterVec, IntGaugeVec, Opts};
 use rtd_service::{Health, Monitor};
 use tokio::sync::{Notify, SetOnce};
@@ -71,7 +72,7 @@ impl Manager {
     }
 
     pub fn hub(&self) -> MutexGuard<'_, Hub> {
-        self.hub.lock().unwrap_or_else(PoisonError::into_inner)
+        self.hub.lock()
     }
 
     /// A new topic, or the one that the pipeline's subject has. It is on disk before anybody learns

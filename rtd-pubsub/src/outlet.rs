@@ -1,6 +1,6 @@
 //! Sends records and deletion messages through the priority queue.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,6 +9,7 @@ use mqtt_priority::{
     Endpoint, Lane, Message, Outcome, PrioritySettings, Publisher, PublisherOptions, QoS,
     QueueLimits, Rules,
 };
+use parking_lot::Mutex;
 use prometheus::{IntCounterVec, Opts};
 use rtd_service::inbox::Receipt;
 use rtd_service::{Health, Monitor};
@@ -40,14 +41,14 @@ impl SharedReceipt {
     }
 
     pub fn release(self) {
-        if let Some(Ok(Some(receipt))) = Arc::into_inner(self.0).map(Mutex::into_inner) {
+        if let Some(receipt) = Arc::into_inner(self.0).and_then(Mutex::into_inner) {
             receipt.settle();
         }
     }
 
     /// Leaves the record to be read again after a restart.
     fn withhold(self) {
-        drop(self.0.lock().map(|mut receipt| receipt.take()));
+        drop(self.0.lock().take());
     }
 }
 

@@ -1,5 +1,5 @@
 //! What every stage of the pipeline shares: reading settings, logging, the metrics and health
-//! endpoint, shutdown and backoff.
+//! endpoint, shutdown, backoff, and a sink's [`inbox`].
 //!
 //! ```no_run
 //! use rtd_service::{Health, KafkaSettings, Monitor, MonitorSettings, Shutdown};
@@ -33,6 +33,7 @@ mod process;
 mod secret;
 pub mod settings;
 mod shutdown;
+mod startup;
 
 pub use backoff::Backoff;
 pub use monitor::{Health, Monitor, MonitorSettings, ports};
@@ -40,3 +41,4 @@ pub use process::{main, main_with_log_level};
 pub use secret::{Secret, redact_url};
 pub use settings::{ApplicationSettings, KafkaSettings, TopicSettings};
 pub use shutdown::Shutdown;
+pub use startup::wait_for_kafka;

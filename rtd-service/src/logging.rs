@@ -1,9 +1,9 @@
 //! Logging to standard error, filtered by `RUST_LOG`, or else by Spring's `LOGGING_LEVEL`.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -44,7 +44,7 @@ impl ClientWarningLimit {
     }
 
     fn admits(&self, now: Instant) -> bool {
-        let (since, count) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (since, count) = &mut *self.0.lock();
         if now.saturating_duration_since(*since) >= PERIOD {
             (*since, *count) = (now, 0);
         }

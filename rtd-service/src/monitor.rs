@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use anyhow::Context;
 use axum::extract::State;
@@ -11,6 +11,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use parking_lot::RwLock;
 use serde::Serialize;
 
 /// Each binary's default port, so that all can run on one machine.
@@ -83,13 +84,13 @@ impl Monitor {
 
     /// Adds or replaces a check. It runs on every request, so it must not block.
     pub fn add_check(&self, name: &str, check: impl Fn() -> Health + Send + Sync + 'static) {
-        let mut checks = self.checks.write().unwrap_or_else(PoisonError::into_inner);
+        let mut checks = self.checks.write();
         checks.insert(name.to_owned(), Box::new(check));
     }
 
     /// Runs every check.
     pub fn health(&self) -> BTreeMap<String, Health> {
-        let checks = self.checks.read().unwrap_or_else(PoisonError::into_inner);
+        let checks = self.checks.read();
         checks.iter().map(|(name, check)| (name.clone(), check())).collect()
     }
 

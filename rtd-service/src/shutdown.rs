@@ -1,9 +1,10 @@
 //! One stop request that every thread of a process can watch or wait for.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -46,17 +47,18 @@ impl Shutdown {
 
     /// Sleeps for `duration`, or less if a stop is requested. Returns whether to carry on.
     pub fn sleep(&self, duration: Duration) -> bool {
-        let woken = self.0.1.wait_timeout_while(self.requested(), duration, |stop| !*stop);
-        !*woken.unwrap_or_else(PoisonError::into_inner).0
+        let mut is_requested = self.requested();
+        self.0.1.wait_while_for(&mut is_requested, |stop| !*stop, duration);
+        !*is_requested
     }
 
     /// Blocks until a stop is requested.
     pub fn wait(&self) {
-        drop(self.0.1.wait_while(self.requested(), |stop| !*stop));
+        self.0.1.wait_while(&mut self.requested(), |stop| !*stop);
     }
 
     fn requested(&self) -> MutexGuard<'_, bool> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.0.lock()
     }
 }
 

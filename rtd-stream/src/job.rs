@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use kstreams::kafka::{Connection, KafkaStreams};
-use kstreams::{Config, Recovery, Topology};
-use rtd_service::{Backoff, Health, Monitor, Shutdown};
+use kstreams::{Config, Topology};
+use rtd_service::{Monitor, Shutdown, wait_for_kafka};
 
 use crate::monitoring::{CHECK_NAME, watch};
 
@@ -25,22 +25,12 @@ impl Job {
         monitor: &Monitor,
         shutdown: &Shutdown,
     ) -> anyhow::Result<Option<Self>> {
-        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
-        while !shutdown.is_requested() {
-            match KafkaStreams::start(topology, config, connection) {
-                Ok(streams) => {
-                    watch(monitor, streams.handle())?;
-                    return Ok(Some(Self { streams }));
-                }
-                Err(error) if error.recovery() == Recovery::Retry => {
-                    tracing::warn!("waiting for Kafka: {error}");
-                    monitor.add_check(CHECK_NAME, move || Health::failing(error.to_string()));
-                    shutdown.sleep(backoff.next_delay());
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(None)
+        let start = || KafkaStreams::start(topology, config, connection);
+        let Some(streams) = wait_for_kafka(monitor, CHECK_NAME, shutdown, start)? else {
+            return Ok(None);
+        };
+        watch(monitor, streams.handle())?;
+        Ok(Some(Self { streams }))
     }
 
     /// Runs until `shutdown` or an error that retrying cannot cure, then commits and stops.

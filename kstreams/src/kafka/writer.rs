@@ -1,6 +1,6 @@
 //! Writes records to topics from outside a topology.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Connection;
 use super::connection::PRODUCER_TUNING;
@@ -32,6 +32,13 @@ impl Writer {
 
     /// Waits until the cluster has acknowledged everything that was sent.
     pub fn flush(&mut self) -> Result<()> {
-        self.0.flush(DELIVERY_TIMEOUT * 2)
+        self.flush_unless(|| false)
+    }
+
+    /// As [`flush`](Self::flush), but fails as soon as `give_up` returns true, for a process that
+    /// has to stop during an outage. It is asked every few milliseconds.
+    pub fn flush_unless(&mut self, mut give_up: impl FnMut() -> bool) -> Result<()> {
+        let started = Instant::now();
+        self.0.flush_unless(|| started.elapsed() > DELIVERY_TIMEOUT * 2 || give_up())
     }
 }

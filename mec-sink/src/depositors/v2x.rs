@@ -1,9 +1,10 @@
 //! The regional depositors and the geohash publisher.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kstreams::now_millis;
+use parking_lot::Mutex;
 use rtd_service::Shutdown;
 use rtd_service::inbox::Delivery;
 
@@ -59,7 +60,7 @@ impl V2xDepositor {
     /// Lets the Partner API choose the cells. Without an answer the TIM keeps its own.
     fn apply_preview(&self, tim: &mut Deposit) {
         let Some((partner, not_before)) = &self.preview else { return };
-        let mut not_before = not_before.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut not_before = not_before.lock();
         if Instant::now() < *not_before {
             return;
         }

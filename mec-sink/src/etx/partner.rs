@@ -1,9 +1,9 @@
 //! The Partner API's calls, with the login that they share. Errors never quote a body, since
 //! bodies hold tokens and keys.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rtd_service::Secret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -175,7 +175,7 @@ impl Partner {
             access_token: String,
             expires_in: u32,
         }
-        let mut current = self.token.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = self.token.lock();
         let now = Instant::now();
         if let Some((token, _)) =
             current.as_ref().filter(|(it, end)| now < *end && refused != Some(it))

@@ -14,10 +14,11 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::{Mutex, MutexGuard};
 use rtd_service::{Health, Monitor, Shutdown, ports};
 pub use settings::RelaySettings;
 use tokio::net::TcpListener;
@@ -50,8 +51,8 @@ struct Relay {
 }
 
 impl Relay {
-    fn problem(&self) -> std::sync::MutexGuard<'_, Option<String>> {
-        self.problem.lock().unwrap_or_else(PoisonError::into_inner)
+    fn problem(&self) -> MutexGuard<'_, Option<String>> {
+        self.problem.lock()
     }
 }
 

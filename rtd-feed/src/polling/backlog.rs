@@ -1,8 +1,9 @@
 //! The bounded queue between polling and publishing.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::Snapshot;
 
@@ -43,12 +44,11 @@ impl Backlog {
     pub fn push(&self, mut snapshot: Snapshot) -> usize {
         // Room for skipped entities would be held without being counted.
         snapshot.positions.shrink_to_fit();
-        let (mut queue, mut dropped) = (self.queue(), 0);
+        let (mut queue, mut dropped) = (self.queue.lock(), 0);
         match self.when_behind {
             WhenBehind::Wait => {
                 let is_full = |queue: &mut Queue| !queue.snapshots.is_empty() && !queue.is_closed;
-                queue =
-                    self.changed.wait_while(queue, is_full).unwrap_or_else(PoisonError::into_inner);
+                self.changed.wait_while(&mut queue, is_full);
             }
             WhenBehind::DropOldest(limit) => {
                 while queue.weight + weight(&snapshot) > limit
@@ -66,8 +66,8 @@ impl Backlog {
 
     pub fn next(&self, timeout: Duration) -> Next {
         let is_idle = |queue: &mut Queue| queue.snapshots.is_empty() && !queue.is_closed;
-        let woken = self.changed.wait_timeout_while(self.queue(), timeout, is_idle);
-        let mut queue = woken.unwrap_or_else(PoisonError::into_inner).0;
+        let mut queue = self.queue.lock();
+        self.changed.wait_while_for(&mut queue, is_idle, timeout);
         self.changed.notify_all();
         match queue.pop() {
             Some(snapshot) => Next::Snapshot(snapshot),
@@ -77,17 +77,13 @@ impl Backlog {
     }
 
     pub fn positions(&self) -> usize {
-        self.queue().snapshots.iter().map(|snapshot| snapshot.positions.len()).sum()
+        self.queue.lock().snapshots.iter().map(|snapshot| snapshot.positions.len()).sum()
     }
 
     /// Ends all waiting, on both sides. What is queued can still be taken.
     pub fn close(&self) {
-        self.queue().is_closed = true;
+        self.queue.lock().is_closed = true;
         self.changed.notify_all();
-    }
-
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Tells the operator how the feed is doing: in metrics, in health and in the log.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts};
 use rtd_service::{Health, Monitor};
 
@@ -59,7 +60,7 @@ impl Status {
             backlog: gauge("rtd_feed_backlog", "Positions waiting to be published")?,
         });
         let (feed, publishing) = (status.clone(), status.clone());
-        monitor.add_check("feed", move || lock(&feed.condition).health());
+        monitor.add_check("feed", move || feed.condition.lock().health());
         monitor.add_check("publishing", move || publishing.publishing_health(Instant::now()));
         Ok(status)
     }
@@ -74,7 +75,7 @@ impl Status {
             }
         }
         let frozen_for = {
-            let mut condition = lock(&self.condition);
+            let mut condition = self.condition.lock();
             condition.answered(snapshot, Instant::now());
             condition.frozen_for()
         };
@@ -103,12 +104,12 @@ impl Status {
     pub fn poll_failed(&self, cause: String) {
         tracing::warn!("poll failed: {cause}");
         self.polls.with_label_values(&["failed"]).inc();
-        lock(&self.condition).failed(cause);
+        self.condition.lock().failed(cause);
     }
 
     fn publishing_health(&self, now: Instant) -> Health {
-        let last = lock(&self.last_publish).clone();
-        match lock(&self.publishing_since).map(|since| now.saturating_duration_since(since)) {
+        let last = self.last_publish.lock().clone();
+        match self.publishing_since.lock().map(|since| now.saturating_duration_since(since)) {
             Some(waited) if last.healthy && waited > SLOWEST_HEALTHY_PUBLISH => {
                 Health::failing(format!("a snapshot has been waiting for {} s", waited.as_secs()))
             }
@@ -117,20 +118,20 @@ impl Status {
     }
 
     pub fn publishing(&self) {
-        *lock(&self.publishing_since) = Some(Instant::now());
+        *self.publishing_since.lock() = Some(Instant::now());
     }
 
     pub fn published(&self, positions: usize) {
-        *lock(&self.publishing_since) = None;
+        *self.publishing_since.lock() = None;
         self.published.inc_by(positions as u64);
-        *lock(&self.last_publish) =
+        *self.last_publish.lock() =
             Health::ok(format!("{} positions published", self.published.get()));
     }
 
     pub fn publish_failed(&self, cause: &kstreams::Error) {
         tracing::warn!("publishing failed and will be tried again: {cause}");
         self.publish_failures.inc();
-        *lock(&self.last_publish) = Health::failing(cause.to_string());
+        *self.last_publish.lock() = Health::failing(cause.to_string());
     }
 
     pub fn dropped(&self, positions: usize) {
@@ -139,10 +140,6 @@ impl Status {
             self.dropped.inc_by(positions as u64);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

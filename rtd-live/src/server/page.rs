@@ -10,7 +10,6 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use crate::gateway::Shared;
-use crate::lock;
 
 /// Nothing but tiles comes from elsewhere, and no text can become a script.
 const CONTENT_POLICY: &str =
@@ -78,7 +77,7 @@ async fn config(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 }
 
 async fn traces(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    Json(lock(&shared.fleet).traces(TRACE_POINTS))
+    Json(shared.fleet.lock().traces(TRACE_POINTS))
 }
 
 #[derive(serde::Deserialize)]
@@ -90,5 +89,5 @@ async fn trail(
     State(shared): State<Arc<Shared>>,
     Query(query): Query<TrailQuery>,
 ) -> impl IntoResponse {
-    lock(&shared.fleet).trail(&query.vehicle).map(Json).ok_or(StatusCode::NOT_FOUND)
+    shared.fleet.lock().trail(&query.vehicle).map(Json).ok_or(StatusCode::NOT_FOUND)
 }

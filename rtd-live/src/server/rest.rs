@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 
 use crate::gateway::Shared;
 use crate::hub::Hub;
-use crate::lock;
 use crate::outbox::Outbox;
 
 /// Entries of each queue in the listing of all queues.
@@ -32,11 +31,11 @@ pub fn routes() -> Router<Arc<Shared>> {
 }
 
 fn report(body: fn(&Hub) -> Value) -> MethodRouter<Arc<Shared>> {
-    get(async move |State(shared): Gateway| Json(body(&lock(&shared.hub))))
+    get(async move |State(shared): Gateway| Json(body(&shared.hub.lock())))
 }
 
 async fn queues(State(shared): Gateway) -> Json<Value> {
-    let outboxes = lock(&shared.hub).outboxes();
+    let outboxes = shared.hub.lock().outboxes();
     let queues = outboxes.iter().map(
         |(id, outbox)| json!({"name": id.to_string(), "entries": entries(outbox, LISTED_ENTRIES)}),
     );
@@ -44,7 +43,7 @@ async fn queues(State(shared): Gateway) -> Json<Value> {
 }
 
 async fn queue(State(shared): Gateway, Path(name): Path<String>) -> Json<Value> {
-    let outboxes = lock(&shared.hub).outboxes();
+    let outboxes = shared.hub.lock().outboxes();
     let found = outboxes.iter().find(|(id, _)| id.to_string() == name);
     Json(found.map_or(json!([]), |(_, outbox)| entries(outbox, usize::MAX)))
 }
@@ -54,11 +53,11 @@ fn entries(outbox: &Outbox, limit: usize) -> Value {
 }
 
 async fn entities(State(shared): Gateway) -> Json<Value> {
-    let entities = lock(&shared.hub).report_entities(None);
+    let entities = shared.hub.lock().report_entities(None);
     Json(entities.collect())
 }
 
 async fn entity(State(shared): Gateway, Path(id): Path<String>) -> Result<Json<Value>, StatusCode> {
-    let found = id.parse().ok().and_then(|id| lock(&shared.hub).report_entities(Some(id)).next());
+    let found = id.parse().ok().and_then(|id| shared.hub.lock().report_entities(Some(id)).next());
     found.map(Json).ok_or(StatusCode::NOT_FOUND)
 }

@@ -19,9 +19,9 @@ use uuid::Uuid;
 
 use crate::gateway::Shared;
 use crate::hub::{Client, digest};
+use crate::limits;
 use crate::outbox::{Frame, Outbox};
 use crate::wire::{Envelope, Operation};
-use crate::{limits, lock};
 
 /// After a write, updates gather for this long. A system call for every update to every client
 /// would cost more than all the rest.
@@ -105,14 +105,14 @@ async fn handshake(
 }
 
 async fn serve(shared: &Arc<Shared>, socket: WebSocket, client: Client, agent: String) {
-    let outbox = lock(&shared.hub).connect(client, agent);
+    let outbox = shared.hub.lock().connect(client, agent);
     let (mut sink, mut stream) = socket.split();
     let fault = tokio::select! {
         fault = read(shared, &mut stream, client.id, &outbox) => fault,
         _ = write(shared, &mut sink, &outbox) => None,
         () = outbox.overflowed.notified() => Some(Fault::Overflow),
     };
-    lock(&shared.hub).disconnect(client.id);
+    shared.hub.lock().disconnect(client.id);
 
     let farewell = async {
         if let Some((label, code, reason)) = fault.map(Fault::describe) {
@@ -165,7 +165,7 @@ fn fault_behind(error: axum::Error) -> Option<Fault> {
 
 async fn handle(shared: &Arc<Shared>, id: Uuid, request: Envelope, outbox: &Outbox) {
     let operation = request.kind().map_or("NONE", Operation::name);
-    let handled = lock(&shared.hub).handle(id, request, now_millis());
+    let handled = shared.hub.lock().handle(id, request, now_millis());
     let outcome = if handled.refusal.is_some() { "refused" } else { "ok" };
     shared.metrics.requests.with_label_values(&[operation, outcome]).inc();
 

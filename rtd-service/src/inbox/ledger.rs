@@ -1,8 +1,10 @@
 //! Which records of one partition are unsettled, and so which offset is safe to commit.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 /// Lives for one assignment of a partition, so a receipt from an earlier one moves nothing.
 #[derive(Debug, Default)]
@@ -19,7 +21,7 @@ struct Offsets {
 
 impl Ledger {
     pub fn issue(self: &Arc<Self>, offset: i64) -> Receipt {
-        let mut offsets = self.lock();
+        let mut offsets = self.offsets.lock();
         offsets.unsettled.insert(offset);
         offsets.next = Some(offset + 1);
         Receipt(Some((self.clone(), offset)))
@@ -27,27 +29,23 @@ impl Ledger {
 
     /// Notes that everything before `offset` is issued or is no record, such as a commit marker.
     pub fn pass(&self, offset: i64) {
-        let mut offsets = self.lock();
+        let mut offsets = self.offsets.lock();
         offsets.next = offsets.next.max(Some(offset));
     }
 
     /// Notes where reading starts, unless a record has shown that already.
     pub fn begin_at(&self, offset: i64) {
-        self.lock().next.get_or_insert(offset);
+        self.offsets.lock().next.get_or_insert(offset);
     }
 
     /// Where the next owner must start.
     pub fn resume_offset(&self) -> Option<i64> {
-        let offsets = self.lock();
+        let offsets = self.offsets.lock();
         offsets.unsettled.first().copied().or(offsets.next)
     }
 
     pub fn revoke(&self) {
         self.is_revoked.store(true, Ordering::Relaxed);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Offsets> {
-        self.offsets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -66,7 +64,7 @@ impl Receipt {
     /// Says that the record needs no further delivery.
     pub fn settle(self) {
         if let Some((ledger, offset)) = self.0 {
-            ledger.lock().unsettled.remove(&offset);
+            ledger.offsets.lock().unsettled.remove(&offset);
         }
     }
 

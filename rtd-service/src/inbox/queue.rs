@@ -4,11 +4,12 @@
 
 use std::collections::VecDeque;
 use std::ops::Deref;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
 use kstreams::RawRecord;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Delivery;
 
@@ -34,7 +35,7 @@ struct State {
 
 impl Queue {
     pub fn writer(self: &Arc<Self>) -> Writer {
-        self.lock().writers += 1;
+        self.state.lock().writers += 1;
         Writer(self.clone())
     }
 
@@ -77,7 +78,7 @@ impl Queue {
 
     /// How many records the stage has taken so far, and how many wait for it.
     pub fn counts(&self) -> (u64, u64) {
-        let state = self.lock();
+        let state = self.state.lock();
         (state.taken, state.waiting.len() as u64)
     }
 
@@ -90,7 +91,7 @@ impl Queue {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.lock().is_closed
+        self.state.lock().is_closed
     }
 
     pub fn wait_for_writers(&self, timeout: Duration) -> bool {
@@ -98,7 +99,7 @@ impl Queue {
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.lock());
+        change(&mut self.state.lock());
         self.changed.notify_all();
     }
 
@@ -107,12 +108,9 @@ impl Queue {
         timeout: Duration,
         done: impl Fn(&State) -> bool,
     ) -> MutexGuard<'_, State> {
-        let woken = self.changed.wait_timeout_while(self.lock(), timeout, |state| !done(state));
-        woken.unwrap_or_else(PoisonError::into_inner).0
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| !done(state), timeout);
+        state
     }
 }
 

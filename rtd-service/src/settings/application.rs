@@ -83,8 +83,7 @@ impl ApplicationSettings {
 
 /// A name that Kafka accepts for a topic, which also makes it safe as a folder's name.
 pub fn topic_name(text: &str) -> Result<String, String> {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if text.len() <= 249 && !matches!(text, "" | "." | "..") && text.bytes().all(legal) {
+    if kstreams::is_legal_name(text) {
         Ok(text.to_owned())
     } else {
         Err("use up to 249 letters, digits, '.', '_' and '-'".into())

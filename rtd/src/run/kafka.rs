@@ -5,10 +5,10 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use kstreams::Handle;
 use kstreams::kafka::{Connection, KafkaStreams, Reader, Start, create_topics};
-use kstreams::{Handle, Recovery};
 use rtd_feed::{KafkaPublisher, Snapshot};
-use rtd_service::{Backoff, Health, Shutdown};
+use rtd_service::{Shutdown, wait_for_kafka};
 use rtd_stream::Job;
 
 use super::stages::Outlet;
@@ -28,7 +28,8 @@ impl KafkaJob {
     /// Waits for a cluster that is not up yet, and returns `None` if a stop comes first.
     pub(super) fn start(launch: Launch, connection: Connection) -> anyhow::Result<Option<Self>> {
         let positions = launch.topics.spec(&launch.topics.position_topic);
-        let publisher = KafkaPublisher::new(connection.clone(), launch.registry, positions)?;
+        let publisher =
+            KafkaPublisher::new(connection.clone(), launch.registry, positions, launch.shutdown)?;
         // Before the job starts, so that none of its output is missed.
         let Some(reader) = open_output(&launch, &connection)? else { return Ok(None) };
         let Launch { topology, config, monitor, shutdown, outlet, .. } = launch;
@@ -45,23 +46,12 @@ impl KafkaJob {
     }
 }
 
-fn open_output(launch: &Launch, connection: &Connection) -> anyhow::Result<Option<Reader>> {
+fn open_output(launch: &Launch, connection: &Connection) -> kstreams::Result<Option<Reader>> {
     let topic = &launch.topics.enriched_topic;
-    let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
-    while !launch.shutdown.is_requested() {
-        let created = create_topics(connection, &[launch.topics.spec(topic)]);
-        match created.and_then(|()| Reader::open(connection, topic, Start::End)) {
-            Err(error) if error.recovery() == Recovery::Retry => {
-                tracing::warn!("waiting for Kafka: {error}");
-                launch
-                    .monitor
-                    .add_check(rtd_stream::CHECK_NAME, move || Health::failing(error.to_string()));
-                launch.shutdown.sleep(backoff.next_delay());
-            }
-            opened => return Ok(Some(opened?)),
-        }
-    }
-    Ok(None)
+    wait_for_kafka(launch.monitor, rtd_stream::CHECK_NAME, launch.shutdown, || {
+        create_topics(connection, &[launch.topics.spec(topic)])?;
+        Reader::open(connection, topic, Start::End)
+    })
 }
 
 /// Ends when the job has failed, and so drops the outlet, which stops the run.

@@ -117,7 +117,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
             &registry,
             &monitor,
         )?;
-        sink.create_topics(&shutdown)?;
+        sink.create_topics(&monitor, &shutdown)?;
         let subscription = sink.subscription(&settings.application);
         stages.add_sink(
             elastic_sink::STAGE,

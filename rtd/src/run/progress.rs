@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
 use kstreams::{Handle, RawRecord};
+use parking_lot::Mutex;
 use rtd_feed::{Feed, Snapshot};
 use rtd_model::BusPositionSpeed;
 use rtd_service::Shutdown;
@@ -54,7 +55,7 @@ impl Progress {
         let (output, topic) = (self.output.clone(), enriched_topic.to_owned());
         let mut serde = Avro::<BusPositionSpeed>::new(registry);
         move |batch: &[RawRecord]| {
-            let mut sums = *output.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut sums = *output.lock();
             for record in batch.iter().filter(|record| record.topic == topic) {
                 // Another producer's record on the topic is no reason to stop the pipeline.
                 match serde.decode_value(record) {
@@ -63,7 +64,7 @@ impl Progress {
                     Err(SerdeError::Invalid(_)) => {}
                 }
             }
-            *output.lock().unwrap_or_else(PoisonError::into_inner) = sums;
+            *output.lock() = sums;
             Ok(())
         }
     }
@@ -127,7 +128,7 @@ impl Progress {
 
     fn refresh(&mut self, job: &Handle) {
         self.totals.job = job.metrics().counts;
-        self.totals.output = *self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        self.totals.output = *self.output.lock();
     }
 
     fn line(&self, snapshot: &Snapshot) -> String {

@@ -71,9 +71,14 @@ impl Producer {
     /// Waits until every queued record is acknowledged, or one has failed.
     pub fn flush(&mut self, timeout: Duration) -> Result<()> {
         let started = Instant::now();
+        self.flush_unless(|| started.elapsed() > timeout)
+    }
+
+    /// As `flush`, but the wait ends in an error as soon as `give_up` says so.
+    pub fn flush_unless(&mut self, mut give_up: impl FnMut() -> bool) -> Result<()> {
         self.serve(Duration::ZERO)?;
         while self.client.in_flight_count() > 0 {
-            if started.elapsed() > timeout {
+            if give_up() {
                 return Err(failure::from_code(
                     "write",
                     Code::OperationTimedOut,
