@@ -22,6 +22,12 @@ const MALFORMED: [&str; 5] = [
     "action_request_validation_exception",
 ];
 
+/// Servers also report these faults of the cluster as an `illegal_argument_exception`: a shard limit
+/// that the daily indices have reached, a missing ingest pipeline, and an alias or a data stream in
+/// place of the index. They would reject every document.
+const CLUSTER_FAULTS: [&str; 4] =
+    ["shards open", "pipeline with id", "no write index", "data stream"];
+
 /// Why a record will never be a document.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
@@ -102,6 +108,18 @@ struct Cause {
     caused_by: Option<Box<Cause>>,
 }
 
+impl Cause {
+    fn blames_the_document(&self) -> bool {
+        // A parser's reason quotes the document, which may hold any words.
+        let is_about_cluster = self.kind == "illegal_argument_exception"
+            && self
+                .reason
+                .as_ref()
+                .is_some_and(|reason| CLUSTER_FAULTS.iter().any(|words| reason.contains(words)));
+        MALFORMED.contains(&self.kind.as_str()) && !is_about_cluster
+    }
+}
+
 impl std::fmt::Display for Cause {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}: {}", self.kind, self.reason.as_deref().unwrap_or_default())?;
@@ -117,7 +135,7 @@ pub fn verdicts(reply: &[u8], sent: usize) -> anyhow::Result<Vec<Verdict>> {
     anyhow::ensure!(items.len() == sent, "the reply covers {} of {sent} documents", items.len());
     let verdict = |Item { index: Outcome { status, error } }| match (status, error) {
         (200..300, None) => Verdict::Indexed,
-        (400, Some(cause)) if MALFORMED.contains(&cause.kind.as_str()) => {
+        (400, Some(cause)) if cause.blames_the_document() => {
             Verdict::Rejected(Rejection { reason: "malformed", message: cause.to_string() })
         }
         (_, Some(cause)) => Verdict::Retry(format!("status {status}, {cause}")),
@@ -186,6 +204,22 @@ pub(crate) mod tests {
         ] {
             assert!(matches!(verdict(status, kind), Verdict::Retry(_)), "{kind}");
         }
+    }
+
+    #[test]
+    fn a_cluster_that_is_out_of_shards_costs_no_document() {
+        let is_retried = |kind: &str, reason: &str| {
+            let item = json!({"index": {"status": 400, "error": {"type": kind, "reason": reason}}});
+            let reply = json!({"items": [item]}).to_string();
+            matches!(verdicts(reply.as_bytes(), 1).unwrap()[0], Verdict::Retry(_))
+        };
+        let full = "Validation Failed: 1: this action would add [1] shards, but this cluster \
+                    currently has [1000]/[1000] maximum normal shards open;";
+        let illegal = "illegal_argument_exception";
+        assert!(is_retried(illegal, full) && is_retried("validation_exception", full));
+        assert!(is_retried(illegal, "pipeline with id [geo] does not exist"));
+        assert!(!is_retried(illegal, "Document contains at least one immense term"));
+        assert!(!is_retried("mapper_parsing_exception", "Preview of field's value: 'shards open'"));
     }
 
     #[test]
