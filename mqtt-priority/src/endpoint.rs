@@ -58,7 +58,8 @@ impl FromStr for BrokerUrl {
 impl fmt::Display for BrokerUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scheme = if self.is_tls { "mqtts" } else { "mqtt" };
-        write!(f, "{scheme}://{}:{}", self.host, self.port())
+        let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
+        write!(f, "{scheme}://{open}{}{close}:{}", self.host, self.port())
     }
 }
 
@@ -149,7 +150,7 @@ mod tests {
             ("mqtt://broker", "mqtt://broker:1883"),
             ("TCP://broker:1/", "mqtt://broker:1"),
             ("ssl://me:hunter2@broker", "mqtts://broker:8883"),
-            ("mqtts://[::1]:2", "mqtts://::1:2"),
+            ("mqtts://[::1]:2", "mqtts://[::1]:2"),
         ] {
             assert_eq!(text.parse::<BrokerUrl>().unwrap().to_string(), shown);
         }
