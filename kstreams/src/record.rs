@@ -57,6 +57,11 @@ impl RawRecord {
         Self { topic: topic.into(), key, value, timestamp, ..Self::default() }
     }
 
+    /// The bytes in the key, value and headers.
+    pub fn size(&self) -> usize {
+        self.view().size()
+    }
+
     pub(crate) fn view(&self) -> RecordView<'_> {
         RecordView {
             topic: &self.topic,

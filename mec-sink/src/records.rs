@@ -7,7 +7,7 @@ use kstreams::kafka::{Connection, TopicSpec, create_topics};
 use prometheus::IntCounter;
 use rdkafka::ClientContext;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
-use rtd_service::Monitor;
+use rtd_service::{Monitor, Shutdown, wait_for_kafka};
 use serde::Serialize;
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -73,7 +73,9 @@ impl Recorder {
             .map_err(|_| anyhow!("cannot create a Kafka producer with these settings"))?;
         let (name, connection) = (topic.name.clone(), connection.clone());
         std::thread::spawn(move || {
-            if let Err(error) = create_topics(&connection, &[topic]) {
+            // Deposits do not need the topic, so neither health nor a stop takes notice of this.
+            let create = || create_topics(&connection, std::slice::from_ref(&topic));
+            if let Err(error) = wait_for_kafka(&Monitor::new(), "", &Shutdown::new(), create) {
                 tracing::warn!("METRICS_KAFKA_TOPIC may not exist: {error}");
             }
         });

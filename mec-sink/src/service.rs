@@ -99,8 +99,7 @@ pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> R
 /// One member of an input's group. A new group starts at the end of the topic.
 fn join(plan: &Plan, input: &Input, member: usize, monitor: &Monitor) -> Result<Inbox> {
     let Input { name, group, topic } = input.clone();
-    let subscription =
-        Subscription { group, topics: vec![topic], start: Start::End, commits: true };
+    let subscription = Subscription { group, topics: vec![topic], start: Start::End };
     let inbox = Inbox::kafka(&plan.connection, &subscription)?;
     let name = if member == 0 { name } else { format!("{name}-{}", member + 1) };
     inbox.status().watch(monitor, &name)?;

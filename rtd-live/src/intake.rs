@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use kstreams::kafka::{Connection, Reader};
 use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
-use kstreams::{RawRecord, Recovery, now_millis};
+use kstreams::{RawRecord, now_millis};
 use rtd_model::BusPositionSpeed;
-use rtd_service::{Backoff, Health, Shutdown};
+use rtd_service::{Health, Shutdown, wait_for_kafka};
 
 use crate::gateway::Shared;
 
+const CHECK_NAME: &str = "live-input";
 const POLL: Duration = Duration::from_millis(100);
 
 pub struct Intake {
@@ -52,18 +53,9 @@ impl Intake {
         connection: &Connection,
         stop: &Shutdown,
     ) -> anyhow::Result<()> {
-        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
         self.set_health(Health::failing("connecting to Kafka"));
-        while let Err(error) = self.read(connection, stop) {
-            if error.recovery() != Recovery::Retry {
-                return Err(error.into());
-            }
-            tracing::warn!("the map is waiting: {error}");
-            self.set_health(Health::failing(error.to_string()));
-            if !stop.sleep(backoff.next_delay()) {
-                break;
-            }
-        }
+        let monitor = self.shared.monitor.clone();
+        wait_for_kafka(&monitor, CHECK_NAME, stop, || self.read(connection, stop))?;
         Ok(())
     }
 
@@ -84,6 +76,6 @@ impl Intake {
     }
 
     fn set_health(&self, health: Health) {
-        self.shared.monitor.add_check("live-input", move || health.clone());
+        self.shared.monitor.add_check(CHECK_NAME, move || health.clone());
     }
 }

@@ -2,13 +2,12 @@
 //! either the old channel or the new one.
 
 use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use prost::Message;
+use rtd_service::files;
 
 use crate::hub::{Hub, SavedChannel, Unsaved, digest};
 
@@ -23,9 +22,7 @@ pub struct Store {
 impl Store {
     /// Claims `folder`, and restores its channels into `hub`.
     pub fn open(folder: &Path, hub: &mut Hub) -> anyhow::Result<Self> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let claim = File::create(folder.join("lock"))?;
-        claim.try_lock().context("another instance is using it; give each its own STATE_DIR")?;
+        let claim = files::claim_folder(folder)?;
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == EXTENSION) {
@@ -51,17 +48,13 @@ impl Store {
 
     fn write(&self, (name, channel): &Unsaved) -> std::io::Result<()> {
         // A channel's name is a client's text, and never part of a path.
-        let path = self.folder.join(digest(name).to_string()).with_extension(EXTENSION);
-        match channel {
-            Some(channel) => {
-                let draft = path.with_extension("new");
-                let mut file = File::create(&draft)?;
-                file.write_all(&channel.encode_to_vec())?;
-                file.sync_all()?;
-                fs::rename(draft, path)?;
-            }
-            None if path.exists() => fs::remove_file(path)?,
-            None => {}
+        let name = format!("{}.{EXTENSION}", digest(name));
+        if let Some(channel) = channel {
+            return files::replace(&self.folder, &name, &channel.encode_to_vec());
+        }
+        let path = self.folder.join(name);
+        if path.exists() {
+            fs::remove_file(path)?;
         }
         File::open(&self.folder)?.sync_all()
     }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use kstreams::serdes::{Avro, Serde, SerdeError};
+use kstreams::serdes::Avro;
 use mqtt_priority::Lane;
 use rtd_model::BusPositionSpeed;
 use rtd_service::Shutdown;
-use rtd_service::inbox::{Delivery, Inbox};
+use rtd_service::inbox::{Delivery, Inbox, decode_patiently};
 
 use crate::manager::Manager;
 use crate::outlet::{Outlet, SharedReceipt};
@@ -17,7 +17,6 @@ use crate::subject::Subject;
 const BATCH: usize = 500;
 const TURN: Duration = Duration::from_millis(100);
 const QUEUE_CHECK: Duration = Duration::from_millis(5);
-const REGISTRY_RETRY: Duration = Duration::from_secs(5);
 
 pub(crate) struct Pipeline<'a> {
     pub manager: &'a Manager,
@@ -47,20 +46,15 @@ impl Pipeline<'_> {
 
     /// Returns false if a stop came first, which leaves the record for the next start.
     fn publish(&mut self, Delivery { record, receipt }: Delivery) -> Result<bool> {
-        let bus = loop {
-            match self.serde.decode_value(&record) {
-                Ok(bus) => break bus,
-                Err(SerdeError::Unavailable(cause)) => tracing::warn!("{cause}; trying again"),
-                Err(cause) => {
-                    tracing::warn!("a record of {} is passed over: {cause}", record.topic);
-                    self.outlet.count("invalid");
-                    receipt.settle();
-                    return Ok(true);
-                }
+        let bus = match decode_patiently(&mut self.serde, &record, self.stop) {
+            Some(Ok(bus)) => bus,
+            Some(Err(cause)) => {
+                tracing::warn!("a record of {} is passed over: {cause}", record.topic);
+                self.outlet.count("invalid");
+                receipt.settle();
+                return Ok(true);
             }
-            if !self.stop.sleep(REGISTRY_RETRY) {
-                return Ok(false);
-            }
+            None => return Ok(false),
         };
         let hub = self.manager.hub();
         let topics: Vec<_> = Subject::all_of(&bus)

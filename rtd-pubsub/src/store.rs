@@ -2,10 +2,11 @@
 //! old one or the new.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use rtd_service::files;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -39,10 +40,7 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn open(folder: &Path) -> Result<Self> {
-        fs::create_dir_all(folder)?;
-        let claim = File::create(folder.join("lock"))?;
-        claim.try_lock().context("another rtd-pubsub has it; each needs its own STATE_DIR")?;
-        Ok(Self { folder: folder.into(), _claim: claim })
+        Ok(Self { folder: folder.into(), _claim: files::claim_folder(folder)? })
     }
 
     pub fn instance(&self) -> Result<Instance> {
@@ -86,11 +84,7 @@ impl Store {
     fn write(&self, name: &str, content: &impl Serialize) -> io::Result<()> {
         let mut json = serde_json::to_value(content)?;
         json["version"] = VERSION.into();
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(json.to_string().as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(self.path(name))?;
-        File::open(&self.folder)?.sync_all()
+        files::replace(&self.folder, &format!("{name}.json"), json.to_string().as_bytes())
     }
 
     /// A damaged file is set aside, so that it costs nothing else.

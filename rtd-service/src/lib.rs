@@ -26,6 +26,7 @@
 //! ```
 
 mod backoff;
+pub mod files;
 pub mod inbox;
 mod logging;
 mod monitor;

@@ -32,7 +32,7 @@ pub mod ports {
 pub struct MonitorSettings {
     /// Where to serve /metrics and /health: HOST:PORT, or a port on loopback [default: 9460 for
     /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, 9463 for elastic-sink, 9465 for rtd-pubsub,
-    /// 9466 for the relay, 8082 for mec-sink, or a free port if that is taken]
+    /// 9466 for the relay, 9467 for rtd-live, 8082 for mec-sink, or a free port if that is taken]
     #[arg(long, env, value_name = "ADDRESS", value_parser = crate::settings::listen_address)]
     pub metrics_listen: Option<SocketAddr>,
 }

@@ -1,14 +1,13 @@
 //! The registered device, and its files in jpo-mec-deposit's format.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use native_tls::{Identity, TlsConnector};
 use openssl::asn1::Asn1Time;
 use openssl::pkey::PKey;
 use openssl::x509::X509;
+use rtd_service::files;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -107,7 +106,7 @@ impl Device {
             std::fs::remove_file(folder.join(CONFIG))?;
         }
         for (name, text) in [(KEY, key), (CERTIFICATE, certificate), (CA, ca)] {
-            write_private(folder, name, text)?;
+            files::replace(folder, name, text.as_bytes())?;
         }
         self.store_config(settings, None)
     }
@@ -133,16 +132,6 @@ impl Device {
             "mecLongitude": settings.longitude,
             "etxSessionID": session_id.map(|id| json!({"SessionID": id})),
         });
-        write_private(&settings.folder, CONFIG, &format!("{config:#}\n"))
+        Ok(files::replace(&settings.folder, CONFIG, format!("{config:#}\n").as_bytes())?)
     }
-}
-
-/// Replaces a file in one step with one that only its owner can read.
-fn write_private(folder: &Path, name: &str, text: &str) -> Result<()> {
-    let owner_only = std::fs::Permissions::from_mode(0o600);
-    let mut file = tempfile::Builder::new().permissions(owner_only).tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(folder.join(name))?;
-    Ok(())
 }

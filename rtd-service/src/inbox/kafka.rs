@@ -1,10 +1,5 @@
-//! The thread that moves one topic's records into an inbox, and stores the offsets that are safe.
-//!
-//! Each topic has a group member of its own, because rdkafka does not say which topic an
-//! end-of-partition event is for. librdkafka commits the stored offsets: at intervals, before it
-//! gives up a partition, and on closing.
+//! The thread that moves one topic's records into an inbox, and pauses while that is full.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,14 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use kstreams::RawRecord;
 use kstreams::kafka::{Connection, Start};
-use parking_lot::{Mutex, MutexGuard};
+use rdkafka::Offset;
 use rdkafka::config::ClientConfig;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, Headers, Message};
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::ledger::Ledger;
+use super::member::{Callbacks, Client, Member};
 use super::queue::{self, Queue};
 use super::{Delivery, Subscription, probe};
 use crate::Shutdown;
@@ -46,126 +40,13 @@ const TUNING: [(&str, &str); 11] = [
     ("fetch.max.bytes", "1048576"),
 ];
 
-pub(super) type Client = BaseConsumer<Callbacks>;
-
-/// One topic's member of the group.
-pub(super) struct Member {
-    pub topic: String,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-pub(super) struct State {
-    pub ledgers: BTreeMap<i32, Arc<Ledger>>,
-    /// Partitions whose end has not been reached yet.
-    behind: BTreeSet<i32>,
-    pub has_joined: bool,
-    /// Partitions of the first assignment where the client does not know yet where to start. Until
-    /// it does, a reader from the end would miss what is written.
-    unplaced: BTreeSet<i32>,
-    pub is_finishing: bool,
-    pub is_finished: bool,
-    /// How many records the stage has taken when it has caught up.
-    pub caught_up_at: Option<u64>,
-    pub lag: u64,
-    /// Why the last probe failed.
-    pub outage: Option<String>,
-    /// The client's last complaint, which knows the cause where a probe only times out.
-    complaint: Option<(Instant, String)>,
-    /// Trouble that a probe does not see. The client repeats it for as long as it lasts.
-    refusal: Option<(Instant, String)>,
-}
-
-impl Member {
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
-    }
-
-    pub fn problem(&self) -> Option<String> {
-        let state = self.state();
-        let recent = |event: &Option<(Instant, String)>| {
-            event.clone().filter(|(at, _)| at.elapsed().as_secs() < 15).map(|(_, text)| text)
-        };
-        let problem = match (&state.outage, recent(&state.complaint)) {
-            (Some(outage), Some(cause)) => Some(format!("{outage} ({cause})")),
-            (Some(outage), None) => Some(outage.clone()),
-            (None, _) => recent(&state.refusal),
-        };
-        let is_joining = !state.has_joined || !state.unplaced.is_empty();
-        let problem = problem.or(is_joining.then(|| "joining the group".into()))?;
-        Some(format!("reading {}: {problem}", self.topic))
-    }
-
-    fn store_offsets(&self, client: &Client) {
-        let mut offsets = TopicPartitionList::new();
-        for (&partition, ledger) in &self.state().ledgers {
-            if let Some(offset) = ledger.resume_offset() {
-                let _ =
-                    offsets.add_partition_offset(&self.topic, partition, Offset::Offset(offset));
-            }
-        }
-        // It fails only for partitions that are gone, and their next owner repeats the records.
-        let _ = client.store_offsets(&offsets);
-    }
-}
-
-pub(super) struct Callbacks(Arc<Member>);
-
-impl ClientContext for Callbacks {
-    fn error(&self, error: KafkaError, reason: &str) {
-        if !matches!(
-            error.rdkafka_error_code(),
-            None | Some(Code::AllBrokersDown | Code::PartitionEOF)
-        ) {
-            self.0.state().complaint = Some((Instant::now(), reason.to_owned()));
-        }
-    }
-}
-
-impl ConsumerContext for Callbacks {
-    fn pre_rebalance(&self, client: &Client, rebalance: &Rebalance<'_>) {
-        match rebalance {
-            Rebalance::Assign(partitions) => {
-                let mut state = self.0.state();
-                if !std::mem::replace(&mut state.has_joined, true) {
-                    state.unplaced =
-                        partitions.elements().iter().map(|it| it.partition()).collect();
-                }
-                for element in partitions.elements() {
-                    state.ledgers.insert(element.partition(), Arc::default());
-                    state.behind.insert(element.partition());
-                }
-            }
-            Rebalance::Revoke(partitions) => {
-                self.0.store_offsets(client);
-                // A pause would outlive the assignment, and still hold if the partition came back.
-                let _ = client.resume(partitions);
-                let mut state = self.0.state();
-                for element in partitions.elements() {
-                    state.ledgers.remove(&element.partition()).inspect(|ledger| ledger.revoke());
-                    state.behind.remove(&element.partition());
-                    state.unplaced.remove(&element.partition());
-                }
-            }
-            Rebalance::Error(_) => {}
-        }
-    }
-
-    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
-        match result {
-            Ok(()) | Err(KafkaError::ConsumerCommit(Code::NoOffset)) => {}
-            Err(error) => tracing::debug!("offsets of {} are not committed: {error}", self.0.topic),
-        }
-    }
-}
-
 pub(super) fn join(
     connection: &Connection,
     subscription: &Subscription,
     topic: &str,
     queue: &Arc<Queue>,
 ) -> anyhow::Result<Arc<Member>> {
-    let member = Arc::new(Member { topic: topic.to_owned(), state: Mutex::default() });
+    let member = Arc::new(Member::new(topic));
     let client: Client = config(connection, subscription)
         .create_with_context(Callbacks(member.clone()))
         .map_err(|error| match error {
@@ -206,7 +87,7 @@ fn config(connection: &Connection, subscription: &Subscription) -> ClientConfig 
     let reset = if subscription.start == Start::End { "latest" } else { "earliest" };
     config.set("group.id", &subscription.group).set("auto.offset.reset", reset);
     config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
-    config.set("enable.auto.commit", subscription.commits.to_string());
+    config.set("enable.auto.commit", "true");
     config.set("enable.auto.offset.store", "false");
     // The members of one process would fence each other.
     config.remove("group.instance.id");
@@ -255,7 +136,7 @@ impl Pump<'_> {
                     state.unplaced.remove(&message.partition());
                     if let Some(ledger) = state.ledgers.get(&message.partition()) {
                         let (record, receipt) = (copy(&message), ledger.issue(message.offset()));
-                        bytes += queue::size(&record);
+                        bytes += record.size();
                         batch.push(Delivery { record, receipt });
                     }
                 }
@@ -271,11 +152,6 @@ impl Pump<'_> {
         if !batch.is_empty() {
             self.queue.push(batch);
         }
-        let mut state = self.member.state();
-        if state.caught_up_at.is_none() && state.has_joined && state.behind.is_empty() {
-            let (taken, waiting) = self.queue.counts();
-            state.caught_up_at = Some(taken + waiting);
-        }
         Ok(())
     }
 
@@ -285,7 +161,6 @@ impl Pump<'_> {
         let position =
             positions.find_partition(&self.member.topic, partition).map(|at| at.offset());
         let mut state = self.member.state();
-        state.behind.remove(&partition);
         state.unplaced.remove(&partition);
         if let (Some(ledger), Some(Offset::Offset(next))) =
             (state.ledgers.get(&partition), position)

@@ -23,8 +23,10 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod decode;
 mod kafka;
 mod ledger;
+mod member;
 mod probe;
 mod queue;
 mod status;
@@ -32,6 +34,7 @@ mod status;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use decode::decode_patiently;
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
 pub use kstreams::kafka::Start;
@@ -58,8 +61,6 @@ pub struct Subscription {
     pub topics: Vec<String>,
     /// Where to start in a partition for which the group has no offset.
     pub start: Start,
-    /// Whether offsets are committed.
-    pub commits: bool,
 }
 
 impl Subscription {
@@ -72,14 +73,7 @@ impl Subscription {
         start: Start,
     ) -> Self {
         let group = format!("{}-{stage}", application.application_id);
-        Self { group, topics: topics.into_iter().map(Into::into).collect(), start, commits: true }
-    }
-
-    /// For a stage whose every instance needs every record: a group of its own, without commits.
-    #[must_use]
-    pub fn alone(self) -> Self {
-        let group = format!("{}-{:016x}", self.group, rand::random::<u64>());
-        Self { group, commits: false, ..self }
+        Self { group, topics: topics.into_iter().map(Into::into).collect(), start }
     }
 }
 
@@ -118,7 +112,7 @@ impl Inbox {
         self.status.queue.take(limit, timeout)
     }
 
-    /// Lag, health and catching up, for any thread.
+    /// Lag and health, for any thread.
     pub fn status(&self) -> Status {
         self.status.clone()
     }

@@ -10,7 +10,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::kafka::{Client, Member};
+use super::member::{Client, Member};
 use crate::Shutdown;
 
 const INTERVAL: Duration = Duration::from_secs(2);

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use kstreams::RawRecord;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Delivery;
@@ -27,7 +26,6 @@ pub(super) struct Queue {
 struct State {
     waiting: VecDeque<Delivery>,
     bytes: usize,
-    taken: u64,
     writers: usize,
     is_closed: bool,
     failure: Option<String>,
@@ -50,7 +48,7 @@ impl Queue {
     pub fn push(&self, batch: Vec<Delivery>) {
         self.change(|state| {
             if !state.is_closed {
-                state.bytes += batch.iter().map(|delivery| size(&delivery.record)).sum::<usize>();
+                state.bytes += batch.iter().map(|delivery| delivery.record.size()).sum::<usize>();
                 state.waiting.extend(batch);
             }
         });
@@ -68,18 +66,15 @@ impl Queue {
         }
         let count = limit.min(state.waiting.len());
         let mut batch: Vec<_> = state.waiting.drain(..count).collect();
-        state.bytes -= batch.iter().map(|delivery| size(&delivery.record)).sum::<usize>();
-        state.taken += count as u64;
+        state.bytes -= batch.iter().map(|delivery| delivery.record.size()).sum::<usize>();
         drop(state);
         self.changed.notify_all();
         batch.retain(|delivery| !delivery.receipt.is_revoked());
         Ok(Some(batch))
     }
 
-    /// How many records the stage has taken so far, and how many wait for it.
-    pub fn counts(&self) -> (u64, u64) {
-        let state = self.state.lock();
-        (state.taken, state.waiting.len() as u64)
+    pub fn len(&self) -> usize {
+        self.state.lock().waiting.len()
     }
 
     pub fn fail(&self, failure: String) {
@@ -132,10 +127,4 @@ impl Drop for Writer {
         }
         self.change(|state| state.writers -= 1);
     }
-}
-
-pub(super) fn size(record: &RawRecord) -> usize {
-    let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-    let headers = record.headers.iter().map(|(name, value)| name.len() + length(value));
-    length(record.key.as_deref()) + length(record.value.as_deref()) + headers.sum::<usize>()
 }

@@ -1,10 +1,10 @@
-//! What an inbox tells about itself: lag, trouble, and whether it has caught up.
+//! What an inbox tells about itself: its lag and its trouble.
 
 use std::sync::Arc;
 
 use prometheus::PullingGauge;
 
-use super::kafka::Member;
+use super::member::Member;
 use super::queue::Queue;
 use crate::{Health, Monitor};
 
@@ -24,16 +24,9 @@ impl Status {
     /// few seconds ago. In process: the records that wait.
     pub fn lag(&self) -> u64 {
         if self.members.is_empty() {
-            return self.queue.counts().1;
+            return self.queue.len() as u64;
         }
         self.members.iter().map(|member| member.state().lag).sum()
-    }
-
-    /// Whether the stage has received all that its first partitions held when it got them. It stays
-    /// true from then on. In process it is always true.
-    pub fn is_caught_up(&self) -> bool {
-        let (taken, _) = self.queue.counts();
-        self.members.iter().all(|member| member.state().caught_up_at.is_some_and(|at| at <= taken))
     }
 
     /// Makes a Kafka inbox end once the stage has settled all that its partitions hold. Call it

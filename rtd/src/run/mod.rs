@@ -4,17 +4,18 @@ mod embedded;
 mod kafka;
 mod live;
 mod progress;
+mod sinks;
 mod stages;
 
 use anyhow::Context;
 use elastic_sink::ElasticSettings;
 use kstreams::Handle;
 use kstreams::serdes::Registry;
-use mec_sink::{BusSink, MqttSettings, Outage};
+use mec_sink::MqttSettings;
 use mqtt_priority::PrioritySettings;
 use rtd_feed::{Feed, FeedSettings, Snapshot};
 use rtd_live::{Gateway, LiveSettings};
-use rtd_pubsub::{PubSubSettings, Service as PubSub};
+use rtd_pubsub::PubSubSettings;
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };
@@ -109,39 +110,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     monitor.serve_with(&settings.monitor, ports::RTD, queries.routes(&settings.stream))?;
     let kafka = connection.as_ref();
     let map = live::start(&settings, kafka, &registry, &monitor, &shutdown, &mut stages)?;
-    if settings.elastic.is_configured() {
-        let sink = elastic_sink::Sink::new(
-            &settings.elastic,
-            &settings.topics,
-            kafka,
-            &registry,
-            &monitor,
-        )?;
-        sink.create_topics(&monitor, &shutdown)?;
-        let subscription = sink.subscription(&settings.application);
-        stages.add_sink(
-            elastic_sink::STAGE,
-            kafka,
-            &subscription,
-            &monitor,
-            move |inbox, stop| sink.run(inbox, stop),
-        )?;
-    }
-    if settings.mqtt.is_configured() {
-        let outage = if kafka.is_some() { Outage::Wait } else { Outage::DropOldest };
-        let sink = BusSink::new(&settings.mqtt, &settings.priorities, outage, &registry, &monitor)?;
-        let subscription = BusSink::subscription(&settings.application, &settings.topics);
-        let run = move |inbox: &_, stop: &_| sink.run(inbox, stop);
-        stages.add_sink(BusSink::STAGE, kafka, &subscription, &monitor, run)?;
-    }
-    if settings.pubsub.is_configured() {
-        let config = settings.pubsub.config()?;
-        let service = PubSub::start(config, &settings.priorities, &settings.application, &monitor)?;
-        let subscription = service.subscription(&settings.application, &settings.topics);
-        let (records_keep, registry) = (kafka.is_some(), registry.clone());
-        let run = move |inbox: &_, stop: &_| service.publish(inbox, records_keep, &registry, stop);
-        stages.add_sink(PubSub::STAGE, kafka, &subscription, &monitor, run)?;
-    }
+    sinks::start(&settings, kafka, &registry, &monitor, &shutdown, &mut stages)?;
 
     let place = match (&settings.kafka.bootstrap_servers, &temporary_state) {
         (Some(servers), _) => {

@@ -29,18 +29,18 @@ fn open(pipeline: &Pipeline, start: Start) -> Result<Inbox> {
     let connection =
         connection.set("session.timeout.ms", &millis).set("max.poll.interval.ms", millis);
     let (group, topics) = (pipeline.name.clone(), vec![pipeline.positions.clone()]);
-    Inbox::kafka(&connection, &Subscription { group, topics, start, commits: true })
+    Inbox::kafka(&connection, &Subscription { group, topics, start })
 }
 
 fn receive(inbox: &Inbox) -> Result<Vec<Delivery>> {
     inbox.receive(1000, Duration::from_millis(20))?.context("the inbox has ended")
 }
 
-fn catch_up(inbox: &Inbox) -> Result<Vec<Delivery>> {
+fn take(inbox: &Inbox, at_least: usize) -> Result<Vec<Delivery>> {
     let mut all = Vec::new();
-    wait_until("the inbox has caught up", || {
+    wait_until(&format!("{at_least} records arrive"), || {
         all.extend(receive(inbox)?);
-        Ok(inbox.status().is_caught_up())
+        Ok(all.len() >= at_least)
     })?;
     Ok(all)
 }
@@ -50,8 +50,7 @@ fn a_stall_longer_than_the_poll_limit_keeps_the_partitions_and_repeats_nothing()
     let pipeline = pipeline_with(30_000)?;
     let inbox = open(&pipeline, Start::Beginning)?;
     wait_until("the lag is known", || Ok(inbox.status().lag() == 30_000))?;
-    let first = receive(&inbox)?;
-    assert!(!first.is_empty() && !inbox.status().is_caught_up());
+    let first = take(&inbox, 1)?;
 
     let stalled = Instant::now();
     write(&pipeline, 500)?;
@@ -59,7 +58,9 @@ fn a_stall_longer_than_the_poll_limit_keeps_the_partitions_and_repeats_nothing()
         Ok(stalled.elapsed() > SESSION * 3 / 2 && inbox.status().lag() == 30_500)
     })?;
     assert!(first.iter().all(|delivery| !delivery.receipt.is_revoked()));
-    assert_eq!(first.len() + catch_up(&inbox)?.len(), 30_500);
+    let rest = take(&inbox, 30_500 - first.len())?;
+    let places = first.iter().chain(&rest).map(|it| (it.record.partition, it.record.offset));
+    assert_eq!((first.len() + rest.len(), places.collect::<BTreeSet<_>>().len()), (30_500, 30_500));
     Ok(())
 }
 
@@ -68,7 +69,7 @@ fn unsettled_records_reach_the_next_owner_and_settled_ones_do_not() -> Result<()
     let pipeline = pipeline_with(400)?;
     let first = open(&pipeline, Start::Beginning)?;
     let (mut held, mut owed) = (Vec::new(), BTreeSet::new());
-    for Delivery { record, receipt } in catch_up(&first)?.into_iter().rev() {
+    for Delivery { record, receipt } in take(&first, 400)?.into_iter().rev() {
         if record.offset >= 10 {
             owed.insert((record.partition, record.offset));
         }
@@ -95,14 +96,15 @@ fn unsettled_records_reach_the_next_owner_and_settled_ones_do_not() -> Result<()
 fn starting_at_the_end_skips_only_what_came_before_the_first_start() -> Result<()> {
     let pipeline = pipeline_with(40)?;
     let inbox = open(&pipeline, Start::End)?;
-    assert!(catch_up(&inbox)?.is_empty());
     let offsets = pipeline.offsets(&pipeline.positions)?;
     wait_until("the start is committed", || Ok(offsets.consumed()? == 40))?;
+    assert!(receive(&inbox)?.is_empty());
     inbox.close();
 
     write(&pipeline, 7)?;
-    assert_eq!(catch_up(&open(&pipeline, Start::End)?)?.len(), 7);
-    Ok(())
+    let inbox = open(&pipeline, Start::End)?;
+    assert_eq!(take(&inbox, 7)?.len(), 7);
+    wait_until("only those are owed", || Ok(inbox.status().lag() == 7))
 }
 
 #[test]

@@ -13,3 +13,4 @@ mod mec;
 mod priority;
 mod pubsub;
 mod security;
+mod tail;

@@ -6,6 +6,7 @@ mod etx;
 mod outage;
 mod partner;
 mod regional;
+mod startup;
 
 use std::process::Command;
 

@@ -1,0 +1,50 @@
+//! The sinks as stages of `rtd run`: Elasticsearch, buses over MQTT, and topics on demand.
+
+use kstreams::kafka::Connection;
+use kstreams::serdes::Registry;
+use mec_sink::{BusSink, Outage};
+use rtd_pubsub::Service as PubSub;
+use rtd_service::{Monitor, Shutdown};
+
+use super::Settings;
+use super::stages::Stages;
+
+/// Starts those whose address is set.
+pub(super) fn start(
+    settings: &Settings,
+    kafka: Option<&Connection>,
+    registry: &Registry,
+    monitor: &Monitor,
+    shutdown: &Shutdown,
+    stages: &mut Stages,
+) -> anyhow::Result<()> {
+    if settings.elastic.is_configured() {
+        let sink =
+            elastic_sink::Sink::new(&settings.elastic, &settings.topics, kafka, registry, monitor)?;
+        sink.create_topics(monitor, shutdown)?;
+        let subscription = sink.subscription(&settings.application);
+        stages.add_sink(
+            elastic_sink::STAGE,
+            kafka,
+            &subscription,
+            monitor,
+            move |inbox, stop| sink.run(inbox, stop),
+        )?;
+    }
+    if settings.mqtt.is_configured() {
+        let outage = if kafka.is_some() { Outage::Wait } else { Outage::DropOldest };
+        let sink = BusSink::new(&settings.mqtt, &settings.priorities, outage, registry, monitor)?;
+        let subscription = BusSink::subscription(&settings.application, &settings.topics);
+        let run = move |inbox: &_, stop: &_| sink.run(inbox, stop);
+        stages.add_sink(BusSink::STAGE, kafka, &subscription, monitor, run)?;
+    }
+    if settings.pubsub.is_configured() {
+        let config = settings.pubsub.config()?;
+        let service = PubSub::start(config, &settings.priorities, &settings.application, monitor)?;
+        let subscription = service.subscription(&settings.application, &settings.topics);
+        let (records_keep, registry) = (kafka.is_some(), registry.clone());
+        let run = move |inbox: &_, stop: &_| service.publish(inbox, records_keep, &registry, stop);
+        stages.add_sink(PubSub::STAGE, kafka, &subscription, monitor, run)?;
+    }
+    Ok(())
+}
