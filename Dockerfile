@@ -9,7 +9,8 @@ COPY . .
 # RocksDB is compiled in, which takes long once; the cache mounts keep it for later builds.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --release --locked --bins --workspace --exclude rtd-bench --exclude rtd-e2e \
+    cargo build --release --locked --bins -p rtd -p rtd-feed -p rtd-stream -p rtd-live -p rtd-pubsub \
+        -p elastic-sink -p mec-sink -p mqtt-priority \
     && mkdir /out \
     && find target/release -maxdepth 1 -type f -executable -exec install -s -t /out {} +
 
