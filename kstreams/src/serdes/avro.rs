@@ -6,17 +6,15 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_avro_fast::Schema;
-use serde_avro_fast::de::read::SliceRead;
-use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
 use serde_avro_fast::ser::SerializerConfig;
 
 use super::registry::SchemaId;
+use super::schema::Schema;
 use super::{Direct, Place, Registry, Serde, SerdeError};
 use crate::{Headers, RawRecord};
 
-/// An array of nulls takes no bytes per item, so a short datum could claim billions.
-const MAX_COLLECTION_ITEMS: usize = 1_000_000;
+/// A parser quotes the text that it refuses, and a dead letter must hold both record and cause.
+const MAX_CAUSE_CHARS: usize = 300;
 
 /// A type with an Avro schema.
 pub trait AvroRecord: Serialize + DeserializeOwned + 'static {
@@ -97,7 +95,8 @@ impl Avro<serde_json::Value> {
         let place = Place::value(&record.topic);
         let bytes = record.value.as_deref().ok_or_else(|| place.unexpected_null())?;
         let (id, datum) = unframe(place, bytes, &mut record.headers.clone())?;
-        let mut reader = reader(&self.writer_schema(id)?.schema, datum);
+        let reader = self.writer_schema(id)?.schema.reader(datum);
+        let mut reader = reader.map_err(|cause| malformed(id, cause))?;
         serde_transcode::transcode(reader.deserializer(), &mut serde_json::Serializer::new(out))
             .map_err(|cause| malformed(id, cause))
     }
@@ -184,19 +183,14 @@ impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
         {
             return Ok(item);
         }
-        T::deserialize(reader(&writer.schema, datum).deserializer())
+        (writer.schema.reader(datum))
+            .and_then(|mut reader| T::deserialize(reader.deserializer()))
             .map_err(|cause| malformed(id, cause))
     }
 }
 
-fn reader<'a>(schema: &'a Schema, datum: &'a [u8]) -> DeserializerState<'a, SliceRead<'a>> {
-    let mut config = DeserializerConfig::new(schema);
-    config.max_seq_size = MAX_COLLECTION_ITEMS;
-    DeserializerState::with_config(SliceRead::new(datum), config)
-}
-
 fn malformed(id: SchemaId, cause: impl std::fmt::Display) -> SerdeError {
-    SerdeError::Invalid(format!("bad Avro for {id}: {cause}"))
+    SerdeError::Invalid(format!("bad Avro for {id}: {:.MAX_CAUSE_CHARS$}", cause.to_string()))
 }
 
 /// Finds the schema's id, in the header that newer Confluent clients write or else in the frame.
@@ -289,6 +283,22 @@ mod tests {
             Avro::<New>::new(&registry).deserialize(Place::value("t"), &bytes[5..], &mut headers);
         assert_eq!(read.unwrap().count, 7);
         assert!(headers.is_empty());
+    }
+
+    #[test]
+    fn an_error_does_not_grow_with_the_text_that_it_is_about() {
+        #[derive(Debug, Serialize, Deserialize)]
+        struct Mistyped {
+            dropped: i64,
+        }
+
+        let registry = Registry::in_memory();
+        let old = Old { count: 7, dropped: "x".repeat(100_000), level: 1.5 };
+        let bytes = Avro::new(&registry).encode_value("t", &old).unwrap();
+        let read = Avro::<Mistyped>::with_schema(&registry, None, None)
+            .decode_value(&RawRecord::new("t", "k", bytes, 0));
+        let error = read.unwrap_err().to_string();
+        assert!(error.contains("invalid type") && error.len() < 400, "{}", error.len());
     }
 
     proptest! {

@@ -87,6 +87,9 @@ impl Datum for i64 {
         for shift in (0..64).step_by(7) {
             let byte = *bytes.split_off_first()?;
             zigzag |= u64::from(byte & 0x7f) << shift;
+            if shift == 63 && byte > 1 {
+                return None;
+            }
             if byte < 0x80 {
                 return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
             }
@@ -149,5 +152,16 @@ impl<T: Datum> Datum for Option<T> {
             1 => T::read(bytes).map(Some),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_of_more_than_64_bits_is_refused_and_not_cut_down() {
+        let read = |last: u8| i64::read(&mut &[&[0xff; 9][..], &[last]].concat()[..]);
+        assert_eq!([read(1), read(2), read(0x7f)], [Some(i64::MIN), None, None]);
     }
 }

@@ -20,6 +20,8 @@ mod codec;
 mod datum;
 #[cfg(feature = "avro")]
 mod registry;
+#[cfg(feature = "avro")]
+mod schema;
 mod windowed;
 
 #[cfg(feature = "avro")]

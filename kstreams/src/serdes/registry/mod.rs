@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use http::RegistryConfig;
-use serde_avro_fast::Schema;
 
 use super::SerdeError;
+use super::schema::Schema;
 use crate::Result;
 
 const MAX_CACHED_SCHEMAS: usize = 1000;
