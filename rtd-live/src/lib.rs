@@ -11,6 +11,7 @@ mod intake;
 mod limits;
 mod metrics;
 mod outbox;
+mod request;
 mod server;
 mod settings;
 mod store;
@@ -19,3 +20,11 @@ pub mod wire;
 pub use gateway::Gateway;
 pub use intake::Intake;
 pub use settings::LiveSettings;
+
+/// The pure core, for `dev/fuzz`. Not a stable interface.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::fleet::Fleet;
+    pub use crate::hub::{Access, Client, Hub};
+    pub use crate::request::decode;
+}

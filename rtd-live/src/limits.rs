@@ -6,6 +6,8 @@ const MIB: usize = 1 << 20;
 pub const NAME_BYTES: usize = 256;
 /// Bytes in a payload id.
 pub const PAYLOAD_ID_BYTES: usize = rtd_model::MAX_TEXT_BYTES;
+/// Bytes in the operation of a request, which holds a few names and no payload.
+pub const OPERATION_BYTES: usize = 16 << 10;
 /// The shortest token, key or invitation code.
 pub const SHORTEST_SECRET: usize = 16;
 

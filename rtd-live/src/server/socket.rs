@@ -12,7 +12,6 @@ use axum::{Extension, Router};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use kstreams::now_millis;
-use prost::Message as _;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use uuid::Uuid;
@@ -21,6 +20,7 @@ use crate::gateway::Shared;
 use crate::hub::{Client, digest};
 use crate::limits;
 use crate::outbox::{Frame, Outbox};
+use crate::request::{self, BadRequest};
 use crate::wire::{Envelope, Operation};
 
 /// After a write, updates gather for this long. A system call for every update to every client
@@ -47,6 +47,7 @@ enum Fault {
     Text,
     Undecodable,
     Oversized,
+    OversizedOperation,
     Overflow,
 }
 
@@ -57,6 +58,7 @@ impl Fault {
             Self::Text => ("text", close_code::UNSUPPORTED, "only binary messages are accepted"),
             Self::Undecodable => ("undecodable", close_code::INVALID, "not a ProtoMessage"),
             Self::Oversized => ("oversized", close_code::SIZE, "larger than LIVE_MAX_FRAME"),
+            Self::OversizedOperation => ("oversized", close_code::SIZE, "operation over 16 KiB"),
             Self::Overflow => ("overflow", close_code::AGAIN, "too many objects were waiting"),
         }
     }
@@ -139,9 +141,10 @@ async fn read(
                 outbox.drained.notified().await;
             }
             match stream.next().await? {
-                Ok(Message::Binary(bytes)) => match Envelope::decode(&*bytes) {
+                Ok(Message::Binary(bytes)) => match request::decode(&bytes) {
                     Ok(request) => handle(shared, id, request, outbox).await,
-                    Err(_) => return Some(Fault::Undecodable),
+                    Err(BadRequest::Undecodable(_)) => return Some(Fault::Undecodable),
+                    Err(BadRequest::OversizedOperation) => return Some(Fault::OversizedOperation),
                 },
                 Ok(Message::Text(_)) => return Some(Fault::Text),
                 Ok(Message::Close(_)) => return None,
