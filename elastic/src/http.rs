@@ -142,7 +142,8 @@ fn basic(user: &str, password: &str) -> String {
 }
 
 fn read_roots(file: &Path) -> anyhow::Result<RootCerts> {
-    let items = ureq::tls::parse_pem(&std::fs::read(file)?).collect::<Result<Vec<_>, _>>()?;
+    let pem = kstreams::plain_pem(&std::fs::read(file)?);
+    let items = ureq::tls::parse_pem(&pem).collect::<Result<Vec<_>, _>>()?;
     let certificates = items.into_iter().filter_map(|item| match item {
         PemItem::Certificate(certificate) => Some(certificate),
         _ => None,

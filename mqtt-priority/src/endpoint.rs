@@ -69,7 +69,7 @@ pub fn tls_connector(
     identity: Option<Identity>,
 ) -> Result<TlsConnector, native_tls::Error> {
     let mut builder = TlsConnector::builder();
-    if let Some(pem) = ca_pem {
+    if let Some(pem) = &ca_pem.map(rtd_service::settings::plain_pem) {
         // The stack of a file without certificates is empty rather than an error.
         Certificate::from_pem(pem)?;
         builder.disable_built_in_roots(true);

@@ -21,9 +21,10 @@ pub enum XmlError {
 
 impl Rules {
     pub fn from_xml(text: &str) -> Result<Self, XmlError> {
-        let document = Document::parse(text).map_err(|it| XmlError::Syntax(it.to_string()))?;
+        let text = declaration_first(text);
+        let document = Document::parse(&text).map_err(|it| XmlError::Syntax(it.to_string()))?;
         let root = document.root_element();
-        if name(root) != "hivemq" {
+        if !is_named(root, "hivemq") {
             return Err(fault(root, "the outermost element must be <hivemq>"));
         }
         let Some(list) = child(root, "priorities")? else { return Ok(Self::from_iter([])) };
@@ -33,6 +34,16 @@ impl Rules {
             return Err(fault(extra, format_args!("the limit is {MAX_RULES} rules")));
         }
         rules().map(rule).collect()
+    }
+}
+
+/// XML allows no space before its declaration. It moves behind it, so that lines keep their numbers.
+fn declaration_first(text: &str) -> String {
+    let text = text.trim_start_matches('\u{feff}');
+    let (space, rest) = text.split_at(text.len() - text.trim_ascii_start().len());
+    match rest.split_once("?>").filter(|_| rest.starts_with("<?xml")) {
+        Some((declaration, rest)) => format!("{declaration}?>{space}{rest}"),
+        None => text.to_owned(),
     }
 }
 
@@ -56,7 +67,7 @@ fn value<T: FromStr<Err: Display>>(parent: Node, name: &str) -> Result<Option<T>
 }
 
 fn child<'a, 't>(parent: Node<'a, 't>, wanted: &str) -> Result<Option<Node<'a, 't>>, XmlError> {
-    let mut found = parent.children().filter(|node| name(*node) == wanted);
+    let mut found = parent.children().filter(|node| is_named(*node, wanted));
     match (found.next(), found.next()) {
         (_, Some(second)) => Err(fault(second, format_args!("<{wanted}> is given twice"))),
         (first, None) => Ok(first),
@@ -64,10 +75,16 @@ fn child<'a, 't>(parent: Node<'a, 't>, wanted: &str) -> Result<Option<Node<'a, '
 }
 
 fn allow_only(parent: Node, names: &[&str]) -> Result<(), XmlError> {
-    let stranger = parent.children().find(|it| it.is_element() && !names.contains(&name(*it)));
+    let is_known = |node: &Node| names.iter().any(|known| is_named(*node, known));
+    let stranger = parent.children().find(|it| it.is_element() && !is_known(it));
     stranger.map_or(Ok(()), |node| {
         Err(fault(node, format_args!("<{}> does not belong in <{}>", name(node), name(parent))))
     })
+}
+
+/// In any letter case, since a `<Priorities>` would otherwise be skipped as another setting.
+fn is_named(node: Node, wanted: &str) -> bool {
+    name(node).eq_ignore_ascii_case(wanted)
 }
 
 fn name<'t>(node: Node<'_, 't>) -> &'t str {
@@ -103,6 +120,18 @@ mod tests {
             .map(|(filter, class, number)| Rule { filter: filter.parse().unwrap(), class, number });
         assert_eq!(Rules::from_xml(text).unwrap().list(), expected);
         assert_eq!(Rules::from_xml("<hivemq/>").unwrap().list(), []);
+    }
+
+    #[test]
+    fn letter_case_and_space_before_the_declaration_make_no_difference() {
+        let clean = file("<filter>A</filter><priority-class>FLASH</priority-class>");
+        let indented = |text: &str| format!("\u{feff}\r\n  <?xml version='1.0'?>{text}");
+        for saved in [indented(&clean), clean.to_uppercase(), clean.replace("prioriti", "Prioriti")]
+        {
+            assert_eq!(Rules::from_xml(&saved).unwrap(), Rules::from_xml(&clean).unwrap());
+        }
+        let error = Rules::from_xml(&indented(&file(""))).unwrap_err().to_string();
+        assert!(error.starts_with("line 3: "), "{error}");
     }
 
     #[test]

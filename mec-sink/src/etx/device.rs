@@ -8,6 +8,7 @@ use openssl::asn1::Asn1Time;
 use openssl::pkey::PKey;
 use openssl::x509::X509;
 use rtd_service::files;
+use rtd_service::settings::plain_pem;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -45,18 +46,17 @@ pub(super) struct Certificates {
 impl Certificates {
     /// Mutual TLS that trusts only the registered authority. Fails unless all three are usable.
     pub fn connector(&self) -> Result<TlsConnector> {
-        let certificate = X509::from_pem(self.certificate.as_bytes()).context("the certificate")?;
+        let [chain, key] = [&self.certificate, &self.key].map(|pem| plain_pem(pem.as_bytes()));
+        let certificate = X509::from_pem(&chain).context("the certificate")?;
         // The empty passphrase keeps OpenSSL from asking for one on the terminal.
-        let key =
-            PKey::private_key_from_pem_passphrase(self.key.as_bytes(), b"").context("the key")?;
+        let key = PKey::private_key_from_pem_passphrase(&key, b"").context("the key")?;
         ensure!(
             certificate.not_after() > Asn1Time::days_from_now(0)?,
             "the certificate has expired"
         );
         ensure!(certificate.public_key()?.public_eq(&key), "the key is not the certificate's");
         // The key may come as PKCS #1 or SEC 1, and the TLS library takes only PKCS #8.
-        let identity =
-            Identity::from_pkcs8(self.certificate.as_bytes(), &key.private_key_to_pem_pkcs8()?)?;
+        let identity = Identity::from_pkcs8(&chain, &key.private_key_to_pem_pkcs8()?)?;
         mqtt_priority::tls_connector(Some(self.ca.as_bytes()), Some(identity)).context("the CA")
     }
 }

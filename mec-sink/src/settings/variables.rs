@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
+use rtd_service::settings::trimmed;
 
 /// An environment without its empty variables. It has no `Debug`, since it holds passwords.
 pub struct Variables(HashMap<String, String>);
@@ -28,7 +29,7 @@ impl Variables {
 
     pub fn new(all: impl IntoIterator<Item = (impl Into<String>, impl AsRef<str>)>) -> Self {
         let all =
-            all.into_iter().map(|(name, text)| (name.into(), text.as_ref().trim().to_owned()));
+            all.into_iter().map(|(name, text)| (name.into(), trimmed(text.as_ref()).to_owned()));
         Self(all.filter(|(_, text)| !text.is_empty()).collect())
     }
 

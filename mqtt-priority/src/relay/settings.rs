@@ -103,7 +103,8 @@ impl RelaySettings {
         }
         let read = |file: &Option<PathBuf>, name: &str| {
             let file = file.as_ref().with_context(|| format!("TLS needs {name} too"))?;
-            std::fs::read(file).with_context(|| format!("{name}: {}", file.display()))
+            let pem = std::fs::read(file).map(|pem| rtd_service::settings::plain_pem(&pem));
+            pem.with_context(|| format!("{name}: {}", file.display()))
         };
         let chain = read(&self.relay_tls_cert_file, "RELAY_TLS_CERT_FILE")?;
         let key = read(&self.relay_tls_key_file, "RELAY_TLS_KEY_FILE")?;

@@ -1,6 +1,5 @@
 //! Eclipse Agemo's flags and settings files, which the `rtd-pubsub` binary takes too.
 
-use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,11 +13,9 @@ use tonic::transport::Endpoint;
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
-use super::{Config, PubSubSettings};
+use super::{Config, PubSubSettings, yaml};
 use crate::chariott::Registration;
 use crate::proto::ServiceMetadata;
-
-const MAX_FILE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "As in Eclipse Agemo")]
@@ -151,20 +148,7 @@ fn read<T: DeserializeOwned + Default>(home: Option<&Path>, name: &str) -> Resul
     let Some(path) = home.map(|home| home.join("config").join(name)) else {
         return Ok(T::default());
     };
-    let parse = || {
-        match path.metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
-            found => ensure!(found?.len() <= MAX_FILE_BYTES, "it is over {MAX_FILE_BYTES} bytes"),
-        }
-        let text = std::fs::read_to_string(&path)?;
-        // The parser's own message can quote the file, which may hold a password.
-        let parsed = serde_norway::from_str::<Option<T>>(text.trim_start_matches('\u{feff}'));
-        parsed.map(Option::unwrap_or_default).map_err(|error| {
-            let line = error.location().map_or(1, |at| at.line());
-            anyhow::anyhow!("line {line}: expected `key: value`, with a value of the key's type")
-        })
-    };
-    parse().with_context(|| path.display().to_string())
+    yaml::read(&path).with_context(|| path.display().to_string())
 }
 
 #[cfg(test)]

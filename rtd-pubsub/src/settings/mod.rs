@@ -1,6 +1,7 @@
 //! The service's settings, checked and put together.
 
 mod agemo;
+mod yaml;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};

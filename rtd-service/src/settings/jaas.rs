@@ -8,20 +8,20 @@ use std::str::Chars;
 use crate::Secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum LoginModule {
+pub enum LoginModule {
     Plain,
     Scram,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Login {
+pub struct Login {
     pub module: LoginModule,
     pub username: Secret,
     pub password: Secret,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum JaasError {
+pub enum JaasError {
     #[error("expected `<login module> required username=\"...\" password=\"...\";`")]
     Malformed,
     #[error("a quote is never closed")]
@@ -40,10 +40,10 @@ enum Token {
     End,
 }
 
-pub(super) fn parse(text: &str) -> Result<Login, JaasError> {
+pub fn parse(text: &str) -> Result<Login, JaasError> {
     use Token::{End, Equals, Text};
 
-    let tokens = tokenize(text)?;
+    let tokens = tokenize(super::trimmed(text))?;
     // Java insists on the semicolon, but shells and `.env` readers tend to eat it.
     let ([Text(class), Text(flag), options @ .., End] | [Text(class), Text(flag), options @ ..]) =
         tokens.as_slice()
@@ -59,7 +59,7 @@ pub(super) fn parse(text: &str) -> Result<Login, JaasError> {
     let (mut username, mut password) = (None, None);
     for option in options.chunks(3) {
         let [Text(key), Equals, Text(value)] = option else { return Err(JaasError::Malformed) };
-        match key.as_str() {
+        match key.to_lowercase().as_str() {
             "username" => username = Some(value),
             "password" => password = Some(value),
             "tokenauth" if value.eq_ignore_ascii_case("true") => {
@@ -91,7 +91,6 @@ fn login_module(class: &str) -> Result<LoginModule, JaasError> {
 }
 
 fn tokenize(text: &str) -> Result<Vec<Token>, JaasError> {
-    let in_word = |next: &char| !next.is_whitespace() && !"=;\"'".contains(*next);
     let mut chars = text.chars().peekable();
     let mut tokens = Vec::new();
     while let Some(first) = chars.next() {
@@ -99,10 +98,9 @@ fn tokenize(text: &str) -> Result<Vec<Token>, JaasError> {
             '=' => Token::Equals,
             ';' => Token::End,
             '"' | '\'' => Token::Text(quoted(&mut chars, first)?),
-            // A backslash continues the line in a `.properties` file, where the text often comes from.
             _ if first.is_whitespace() || first == '\\' => continue,
             _ => {
-                let rest = std::iter::from_fn(|| chars.next_if(in_word));
+                let rest = std::iter::from_fn(|| next_in_word(&mut chars));
                 Token::Text(std::iter::once(first).chain(rest).collect())
             }
         });
@@ -110,11 +108,27 @@ fn tokenize(text: &str) -> Result<Vec<Token>, JaasError> {
     Ok(tokens)
 }
 
+fn next_in_word(chars: &mut Peekable<Chars>) -> Option<char> {
+    let mut ahead = chars.clone();
+    let is_continued = ahead.next() == Some('\\') && is_at_line_end(ahead);
+    chars.next_if(|next| !is_continued && !next.is_whitespace() && !"=;\"'".contains(*next))
+}
+
+/// A backslash there continues the line in a `.properties` file, where the text often comes from.
+fn is_at_line_end(mut rest: Peekable<Chars>) -> bool {
+    rest.find(|next| !" \t".contains(*next)).is_some_and(|next| "\r\n".contains(next))
+}
+
 fn quoted(chars: &mut Peekable<Chars>, quote: char) -> Result<String, JaasError> {
     let mut text = String::new();
     loop {
         match chars.next().ok_or(JaasError::UnclosedQuote)? {
+            '\\' if is_at_line_end(chars.clone()) => {
+                while chars.next_if(|next| next.is_whitespace()).is_some() {}
+            }
             '\\' => text.push(escaped(chars)?),
+            // As in Java. Otherwise the password would depend on the file's line ends.
+            '\r' | '\n' => return Err(JaasError::UnclosedQuote),
             closing if closing == quote => return Ok(text),
             plain => text.push(plain),
         }
@@ -167,12 +181,26 @@ mod tests {
     }
 
     #[test]
+    fn a_login_reads_the_same_however_it_was_saved() {
+        let clean = "PlainLoginModule required\\\n Username=me\\\n password=' p \\\n  w ';";
+        for saved in [
+            clean.to_owned(),
+            format!("\u{feff}{}\r\n", clean.replace('\n', "\r\n")),
+            format!(" {} ", clean.replace('\n', " \t\n")),
+        ] {
+            let login = parse(&saved).unwrap();
+            assert_eq!((login.username.expose(), login.password.expose()), ("me", " p w "));
+        }
+    }
+
+    #[test]
     fn faults_are_named() {
         let kerberos = "com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true;";
         assert_eq!(parse(kerberos), Err(JaasError::UnsupportedModule("Krb5LoginModule".into())));
         for (options, error) in [
             ("required username=me;", JaasError::Missing("password")),
             ("required username=me password=\"p;", JaasError::UnclosedQuote),
+            ("required username=me password=\"p\r\nw\";", JaasError::UnclosedQuote),
             ("username=me password=p;", JaasError::Malformed),
             ("required username=me password=p; more", JaasError::Malformed),
             ("required username=me password=p tokenauth=true;", JaasError::DelegationToken),

@@ -1,6 +1,6 @@
 //! How to reach Kafka and the schema registry, from the variables that the Java job used.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::ValueEnum;
@@ -107,8 +107,8 @@ impl KafkaSettings {
             .set("security.protocol", name(self.security_protocol))
             .set("ssl.endpoint.identification.algorithm", host_name_check);
         if let Some(file) = self.ca_file()? {
-            let file = file.to_str().context("SSL_CA_LOCATION is not UTF-8")?;
-            connection = connection.set("ssl.ca.location", file);
+            let (property, value) = authorities(&file).context("SSL_CA_LOCATION")?;
+            connection = connection.set(property, value);
         }
         if matches!(
             self.security_protocol,
@@ -201,6 +201,17 @@ impl KafkaSettings {
     }
 }
 
+/// The client property that trusts a PEM file, or a folder as OpenSSL keeps one.
+fn authorities(path: &Path) -> anyhow::Result<(&'static str, String)> {
+    if path.is_dir() {
+        return Ok(("ssl.ca.location", path.to_str().context("it is not UTF-8")?.to_owned()));
+    }
+    let pem = String::from_utf8(kstreams::plain_pem(&std::fs::read(path)?))?;
+    // Given no text, the client would trust the system's authorities.
+    ensure!(pem.contains("CERTIFICATE-----"), "it holds no PEM certificate");
+    Ok(("ssl.ca.pem", pem))
+}
+
 fn name(choice: impl ValueEnum) -> String {
     choice.to_possible_value().expect("no variant is skipped").get_name().to_owned()
 }
@@ -223,6 +234,19 @@ mod tests {
 
     fn settings(variables: &[(&str, &str)]) -> KafkaSettings {
         crate::settings::parse_from::<Settings>(&[], variables).unwrap().kafka
+    }
+
+    #[test]
+    fn the_client_gets_an_indented_ca_file_in_plain_form_and_never_an_empty_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let trusted = |pem: &str| {
+            std::fs::write(&file, pem).unwrap();
+            let settings = settings(&[SERVERS, ("SSL_CA_LOCATION", file.path().to_str()?)]);
+            Some(settings.connection().ok()?.client_config().get("ssl.ca.pem")?.to_owned())
+        };
+        let plain = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        assert_eq!(trusted(&plain.replace('\n', "\r\n  ")).as_deref(), Some(plain));
+        assert_eq!(trusted("\n"), None);
     }
 
     #[test]

@@ -5,7 +5,9 @@
 //! letter case. `--help` never shows a variable's value.
 
 mod application;
-mod jaas;
+// Public for `dev/fuzz` alone.
+#[doc(hidden)]
+pub mod jaas;
 mod kafka;
 mod values;
 
@@ -17,7 +19,8 @@ use clap::{Arg, Command};
 
 pub use application::{ApplicationSettings, TopicSettings, topic_name};
 pub use kafka::KafkaSettings;
-pub use values::{byte_size, duration, listen_address, positive_duration};
+pub use kstreams::plain_pem;
+pub use values::{byte_size, duration, listen_address, positive_duration, trimmed};
 
 /// Variables that are read when the one on the left is unset.
 const OTHER_NAMES: [(&str, &str); 2] = [
@@ -81,7 +84,7 @@ fn take_variable(argument: Arg, environment: Environment) -> Arg {
     let value = std::iter::once(name.as_str())
         .chain(other_names)
         .filter_map(|name| environment(name.as_ref()))
-        .map(|value| value.to_str().map(|text| text.trim().into()).unwrap_or(value))
+        .map(|value| value.to_str().map(|text| trimmed(text).into()).unwrap_or(value))
         .find(|value: &OsString| !value.is_empty());
 
     let mut argument = argument.env(None);
@@ -124,11 +127,12 @@ mod tests {
     }
 
     #[test]
-    fn windows_line_ends_and_letter_case_are_tolerated() {
-        let variables = [("POLL_INTERVAL", " 5\r"), ("SIMULATE", "True\r"), ("TOKEN", "aB\r")];
+    fn windows_line_ends_a_byte_order_mark_and_letter_case_are_tolerated() {
+        let variables =
+            [("POLL_INTERVAL", " 5\r"), ("SIMULATE", "True\r"), ("TOKEN", "\u{feff}a B\r")];
         let example: Example = parse_from(&[], &variables).unwrap();
         assert_eq!(example.poll_interval, Duration::from_secs(5));
-        assert_eq!((example.simulate, example.token), (true, Some(Secret::new("aB"))));
+        assert_eq!((example.simulate, example.token), (true, Some(Secret::new("a B"))));
     }
 
     #[test]

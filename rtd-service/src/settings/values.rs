@@ -6,6 +6,11 @@ use std::time::Duration;
 /// Keeps every sum of a duration and a clock reading far from overflow.
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);
 
+/// Without the white space around it, or the byte order mark of a file that it was read from.
+pub fn trimmed(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
+}
+
 /// A duration such as `100ms`, `30s`, `5m` or `1h 30m`. A bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = match text.trim().parse::<f64>() {
