@@ -51,7 +51,8 @@ pub(crate) fn wrap(msg_bytes: Bytes, position: Option<Position>, now: i64) -> By
 }
 
 /// Reads a `GeoHashRoutedMsg` that reached Kafka at `written_at`.
-pub(crate) fn unwrap(value: &[u8], written_at: i64, now: i64) -> Result<Deposit, Refusal> {
+#[doc(hidden)]
+pub fn unwrap(value: &[u8], written_at: i64, now: i64) -> Result<Deposit, Refusal> {
     let message = GeoHashRoutedMsg::decode(value).map_err(Refusal::invalid)?;
     let cell: Cell = message.geohash.parse().map_err(Refusal::invalid)?;
     let kind = frame::detect(&message.msg_bytes).map_err(Refusal::Invalid)?;

@@ -31,3 +31,16 @@ pub use bus_sink::BusSink;
 pub use depositors::bus::Outage;
 pub use service::run;
 pub use settings::{MqttSettings, Settings, Variables};
+
+/// The pure parts, for `dev/fuzz`. Not a stable interface.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::bus::{BsmWriter, as_json};
+    pub use crate::deposit::{Deposit, Reach};
+    pub use crate::envelope::unwrap;
+    pub use crate::frame::detect;
+    pub use crate::intersections::Intersections;
+    pub use crate::kind::{Kind, Source};
+    pub use crate::ode::{read as read_ode, read_encoded};
+    pub use crate::routing::{Rules, Scheme};
+}

@@ -7,6 +7,8 @@
 mod backlog;
 mod dialect;
 mod frames;
+#[doc(hidden)]
+pub mod fuzzing;
 mod link;
 mod meters;
 mod session;
