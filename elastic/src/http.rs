@@ -1,14 +1,14 @@
 //! Requests to Elasticsearch and Kibana: addresses, credentials and trust.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kstreams::serdes::read_roots;
 use percent_encoding::percent_decode_str;
 use rtd_service::{Secret, redact_url};
 use ureq::http::{HeaderValue, Request};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use url::Url;
 
 use crate::ElasticSettings;
@@ -52,8 +52,7 @@ impl Client {
         let servers = urls.expose().split(',').map(|url| Server::new(url, given.clone()));
         let servers = servers.collect::<anyhow::Result<_>>().context(name.to_owned())?;
         let roots = match &settings.elasticsearch_ca_file {
-            Some(file) => read_roots(file)
-                .with_context(|| format!("ELASTICSEARCH_CA_FILE: {}", file.display()))?,
+            Some(file) => read_roots(file).context("ELASTICSEARCH_CA_FILE")?,
             None => RootCerts::PlatformVerifier,
         };
         let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots);
@@ -139,16 +138,4 @@ fn authorization(settings: &ElasticSettings) -> anyhow::Result<Option<String>> {
 
 fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
-}
-
-fn read_roots(file: &Path) -> anyhow::Result<RootCerts> {
-    let pem = kstreams::plain_pem(&std::fs::read(file)?);
-    let items = ureq::tls::parse_pem(&pem).collect::<Result<Vec<_>, _>>()?;
-    let certificates = items.into_iter().filter_map(|item| match item {
-        PemItem::Certificate(certificate) => Some(certificate),
-        _ => None,
-    });
-    let certificates: Vec<_> = certificates.collect();
-    ensure!(!certificates.is_empty(), "it holds no PEM certificate");
-    Ok(certificates.into())
 }

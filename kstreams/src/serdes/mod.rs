@@ -31,7 +31,7 @@ pub(crate) use codec::Codec;
 #[cfg(feature = "avro")]
 pub use datum::{Datum, Direct};
 #[cfg(feature = "avro")]
-pub use registry::{Registry, RegistryConfig};
+pub use registry::{Registry, RegistryConfig, read_roots};
 
 pub use windowed::WindowedKey;
 

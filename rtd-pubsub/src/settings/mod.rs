@@ -4,11 +4,11 @@ mod agemo;
 mod yaml;
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use mqtt_priority::{Endpoint, UrlError, tls_connector};
+use mqtt_priority::{Endpoint, UrlError, trust_file};
 use rtd_service::Secret;
 use rtd_service::settings::{listen_address, positive_duration};
 use url::Url;
@@ -92,9 +92,8 @@ impl PubSubSettings {
         // Neither fails on a URL with a host.
         let _ = (advertised.set_password(None), advertised.set_username(""));
 
-        let trust = |file: &Path| anyhow::Ok(tls_connector(Some(&std::fs::read(file)?), None)?);
         let tls =
-            self.pubsub_ca_file.as_deref().map(trust).transpose().context("PUBSUB_CA_FILE")?;
+            self.pubsub_ca_file.as_deref().map(trust_file).transpose().context("PUBSUB_CA_FILE")?;
         let url = broker.as_str().parse().context("PUBSUB_BROKER_URL (messaging_uri)")?;
         let constants = Constants::default();
         Ok(Config {

@@ -4,7 +4,7 @@
 //! address included, is `Unavailable`, so that a bad setting never dead-letters good records.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use percent_encoding::percent_decode_str;
@@ -19,6 +19,8 @@ use crate::{Error, Result};
 
 /// Well under the transaction timeout, since a lookup happens inside a transaction.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const REGISTER_PAUSES: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(150), Duration::from_millis(400)];
 const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const SCHEMA_NOT_FOUND: u32 = 40403;
 
@@ -68,7 +70,22 @@ impl Client {
         Ok(Self { agent: agent.into(), servers: servers.collect::<Result<_>>()? })
     }
 
+    /// Of registrations that arrive together, Apicurio fails all but one, some with the 409 that
+    /// also means "incompatible". So only a refusal that is repeated counts.
     pub fn register(&self, subject: &str, schema: &str) -> Result<u32, SerdeError> {
+        let started = Instant::now();
+        let mut answer = self.try_register(subject, schema);
+        for pause in REGISTER_PAUSES {
+            if answer.is_ok() || started.elapsed() >= 2 * REQUEST_TIMEOUT {
+                break;
+            }
+            std::thread::sleep(pause);
+            answer = self.try_register(subject, schema);
+        }
+        answer
+    }
+
+    fn try_register(&self, subject: &str, schema: &str) -> Result<u32, SerdeError> {
         let body = serde_json::json!({ "schema": schema }).to_string();
         match self.call(&["subjects", subject, "versions"], Some(&body))? {
             (200, Reply { id: Some(id), .. }) => Ok(id),
@@ -165,10 +182,12 @@ fn unexpected(status: u16, reply: &Reply) -> SerdeError {
     ))
 }
 
-fn read_roots(file: &Path) -> Result<RootCerts> {
+/// The authorities in a PEM file, as the registry's client trusts them, for a `ureq` agent of your
+/// own.
+pub fn read_roots(file: &Path) -> Result<RootCerts> {
     let problem =
         |cause: &dyn std::fmt::Display| Error::Config(format!("{}: {cause}", file.display()));
-    let pem = std::fs::read(file).map_err(|cause| problem(&cause))?;
+    let pem = crate::plain_pem(&std::fs::read(file).map_err(|cause| problem(&cause))?);
     let mut certificates = Vec::new();
     for item in ureq::tls::parse_pem(&pem) {
         if let PemItem::Certificate(certificate) = item.map_err(|cause| problem(&cause))? {
@@ -222,5 +241,13 @@ mod tests {
             assert!(matches!(error, SerdeError::Unavailable(_)), "{status}: {error}");
             assert!(!error.to_string().contains("p%40ss"), "{error}");
         }
+    }
+
+    #[test]
+    fn a_bundle_that_an_editor_saved_keeps_every_authority() {
+        let one = "\u{feff}-----BEGIN CERTIFICATE-----\r\nAAAA\r\n-----END CERTIFICATE-----\r\n";
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, one.repeat(2)).unwrap();
+        assert!(matches!(read_roots(file.path()), Ok(RootCerts::Specific(all)) if all.len() == 2));
     }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use http::RegistryConfig;
+pub use http::{RegistryConfig, read_roots};
 
 use super::SerdeError;
 use super::schema::Schema;
