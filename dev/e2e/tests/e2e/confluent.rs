@@ -1,10 +1,12 @@
 //! Our topics with Confluent's Python client, and beside the Java job's schemas.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 use kstreams::serdes::AvroRecord;
-use rtd_e2e::{Pipeline, Process, root};
+use rtd_e2e::{Pipeline, PrivateServers, Process, root};
+use rtd_feed::{PositionEncoder, Simulator};
 use rtd_model::{BusPositionFeed, BusPositionSpeed, Location};
 use serde_json::{Value, json};
 
@@ -70,6 +72,26 @@ fn the_job_reads_what_python_wrote_in_the_java_feeds_schema() -> Result<()> {
     assert_eq!((second.bearing, second.seconds, &second.route_id), (Some(2.5), Some(30.0), &None));
     // 111.195 m in 30 s.
     assert_eq!(second.miles_per_hour.map(|mph| format!("{mph:.3}")).as_deref(), Some("8.291"));
+    Ok(())
+}
+
+/// As when several stages start together on an empty registry.
+#[test]
+fn schemas_that_are_registered_at_the_same_moment_are_all_accepted() -> Result<()> {
+    let servers = PrivateServers::new()?;
+    servers.up(&["registry"])?;
+    let addresses = servers.addresses()?;
+    let position = &Simulator::new(5, 1, Duration::from_secs(30)).snapshot_at(1 << 40).positions[0];
+    for round in 0..5 {
+        let register = |stage: u8| {
+            let topic = format!("topic-{round}-{}", stage / 2);
+            anyhow::Ok(PositionEncoder::new(&topic, &addresses.registry()?).encode(position, 0)?)
+        };
+        std::thread::scope(|scope| {
+            let stages = [0, 1, 2, 3].map(|stage| scope.spawn(move || register(stage)));
+            stages.into_iter().try_for_each(|stage| stage.join().unwrap().map(drop))
+        })?;
+    }
     Ok(())
 }
 
