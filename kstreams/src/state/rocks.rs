@@ -25,7 +25,11 @@ pub(super) fn shared_options(budget: usize) -> Options {
     table.set_partition_filters(true);
     table.set_pin_top_level_index_and_filter(true);
 
-    let mut options = Options::default();
+    // Otherwise a cut manifest opens without the tables that it no longer lists, but with the
+    // newest log, and so with a checkpoint that promises them.
+    let mut options = Options::default()
+        .get_options_from_string("track_and_verify_wals=true")
+        .expect("the pinned RocksDB has this option");
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
     let write_buffers =

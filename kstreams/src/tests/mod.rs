@@ -1,5 +1,7 @@
 //! The library's behaviour, through the public API and the test driver.
 
+#[cfg(feature = "rocksdb")]
+mod damage;
 mod misuse;
 mod processors;
 mod windows;
