@@ -102,6 +102,13 @@ impl Error {
         }
     }
 
+    /// Whether the state failed for want of disk space or file handles, and so is still sound.
+    /// RocksDB gives the cause only as text.
+    pub(crate) fn is_lack_of_room(&self) -> bool {
+        let causes = ["No space left on device", "Disk quota exceeded", "Too many open files"];
+        matches!(self, Self::State { cause, .. } if causes.iter().any(|text| cause.contains(text)))
+    }
+
     pub(crate) fn state(path: impl Into<PathBuf>, cause: impl std::fmt::Display) -> Self {
         Self::State { path: path.into(), cause: cause.to_string() }
     }

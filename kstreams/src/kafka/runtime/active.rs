@@ -12,6 +12,7 @@ use super::globals::GlobalTables;
 use super::inputs::{FedTask, Input};
 use super::output::Output;
 use super::owned::OwnedStores;
+use super::steps;
 use super::supervisor::Position;
 use super::times::Times;
 use crate::kafka::cluster::{Partition, offset_list};
@@ -199,6 +200,7 @@ impl<'a> ActiveTasks<'a> {
         if !self.has_changes(stores, output) {
             return Ok(false);
         }
+        steps::reached("processed");
         // Without a transaction, state must not get ahead of output: after a crash it would make
         // the replayed input look handled.
         if !output.is_transactional() {
@@ -220,11 +222,14 @@ impl<'a> ActiveTasks<'a> {
                 })
             })?;
         }
+        steps::reached("logged");
         // 2. Wait for every delivery, which also gives the changelog offsets.
         output.flush()?;
+        steps::reached("delivered");
         // 3. Commit, with the input offsets. A crash after this leaves the saved state behind its
         //    changelog, and the next owner replays the difference.
         output.commit(&self.offsets()?, group, self.consumer)?;
+        steps::reached("committed");
         // 4. Note how far the caches now reach. That is saved together with them, later.
         let now = now_millis();
         for (task, store) in stores.iter() {

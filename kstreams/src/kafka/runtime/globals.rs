@@ -171,7 +171,10 @@ impl Table {
             let progress = partitions.iter().map(resume).collect::<Result<Vec<_>>>()?;
             Ok::<_, Error>((stores, progress))
         };
-        let (stores, progress) = load().or_else(|error| {
+        let (stores, progress) = load().or_else(|error: Error| {
+            if error.is_lack_of_room() {
+                return Err(error);
+            }
             tracing::warn!("rebuilding the global table of {topic}: {error}");
             directory.remove(&folder).and_then(|()| load())
         })?;

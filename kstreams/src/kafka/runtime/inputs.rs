@@ -45,7 +45,7 @@ pub(super) struct Input {
     buffered_bytes: usize,
     has_more_on_broker: bool,
     is_paused: bool,
-    /// Whether the last thing received was the partition's end.
+    /// Whether the last thing received was the partition's end. An open transaction can hide more.
     is_at_end: bool,
     /// The Kafka timestamp of the last record received.
     last_timestamp: i64,
@@ -78,7 +78,7 @@ impl Input {
     fn is_drained(&self, now: i64) -> bool {
         let is_current =
             (now - CURRENT_WITHIN..now + CURRENT_WITHIN).contains(&self.last_timestamp);
-        self.buffer.is_empty() && (self.is_at_end || is_current)
+        self.buffer.is_empty() && (is_current || (self.is_at_end && !self.has_more_on_broker))
     }
 
     fn set_paused(&mut self, is_paused: bool, partition: i32, consumer: &Consumer) -> Result<()> {
@@ -118,10 +118,6 @@ impl FedTask {
 
     pub fn owned(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter().flatten()
-    }
-
-    fn merges(&self) -> bool {
-        self.inputs.len() > 1
     }
 
     pub fn receive(
@@ -187,13 +183,10 @@ impl FedTask {
 
     /// Notes which inputs have more on the broker, going by the client's last fetch.
     pub fn check_lag(&mut self, consumer: &Consumer) {
-        if self.merges() {
-            for input in self.inputs.iter_mut().flatten() {
-                let known = consumer
-                    .known_end(&input.c_topic, self.task.id().partition)
-                    .zip(input.received);
-                input.has_more_on_broker = known.is_none_or(|(end, received)| received < end);
-            }
+        let (merges, partition) = (self.inputs.len() > 1, self.task.id().partition);
+        for input in self.inputs.iter_mut().flatten().filter(|input| merges || input.is_at_end) {
+            let known = consumer.known_end(&input.c_topic, partition).zip(input.received);
+            input.has_more_on_broker = known.is_none_or(|(end, received)| received < end);
         }
     }
 

@@ -44,6 +44,8 @@ impl Layout {
         }
         let counts = task_counts(topology, &existing, config.partitions)?;
 
+        let tombstone_retention = TOMBSTONE_RETENTION_MS.to_string();
+        let changelog = [CHANGELOG, &[("delete.retention.ms", &tombstone_retention)]].concat();
         let (mut topics, mut sources) = (Topics { config, specs: Vec::new() }, BTreeMap::new());
         for (index, (sub, &count)) in topology.sub_topologies().iter().zip(&counts).enumerate() {
             if sub.is_global() {
@@ -66,7 +68,7 @@ impl Layout {
                 );
             }
             for store in &sub.stores {
-                topics.add(&store.changelog(application_id), count, true, CHANGELOG);
+                topics.add(&store.changelog(application_id), count, true, &changelog);
             }
         }
         for (topic, settings) in topology.sinks() {
@@ -129,7 +131,6 @@ impl Layout {
 const CHANGELOG: &[(&str, &str)] = &[
     ("cleanup.policy", "compact"),
     ("message.timestamp.type", "CreateTime"),
-    ("delete.retention.ms", "86400000"),
     // The active segment is never compacted, and a full restore has to read all of it.
     ("segment.bytes", "67108864"),
 ];

@@ -11,7 +11,7 @@ use rdkafka::consumer::{CommitMode, Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::Producer as _;
 
-use super::Instance;
+use super::{Instance, steps};
 use crate::kafka::connection::PRODUCER_TUNING;
 use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Producer};
@@ -98,6 +98,7 @@ impl Output {
             client
                 .send_offsets_to_transaction(offsets, group, self.timeout)
                 .map_err(failure::to("send offsets"))?;
+            steps::reached("offsets-sent");
             client.commit_transaction(self.timeout).map_err(failure::to("commit a transaction"))?;
         } else {
             consumer

@@ -37,7 +37,12 @@ impl<'a> OwnedStores<'a> {
             }
             self.claimed.insert(task);
             if !self.open.contains_key(&task) {
-                self.open_task(task).or_else(|error| self.wipe(task, &error.to_string()))?;
+                match self.open_task(task) {
+                    Err(error) if !error.is_lack_of_room() => {
+                        self.wipe(task, &error.to_string())?
+                    }
+                    opened => opened?,
+                }
             }
         }
         Ok(true)

@@ -78,8 +78,8 @@ fn lasting(failure: &Option<(Instant, String)>) -> Option<String> {
         .map(|(_, cause)| cause.clone())
 }
 
-/// For each partition with lag: the offset that it stands at, and since when.
-type Waiting = HashMap<Partition, (Option<i64>, Instant)>;
+/// For each task's inputs with lag: the offset that it stands at, and since when.
+type Waiting = HashMap<(TaskId, String), (Option<i64>, Instant)>;
 
 pub(super) fn run(instance: &Instance) -> Result<()> {
     let (mut waiting, mut unreachable) = (Waiting::new(), None);
@@ -142,24 +142,24 @@ fn measure_lag(instance: &Instance, positions: &[Position]) -> Result<Vec<u64>> 
 fn still_waiting(before: &Waiting, positions: &[Position], lags: &[u64]) -> Waiting {
     let lagging = positions.iter().zip(lags).filter(|(_, lag)| **lag > 0);
     let entry = |(position, _): (&Position, _)| {
-        let unmoved =
-            before.get(&position.partition()).filter(|(offset, _)| *offset == position.committed);
-        (position.partition(), unmoved.copied().unwrap_or((position.committed, Instant::now())))
+        let input = (position.task, position.topic.clone());
+        let unmoved = before.get(&input).filter(|(offset, _)| *offset == position.committed);
+        (input, unmoved.copied().unwrap_or((position.committed, Instant::now())))
     };
     lagging.map(entry).collect()
 }
 
-/// One input of a join may wait long for the other to reach its time, so a partition number counts
-/// as stalled only if none of the topics that lag there has moved.
+/// One input of a join may wait long for the other to reach its time, so a task counts as stalled
+/// only if none of its inputs that lag has moved.
 fn stalled_partition(waiting: &Waiting) -> Option<String> {
-    let is_stuck = |since: &Instant| since.elapsed() > STALL_TOLERANCE;
-    let all_stuck = |number: i32| {
-        waiting.iter().all(|((_, other), (_, since))| *other != number || is_stuck(since))
+    let all_stuck = |task: &TaskId| {
+        let mut inputs = waiting.iter().filter(|((other, _), _)| other == task);
+        inputs.all(|(_, (_, since))| since.elapsed() > STALL_TOLERANCE)
     };
-    let ((topic, number), (_, since)) =
-        waiting.iter().find(|((_, number), _)| all_stuck(*number))?;
+    let ((task, topic), (_, since)) = waiting.iter().find(|((task, _), _)| all_stuck(task))?;
     Some(format!(
-        "{topic}-{number} has input waiting but has not moved for {}s",
+        "{topic}-{} has input waiting but has not moved for {}s",
+        task.partition,
         since.elapsed().as_secs()
     ))
 }
@@ -176,4 +176,21 @@ fn purge(instance: &Instance, positions: &[Position]) -> Result<()> {
             .map_err(failure::to("purge repartition topics"))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_input_of_the_same_task_excuses_a_partition_that_stands_still() {
+        let input = |sub_topology, topic: &str, waited: Duration| {
+            let task = TaskId { sub_topology, partition: 3 };
+            ((task, topic.to_owned()), (Some(7), Instant::now() - waited))
+        };
+        let stuck = || input(0, "orders", STALL_TOLERANCE + CHECK_INTERVAL);
+        let beside = |other| stalled_partition(&[stuck(), other].into());
+        assert_eq!(beside(input(0, "payments", Duration::ZERO)), None);
+        assert!(beside(input(1, "repartition", Duration::ZERO)).unwrap().starts_with("orders-3 "));
+    }
 }

@@ -17,20 +17,20 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
-use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::Instance;
 use super::active::{ActiveTasks, Committed, fetch_committed};
 use super::globals::GlobalTables;
+use super::membership::{is_fenced, join_group};
 use super::output::Output;
 use super::owned::OwnedStores;
 use super::restore::Restore;
+use super::steps;
 use super::supervisor::WorkerStatus;
 use crate::kafka::cluster::Partition;
-use crate::kafka::connection::CONSUMER_TUNING;
 use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Polled};
-use crate::kafka::reader::{committed_consumer, unmanaged_consumer};
+use crate::kafka::reader::unmanaged_consumer;
 use crate::metrics::Shared;
 use crate::query::{Held, OpenStore, Query};
 use crate::{Error, Recovery, Result, TaskId};
@@ -88,12 +88,6 @@ pub(super) fn run(instance: &Instance, index: usize, queries: &Receiver<Query>) 
     }
 }
 
-/// After an outage longer than its session, librdkafka can send a heartbeat without its member id.
-/// The broker takes that for a second member of the same name, and the client gives up for good.
-fn is_fenced(consumer: &Consumer) -> bool {
-    matches!(consumer.client().client().fatal_error(), Some((Code::FencedInstanceId, _)))
-}
-
 fn work(
     instance: &Instance,
     index: usize,
@@ -135,35 +129,6 @@ fn work(
         result => result?,
     }
     Ok(())
-}
-
-fn join_group(instance: &Instance, index: usize) -> Result<Consumer> {
-    let config = &instance.config;
-    let mut settings = instance.connection.tuned(CONSUMER_TUNING);
-    settings.set("group.id", &config.application_id).set("auto.offset.reset", "earliest");
-    // Only `range` keeps equal partition numbers of different topics on one member.
-    settings.set("group.protocol", "classic").set("partition.assignment.strategy", "range");
-    settings.set("session.timeout.ms", config.session_timeout.as_millis().to_string());
-    // Heartbeats bring the news of a rebalance.
-    let heartbeat = (config.session_timeout / 3).min(Duration::from_secs(1));
-    settings
-        .set("heartbeat.interval.ms", heartbeat.as_millis().to_string())
-        .remove("group.instance.id");
-    if config.static_membership {
-        // A static member gets its old partitions back unasked, so other inputs need another name.
-        let inputs = instance
-            .layout
-            .sources
-            .iter()
-            .map(|(name, topic)| format!("{name} {} ", topic.partitions));
-        let inputs = super::times::hash(&inputs.collect::<String>());
-        let name = format!("{}-{inputs:08x}-{index}", instance.directory.instance_id());
-        settings.set("group.instance.id", name);
-    }
-    let consumer = committed_consumer(settings)?;
-    let topics: Vec<&str> = instance.layout.sources.keys().map(String::as_str).collect();
-    consumer.client().subscribe(&topics).map_err(failure::to("subscribe"))?;
-    Ok(consumer)
 }
 
 impl<'a> Worker<'a> {
@@ -261,6 +226,9 @@ impl<'a> Worker<'a> {
     }
 
     fn give_up(&mut self) -> Result<()> {
+        if matches!(self.phase, Phase::Restoring(..)) {
+            tracing::info!("a rebalance interrupts the restore of thread {}", self.index);
+        }
         let result = match self.consumer.client().assignment_lost() {
             true => Err(Error::Kafka {
                 action: "stay in the group".into(),
@@ -292,6 +260,7 @@ impl<'a> Worker<'a> {
         if restore.step(self.instance, self.changelog_consumer)? {
             self.unsaved_since.get_or_insert_with(Instant::now);
             self.status.lock().advance();
+            steps::reached("restoring");
         }
         for &task in committed.keys() {
             let remaining = (!restore.is_done()).then(|| restore.remaining(task));
@@ -353,7 +322,9 @@ impl<'a> Worker<'a> {
     fn commit_and_save(&mut self) -> Result<()> {
         self.commit()?;
         self.unsaved_since = None;
-        self.stores.save()
+        self.stores.save()?;
+        steps::reached("saved");
+        Ok(())
     }
 
     /// Drops all uncommitted work, so that the tasks start again from the last commit.
@@ -380,10 +351,10 @@ impl<'a> Worker<'a> {
             Error::State { path, .. } => {
                 self.stores.close_all();
                 self.globals = None;
-                self.instance
-                    .directory
-                    .remove_damaged(path)
-                    .unwrap_or_else(|error| tracing::warn!("{error}"));
+                if !error.is_lack_of_room() {
+                    let removed = self.instance.directory.remove_damaged(path);
+                    removed.unwrap_or_else(|error| tracing::warn!("{error}"));
+                }
             }
             _ => self.stores.roll_back(),
         }
