@@ -170,6 +170,28 @@ fn sigkill_mid_transaction_loses_and_repeats_nothing() -> Result<()> {
 }
 
 #[test]
+fn after_sigkill_only_the_unsaved_end_of_the_changelog_is_read() -> Result<()> {
+    let mut trial = Trial::new("sigkill-tail")?;
+    let mut job = trial.start("state")?;
+    for _ in 0..4 {
+        trial.advance(&mut job)?;
+    }
+    job.stop()?;
+    let changelog = format!("{}-busPositionStore-changelog", trial.pipeline.name);
+    let saved = trial.pipeline.committed_records(&changelog)?.len();
+
+    let mut job = trial.start("state")?;
+    trial.write(1)?;
+    trial.pipeline.wait_for(&mut job)?;
+    job.kill()?;
+    let tail = trial.pipeline.committed_records(&changelog)?.len() - saved;
+    let mut job = Process::spawn(trial.job("state")?.env("ANALYTICS", "false"))?;
+    trial.advance(&mut job)?;
+    assert!(tail < saved && job.metric("rtd_stream_restored_records_total")? <= tail as f64);
+    trial.finish(job)
+}
+
+#[test]
 fn a_state_folder_deleted_after_sigkill_is_restored_from_the_changelog() -> Result<()> {
     let mut trial = Trial::new("lost-state")?;
     let mut job = trial.start("state")?;

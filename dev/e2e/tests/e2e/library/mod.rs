@@ -2,6 +2,7 @@
 
 mod faults;
 mod idle;
+mod retention;
 mod state;
 mod tables;
 

@@ -12,7 +12,10 @@ use rtd_e2e::wait_until;
 
 use super::{App, catch_up};
 
-fn counting(app: &App, value: impl Serde<Item = String>) -> Result<(Topology, Store<String, i64>)> {
+pub(super) fn counting(
+    app: &App,
+    value: impl Serde<Item = String>,
+) -> Result<(Topology, Store<String, i64>)> {
     let (builder, counts) = (StreamsBuilder::new(), Store::persistent("counts", Utf8, Long));
     let grouped = builder
         .stream(&app.topic("in"), Consumed::with(Utf8, value))
@@ -22,7 +25,7 @@ fn counting(app: &App, value: impl Serde<Item = String>) -> Result<(Topology, St
     Ok((builder.build()?, counts))
 }
 
-fn write_keys(app: &App, keys: std::ops::Range<i32>) -> Result<()> {
+pub(super) fn write_keys(app: &App, keys: std::ops::Range<i32>) -> Result<()> {
     app.write(
         keys.map(|key| app.record("in", &format!("key-{key:04}"), "x", kstreams::now_millis())),
     )
