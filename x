@@ -8,6 +8,7 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/kstreams
 source "$ROOT/dev/lib/system.sh"
 source "$ROOT/dev/lib/rust.sh"
 source "$ROOT/dev/lib/java.sh"
+source "$ROOT/dev/lib/kafka.sh"
 source "$ROOT/dev/lib/python.sh"
 source "$ROOT/dev/lib/web.sh"
 source "$ROOT/dev/lib/servers.sh"
@@ -23,8 +24,10 @@ Usage: ./x COMMAND [ARGS]
   lint                    Check formatting, lints and types in every language
   bench [SUITE] [--json]  Compare with Kafka Streams (--help lists the options)
   conformance [--seed N]  Check each operator against Kafka Streams on random input
-  up [SERVER...]          Start local servers on loopback: $(all_servers | xargs)
+  chaos [--seed N]        Run the pipeline on three brokers through 200 faults
+  up [SERVER...]          Start local servers on loopback: $(usual_servers | xargs)
   down [SERVER...]        Stop them, keeping their data
+  crash [SERVER...]       End them with SIGKILL
   wipe                    Stop them all and delete their data
   env                     Print their addresses, for: eval "\$(./x env)"
   cargo ARGS              Run cargo with the project's build environment
@@ -52,7 +55,7 @@ run_lints() {
     cd "$ROOT"
     lint_rust
     need_command shellcheck shellcheck
-    shellcheck --external-sources --source-path="$ROOT" --check-sourced x .ci/run dev/servers/*.sh
+    shellcheck --external-sources --source-path="$ROOT" --check-sourced x .ci/run dev/servers/{,*/}*.sh
     lint_connect
     lint_compose
     lint_python
@@ -78,6 +81,14 @@ run_conformance() {
         cargo run --quiet --bin kstreams-conformance -- "$@"
 }
 
+run_chaos() {
+    need_rust
+    need_packages mosquitto
+    cd "$ROOT"
+    cargo build --workspace --bin rtd-chaos --bin rtd-stream --bin elastic-sink --bin mec-sink
+    exec "$CARGO_TARGET_DIR/debug/rtd-chaos" "$@"
+}
+
 command=${1:-help}
 shift || true
 case $command in
@@ -87,8 +98,10 @@ case $command in
     lint) run_lints ;;
     bench) run_benchmarks "$@" ;;
     conformance) run_conformance "$@" ;;
+    chaos) run_chaos "$@" ;;
     up) start_servers "$@" ;;
     down) stop_servers "$@" ;;
+    crash) end_servers KILL "$@" ;;
     wipe) wipe_servers ;;
     env) server_exports ;;
     cargo) need_rust; exec cargo "$@" ;;

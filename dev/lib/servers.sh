@@ -15,13 +15,26 @@ export PORT_BASE=$((19000 + 100 * SERVER_SET))
 START_SECONDS=180
 STOP_SECONDS=60
 
-all_servers() { basename --suffix=.sh "$ROOT"/dev/servers/*.sh; }
+# These start only by name. While one runs, BOOTSTRAP_SERVERS is theirs.
+CLUSTER=(broker-1 broker-2 broker-3)
 
-# Sets `selected` to the named servers, or to all.
+usual_servers() { basename --suffix=.sh "$ROOT"/dev/servers/*.sh; }
+
+all_servers() {
+    usual_servers
+    printf '%s\n' "${CLUSTER[@]}"
+}
+
+# Sets `selected` to the named servers, or to the usual ones and any other that is running.
 select_servers() {
     selected=("$@")
-    (($#)) || mapfile -t selected < <(all_servers)
     local name
+    if (($# == 0)); then
+        mapfile -t selected < <(usual_servers)
+        for name in "${CLUSTER[@]}"; do
+            ! is_running "$name" || selected+=("$name")
+        done
+    fi
     for name in "${selected[@]}"; do
         all_servers | grep -xF -- "$name" >/dev/null ||
             fail "unknown server '$name'; there are: $(all_servers | xargs)"
@@ -30,9 +43,9 @@ select_servers() {
 
 # in_server NAME FUNCTION
 in_server() {
-    local DATA=$SERVERS_DATA/$1
+    local DATA=$SERVERS_DATA/$1 file=${1/#broker-*/cluster/broker}
     # shellcheck source=/dev/null
-    (source "$ROOT/dev/servers/$1.sh"; "$2")
+    (source "$ROOT/dev/servers/$file.sh"; "$2")
 }
 
 is_running() {
@@ -79,14 +92,19 @@ await_server() {
     say "$1 is up"
 }
 
-stop_servers() {
+stop_servers() { end_servers TERM "$@"; }
+
+# end_servers SIGNAL [SERVER...]
+end_servers() {
+    local signal=$1
+    shift
     select_servers "$@"
     local name data
     for name in "${selected[@]}"; do
         is_running "$name" || continue
         say "stopping $name"
         data=$SERVERS_DATA/$name
-        kill "$(<"$data/pid")"
+        kill -s "$signal" "$(<"$data/pid")"
         if ! flock --wait "$STOP_SECONDS" "$data/lock" true; then
             kill -KILL "$(<"$data/pid")"
             flock "$data/lock" true
@@ -101,8 +119,9 @@ wipe_servers() {
 }
 
 server_exports() {
+    select_servers
     local name
-    for name in $(all_servers); do
+    for name in "${selected[@]}"; do
         in_server "$name" exports
     done
 }

@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # One Apache Kafka node in KRaft mode, with a plain listener and a SASL_SSL one.
 
-POM=$ROOT/dev/servers/kafka.pom.xml
-JARS=$CACHE/kafka-$(fingerprint "$POM")
 PLAIN=127.0.0.1:$((PORT_BASE + 92))
 SECURE=127.0.0.1:$((PORT_BASE + 93))
 CONTROLLER=127.0.0.1:$((PORT_BASE + 94))
@@ -10,19 +8,11 @@ CONTROLLER=127.0.0.1:$((PORT_BASE + 94))
 SASL_USER=rtd
 SASL_PASSWORD=local-only-password
 
-JAVA=(java -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$JARS/*"
-    -Dorg.slf4j.simpleLogger.showDateTime=true
-    -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS
-    -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
-    -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
-
 start() {
-    need_java
-    cached "$JARS" download
+    local account="[name=$SASL_USER,password=$SASL_PASSWORD]"
     cached "$DATA/tls" create_certificates
-    configuration >"$DATA/server.properties"
-    [[ -e $DATA/topics/meta.properties ]] || format_storage
-    detach "${JAVA[@]}" kafka.Kafka "$DATA/server.properties"
+    start_kafka --cluster-id "$(openssl rand -hex 11)" \
+        --add-scram "SCRAM-SHA-256=$account" --add-scram "SCRAM-SHA-512=$account"
 }
 
 is_ready() { log_says "Kafka Server started"; }
@@ -33,11 +23,6 @@ exports() {
     echo "export LOCAL_SASL_USER=$SASL_USER"
     echo "export LOCAL_SASL_PASSWORD=$SASL_PASSWORD"
     echo "export LOCAL_CA_FILE=$(printf %q "$DATA/tls/ca.pem")"
-}
-
-download() {
-    say "installing Apache Kafka from Maven Central into $JARS"
-    maven -f "$POM" "$MAVEN_DEPENDENCY:copy-dependencies" "-DoutputDirectory=$JARS"
 }
 
 create_certificates() {
@@ -55,24 +40,12 @@ create_certificates() {
     rm ca.key broker.key broker.crt
 }
 
-format_storage() {
-    local account="[name=$SASL_USER,password=$SASL_PASSWORD]"
-    "${JAVA[@]}" kafka.tools.StorageTool format --config "$DATA/server.properties" \
-        --cluster-id "$(openssl rand -hex 11)" \
-        --add-scram "SCRAM-SHA-256=$account" --add-scram "SCRAM-SHA-512=$account" >/dev/null
-}
-
 configuration() {
     local security=org.apache.kafka.common.security
     cat <<PROPERTIES
-process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@$CONTROLLER
-controller.listener.names=CONTROLLER
 listeners=PLAINTEXT://$PLAIN,SASL_SSL://$SECURE,CONTROLLER://$CONTROLLER
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
-inter.broker.listener.name=PLAINTEXT
-log.dirs=$DATA/topics
 
 ssl.keystore.type=PEM
 ssl.keystore.location=$DATA/tls/broker.pem
@@ -88,15 +61,5 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=2
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
-group.initial.rebalance.delay.ms=0
-
-# A missing topic or an expired record timestamp should show at once.
-auto.create.topics.enable=false
-log.initial.task.delay.ms=1000
-log.retention.check.interval.ms=5000
-
-transaction.abort.timed.out.transaction.cleanup.interval.ms=2000
-log.segment.delete.delay.ms=1000
-log.cleaner.dedupe.buffer.size=33554432
 PROPERTIES
 }

@@ -29,7 +29,7 @@ pub struct Process {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
-    succeeded: bool,
+    is_log_wanted: bool,
 }
 
 impl Process {
@@ -39,7 +39,7 @@ impl Process {
         let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
         command.stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
         let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
-        Ok(Self { name, child, stdout, stderr, succeeded: false })
+        Ok(Self { name, child, stdout, stderr, is_log_wanted: true })
     }
 
     /// Runs a program to its successful end, and returns its standard output.
@@ -61,6 +61,14 @@ impl Process {
     /// Its standard error so far.
     pub fn log(&self) -> Result<String> {
         read(&self.stderr)
+    }
+
+    /// Copies its log to the end of a file, and no longer prints it when dropped.
+    pub fn file_log(&mut self, path: &Path) -> Result<()> {
+        let mut file = std::fs::File::options().create(true).append(true).open(path)?;
+        std::io::copy(&mut self.stderr.reopen()?, &mut file)?;
+        self.is_log_wanted = false;
+        Ok(())
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
@@ -121,8 +129,8 @@ impl Process {
     /// Waits for its end, and expects success.
     pub fn succeed(&mut self) -> Result<()> {
         let status = self.wait()?;
-        self.succeeded = status.success();
-        ensure!(self.succeeded, "{} ended with {status}", self.name);
+        self.is_log_wanted = !status.success();
+        ensure!(status.success(), "{} ended with {status}", self.name);
         Ok(())
     }
 
@@ -144,7 +152,7 @@ impl Drop for Process {
         // Both fail only if it has already gone.
         let _ = self.child.kill();
         let _ = self.child.wait();
-        if !self.succeeded {
+        if self.is_log_wanted {
             eprintln!("--- log of {} ---\n{}", self.name, self.log().unwrap_or_default());
         }
     }

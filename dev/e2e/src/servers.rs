@@ -79,6 +79,11 @@ impl PrivateServers {
         x(Some(self.set), &[&["up"], names].concat()).map(drop)
     }
 
+    /// Ends the named servers with SIGKILL.
+    pub fn crash(&self, names: &[&str]) -> Result<()> {
+        x(Some(self.set), &[&["crash"], names].concat()).map(drop)
+    }
+
     /// Stops the named servers, which keep their data.
     pub fn down(&self, names: &[&str]) -> Result<()> {
         x(Some(self.set), &[&["down"], names].concat()).map(drop)

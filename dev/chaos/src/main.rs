@@ -1,0 +1,64 @@
+//! `./x chaos`: the pipeline under load on three brokers, through seeded faults.
+
+mod cluster;
+mod damage;
+mod disk;
+mod jobs;
+mod load;
+mod plan;
+mod sinks;
+mod stage;
+mod tally;
+mod trap;
+mod trial;
+mod verdict;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Runs the pipeline through faults, and compares its output with an undisturbed run's.
+#[derive(Parser)]
+#[command(name = "./x chaos")]
+struct Options {
+    /// Chooses the fleet, the faults, their order and their victims
+    #[arg(long, default_value = "1")]
+    seed: u64,
+    /// How many faults. The first 25 are one of each kind
+    #[arg(long, default_value = "200")]
+    faults: usize,
+    /// The fleet's size. Each vehicle reports twice a second
+    #[arg(long, default_value = "200", value_parser = clap::value_parser!(u16).range(50..))]
+    vehicles: u16,
+    /// Run the job without transactions, which shows that the check can fail
+    #[arg(long)]
+    at_least_once: bool,
+}
+
+fn main() -> Result<ExitCode> {
+    if let Some(trap) = std::env::var_os(trap::VARIABLE) {
+        return trap::run_job(trap.as_ref()).map(|()| ExitCode::SUCCESS);
+    }
+    let options = Options::parse();
+    let logs = tempfile::Builder::new().prefix("rtd-chaos-").tempdir()?;
+    let outcome = trial::run(&options, logs.path());
+    let has_passed = outcome.as_ref().is_ok_and(|tally| tally.is_clean());
+    if !has_passed {
+        eprintln!("the logs are in {}", logs.keep().display());
+    }
+    println!("{} faults, {}", options.faults, outcome?);
+    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// At a slower pace than the tests', since asking costs the processes under test their CPU.
+fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+    rtd_e2e::wait_until(what, || {
+        let holds = condition()?;
+        if !holds {
+            std::thread::sleep(Duration::from_millis(150));
+        }
+        Ok(holds)
+    })
+}

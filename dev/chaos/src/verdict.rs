@@ -1,0 +1,166 @@
+//! Runs the job again without faults on a copy of the input, and compares every output.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use kstreams::processor::DeadLetter;
+use kstreams::serdes::{Avro, AvroRecord, Serde};
+use rtd_e2e::Pipeline;
+use rtd_model::{
+    BusPositionFeed, BusPositionSpeed, CellSpeed, RouteSpeed, VehicleEvent, VehicleState,
+    VehicleStatus, topics,
+};
+
+use crate::load::Published;
+use crate::sinks::Sinks;
+use crate::stage::Stage;
+use crate::tally::{Records, Tally};
+use crate::{cluster, wait_until};
+
+/// Returns when the job has committed its input, and the windows that this closes.
+pub fn await_output(pipeline: &Pipeline, mut check: impl FnMut() -> Result<()>) -> Result<()> {
+    let mut await_consumed = |topic: &str| {
+        let offsets = pipeline.offsets(topic)?;
+        let (end, mut consumed) = (offsets.end()?, 0);
+        while consumed < end {
+            let before = consumed;
+            wait_until(&format!("the job gets on with {topic}"), || {
+                check()?;
+                consumed = offsets.consumed()?;
+                Ok(consumed > before)
+            })?;
+        }
+        anyhow::Ok(())
+    };
+    await_consumed(&pipeline.positions)?;
+    let cluster = cluster::metadata(pipeline)?;
+    let names = cluster.topics().iter().map(|topic| topic.name());
+    let repartitions: Vec<_> = names
+        .filter(|name| name.starts_with(&pipeline.name) && name.ends_with("-repartition"))
+        .collect();
+    let windows = [topics::CELL_SPEED, topics::ROUTE_SPEED]
+        .map(|name| pipeline.offsets(&topics::beside(name, &pipeline.enriched)));
+    let windows = windows.into_iter().collect::<Result<Vec<_>>>()?;
+    let written = || windows.iter().map(|topic| topic.end()).sum::<Result<i64>>();
+    loop {
+        let before = written()?;
+        // Longer than a task waits between two watermarks.
+        std::thread::sleep(Duration::from_secs(6));
+        repartitions.iter().try_for_each(|topic| await_consumed(topic))?;
+        if written()? == before {
+            return Ok(());
+        }
+    }
+}
+
+pub fn run_undisturbed(disturbed: &Pipeline, logs: &Path) -> Result<Pipeline> {
+    let mut pipeline = Pipeline::on(disturbed.servers.clone(), "undisturbed")?;
+    pipeline.partitions = disturbed.partitions;
+    pipeline.create_topics()?;
+    pipeline.write_positions(&disturbed.committed_records(&disturbed.positions)?)?;
+    let mut job = Stage::start(pipeline.command("rtd-stream")?, logs.join("undisturbed.log"))?;
+    await_output(&pipeline, || job.process.ensure_running())?;
+    job.process.stop()?;
+    Ok(pipeline)
+}
+
+/// Prints a line for each output, and returns the sum.
+pub fn compare(
+    disturbed: &Pipeline,
+    undisturbed: &Pipeline,
+    published: &Published,
+    sinks: &Sinks<'_>,
+) -> Result<Tally> {
+    let mut total = Tally::default();
+    let mut check = |name: &str, found: Records, expected: &Records, may_repeat: bool| {
+        ensure!(expected.count() > 0, "the run was too short to give any {name}");
+        let (mut tally, differing) = found.against(expected);
+        let repeats = if may_repeat { std::mem::take(&mut tally.doubled) } else { 0 };
+        print!("{name}: {} expected, {tally}", expected.count());
+        match (may_repeat, tally.is_clean()) {
+            (_, false) => println!(", such as {:?}", &differing[..differing.len().min(3)]),
+            (true, true) => println!("; {repeats} repeats, which are allowed here"),
+            (false, true) => println!(),
+        }
+        total += tally;
+        Ok(())
+    };
+
+    let reported = Records::of(&published.reports, |(id, time)| format!("{id} at {time}"));
+    check("positions", positions(disturbed, published)?, &reported, true)?;
+    let buses = |values: Vec<BusPositionSpeed>| {
+        Records::of(values, |bus| format!("{} at {}", bus.id, bus.timestamp))
+    };
+    let enriched = buses(undisturbed.committed_values(&undisturbed.enriched)?);
+    check("enriched", buses(disturbed.committed_values(&disturbed.enriched)?), &enriched, false)?;
+    type Read = fn(&Pipeline, i64) -> Result<Records>;
+    let others: [(&str, Read); 5] = [
+        ("rejected", rejected),
+        ("cell speeds", cell_speeds),
+        ("route speeds", route_speeds),
+        ("vehicle events", events),
+        ("latest states", latest),
+    ];
+    for (name, read) in others {
+        let until = published.settled_until;
+        check(name, read(disturbed, until)?, &read(undisturbed, until)?, false)?;
+    }
+    check("OpenSearch documents", buses(sinks.documents()?), &enriched, false)?;
+    check("MQTT messages", buses(sinks.messages()?), &enriched, true)?;
+    Ok(total)
+}
+
+fn positions(pipeline: &Pipeline, published: &Published) -> Result<Records> {
+    let mut serde = Avro::<BusPositionFeed>::new(&pipeline.servers.registry()?);
+    let mut reports = Vec::with_capacity(published.reports.len());
+    for record in pipeline.read(&pipeline.positions)? {
+        let record = record?;
+        if !record.key.as_ref().is_some_and(|key| key.starts_with(b"poison")) {
+            reports.push(serde.decode_value(&record).map(|it| (it.id, it.timestamp))?);
+        }
+    }
+    Ok(Records::of(reports, |(id, time)| format!("{id} at {time}")))
+}
+
+/// Without the source's topic and offset, which the copy does not share.
+fn rejected(pipeline: &Pipeline, _: i64) -> Result<Records> {
+    let letters = pipeline.committed_records(&pipeline.rejected)?.into_iter().map(|record| {
+        let cause = DeadLetter::of(&record).map(|letter| (letter.reason, letter.partition));
+        (String::from_utf8_lossy(&record.key.unwrap_or_default()).into_owned(), cause, record.value)
+    });
+    Ok(Records::of(letters, |(key, cause, _)| format!("{key} {cause:?}")))
+}
+
+fn analytics<T: AvroRecord>(pipeline: &Pipeline, topic: &str) -> Result<impl Iterator<Item = T>> {
+    Ok(pipeline.committed_values(&topics::beside(topic, &pipeline.enriched))?.into_iter())
+}
+
+fn cell_speeds(pipeline: &Pipeline, until: i64) -> Result<Records> {
+    let speeds = analytics::<CellSpeed>(pipeline, topics::CELL_SPEED)?;
+    let settled = speeds.filter(|speed| speed.timestamp <= until);
+    Ok(Records::of(settled, |speed| format!("{} at {}", speed.h3, speed.timestamp)))
+}
+
+fn route_speeds(pipeline: &Pipeline, until: i64) -> Result<Records> {
+    let speeds = analytics::<RouteSpeed>(pipeline, topics::ROUTE_SPEED)?;
+    let settled = speeds.filter(|speed| speed.timestamp <= until);
+    Ok(Records::of(settled, |it| {
+        format!("{} {:?} at {}", it.route_id, it.direction_id, it.timestamp)
+    }))
+}
+
+fn events(pipeline: &Pipeline, until: i64) -> Result<Records> {
+    let events = analytics::<VehicleEvent>(pipeline, topics::VEHICLE_EVENTS)?;
+    let settled = events.filter(|event| event.timestamp <= until);
+    Ok(Records::of(settled, |it| format!("{} {:?} at {}", it.id, it.kind, it.timestamp)))
+}
+
+/// Each vehicle's last state before the input ended, after which all go silent by the wall clock.
+fn latest(pipeline: &Pipeline, _: i64) -> Result<Records> {
+    let states = analytics::<VehicleState>(pipeline, topics::VEHICLE_LATEST)?;
+    let heard = states.filter(|state| state.status != VehicleStatus::Silent);
+    let last: HashMap<_, _> = heard.map(|state| (state.id.clone(), state)).collect();
+    Ok(Records::of(last.into_values(), |state| state.id.clone()))
+}

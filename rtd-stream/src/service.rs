@@ -1,0 +1,43 @@
+//! The job as a process of its own: its settings, its HTTP endpoint and its life.
+
+use rtd_service::{
+    ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
+};
+
+use crate::{Job, RuntimeSettings, StreamSettings, VehicleQueries};
+
+/// Adds speed and an H3 cell to the vehicle positions in Kafka, exactly once.
+#[derive(clap::Parser)]
+#[command(version)]
+pub struct Settings {
+    #[command(flatten)]
+    kafka: KafkaSettings,
+    #[command(flatten)]
+    topics: TopicSettings,
+    #[command(flatten)]
+    application: ApplicationSettings,
+    #[command(flatten)]
+    stream: StreamSettings,
+    #[command(flatten)]
+    runtime: RuntimeSettings,
+    #[command(flatten)]
+    monitor: MonitorSettings,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub fn run(settings: Settings) -> anyhow::Result<()> {
+    let shutdown = Shutdown::on_signals()?;
+    let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
+    let topology = crate::topology(&settings.stream, &settings.topics, &registry)?;
+    let config = settings.runtime.config(&settings.application, &settings.topics)?;
+    let monitor = Monitor::new();
+    let queries = VehicleQueries::default();
+    monitor.serve_with(&settings.monitor, ports::STREAM, queries.routes(&settings.stream))?;
+    match Job::start(&topology, &config, &connection, &monitor, &shutdown)? {
+        Some(job) => {
+            queries.attach(job.streams.handle());
+            job.run_until(&shutdown)
+        }
+        None => Ok(()),
+    }
+}
