@@ -7,6 +7,7 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/kstreams
 
 source "$ROOT/dev/lib/system.sh"
 source "$ROOT/dev/lib/rust.sh"
+source "$ROOT/dev/lib/fuzz.sh"
 source "$ROOT/dev/lib/java.sh"
 source "$ROOT/dev/lib/kafka.sh"
 source "$ROOT/dev/lib/python.sh"
@@ -25,6 +26,7 @@ Usage: ./x COMMAND [ARGS]
   bench [SUITE] [--json]  Compare with Kafka Streams (--help lists the options)
   conformance [--seed N]  Check each operator against Kafka Streams on random input
   chaos [--seed N]        Run the pipeline on three brokers through 200 faults
+  fuzz [TARGET]           Fuzz the parsers, for --seconds N each (60)
   up [SERVER...]          Start local servers on loopback: $(usual_servers | xargs)
   down [SERVER...]        Stop them, keeping their data
   crash [SERVER...]       End them with SIGKILL
@@ -54,8 +56,10 @@ run_lints() {
     need_rust
     cd "$ROOT"
     lint_rust
+    lint_fuzzer
     need_command shellcheck shellcheck
-    shellcheck --external-sources --source-path="$ROOT" --check-sourced x .ci/run dev/servers/{,*/}*.sh
+    shellcheck --external-sources --source-path="$ROOT" --check-sourced x .ci/run \
+        dev/fuzz/*.sh dev/servers/{,*/}*.sh
     lint_connect
     lint_compose
     lint_python
@@ -99,6 +103,7 @@ case $command in
     bench) run_benchmarks "$@" ;;
     conformance) run_conformance "$@" ;;
     chaos) run_chaos "$@" ;;
+    fuzz) run_fuzzer "$@" ;;
     up) start_servers "$@" ;;
     down) stop_servers "$@" ;;
     crash) end_servers KILL "$@" ;;
