@@ -1,17 +1,16 @@
 //! The processor that applies the rules and builds the enriched record.
 
-use h3o::{CellIndex, LatLng, Resolution};
 use kstreams::prelude::*;
-use rtd_model::{
-    BusPositionFeed, BusPositionSpeed, Location, epoch_millis, miles_per_hour, valid_bearing,
-};
+use rtd_model::{BusPositionFeed, BusPositionSpeed, epoch_millis, miles_per_hour, valid_bearing};
 
+use crate::cells::{CellFinder, hexadecimal};
 use crate::last_position::LastPosition;
 use crate::rules::{Leg, Limits, Outcome, Verdict};
 
 pub(crate) struct Enrich {
     pub limits: Limits,
     pub last_positions: KeyValueStore<String, LastPosition>,
+    pub cells: CellFinder,
 }
 
 impl Processor<(), BusPositionFeed, String, BusPositionSpeed> for Enrich {
@@ -36,7 +35,8 @@ impl Processor<(), BusPositionFeed, String, BusPositionSpeed> for Enrich {
         match verdict {
             Verdict::Accept(outcome, leg) => {
                 context.count(outcome.name());
-                let (key, value) = (report.id.clone(), enriched(report, leg));
+                let h3 = self.cells.find(report.location).map(hexadecimal).unwrap_or_default();
+                let (key, value) = (report.id.clone(), enriched(report, leg, h3));
                 context.forward(Record { key, value, timestamp: published, headers })
             }
             Verdict::Repeat => {
@@ -48,14 +48,14 @@ impl Processor<(), BusPositionFeed, String, BusPositionSpeed> for Enrich {
     }
 }
 
-fn enriched(report: BusPositionFeed, leg: Option<Leg>) -> BusPositionSpeed {
+fn enriched(report: BusPositionFeed, leg: Option<Leg>, h3: String) -> BusPositionSpeed {
     BusPositionSpeed {
         id: report.id,
         timestamp: report.timestamp,
         location: report.location,
         bearing: report.bearing.and_then(valid_bearing),
         miles_per_hour: leg.map(|leg| miles_per_hour(leg.meters, leg.seconds)),
-        h3: h3_cell(report.location, Resolution::Twelve).map(hexadecimal).unwrap_or_default(),
+        h3,
         label: report.label,
         route_id: report.route_id,
         trip_id: report.trip_id,
@@ -65,17 +65,4 @@ fn enriched(report: BusPositionFeed, leg: Option<Leg>) -> BusPositionSpeed {
         meters: leg.map(|leg| leg.meters),
         seconds: leg.map(|leg| leg.seconds),
     }
-}
-
-/// As `to_string`, without the formatting machinery. A cell always has 15 digits.
-fn hexadecimal(cell: CellIndex) -> String {
-    let digit = |place: u32| {
-        char::from(b"0123456789abcdef"[(u64::from(cell) >> (4 * place) & 15) as usize])
-    };
-    (0..15).rev().map(digit).collect()
-}
-
-/// A location that has passed the rules always has one.
-pub(crate) fn h3_cell(location: Location, resolution: Resolution) -> Option<CellIndex> {
-    Some(LatLng::new(location.lat, location.lon).ok()?.to_cell(resolution))
 }

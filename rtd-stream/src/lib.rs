@@ -4,11 +4,13 @@
 //! analytics from them. [`Job`] runs it on Kafka.
 
 mod analytics;
+mod cells;
 mod enrich;
 mod job;
 mod last_position;
 mod monitoring;
 mod rules;
+mod service;
 mod settings;
 mod topology;
 
@@ -16,5 +18,6 @@ pub use analytics::{AnalyticsSettings, VehicleQueries};
 pub use job::Job;
 pub use monitoring::{CHECK_NAME, watch};
 pub use rules::{Limits, Outcome};
+pub use service::{Settings, run};
 pub use settings::{RuntimeSettings, StreamSettings};
 pub use topology::{enrichment, topology};

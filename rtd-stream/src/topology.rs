@@ -5,6 +5,7 @@ use kstreams::serdes::{Avro, Registry};
 use rtd_model::{BusPositionSpeed, topics};
 use rtd_service::TopicSettings;
 
+use crate::cells::CellFinder;
 use crate::enrich::Enrich;
 use crate::last_position::LastPositionSerde;
 use crate::{Limits, StreamSettings, analytics};
@@ -52,6 +53,7 @@ fn enrich(
         .process(move |setup| Enrich {
             limits: limits.clone(),
             last_positions: setup.store(&store),
+            cells: CellFinder::default(),
         })
         .named("enrich");
     enriched.to(&topics.enriched_topic, Produced::with(Utf8, Avro::new(registry)));

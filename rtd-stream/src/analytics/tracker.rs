@@ -15,7 +15,7 @@ use super::speeds::Totals;
 use super::stored::Versioned;
 use super::vehicle::{Route, Vehicle};
 use crate::StreamSettings;
-use crate::enrich::h3_cell;
+use crate::cells::h3_cell;
 
 const COUNTED: &str = "sample-counted";
 const LATE: &str = "sample-late";
