@@ -14,23 +14,15 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use super::StoreSpec;
 use super::backing::{Backing, Memory, Put};
+use super::compact::Compact;
 use super::scan::{KeyRange, Stored};
 use crate::Result;
 
 /// An entry's slot in the map, with room for the map to grow.
-const ENTRY_OVERHEAD: usize = 160;
-
-/// Short keys and values sit in the map itself, which saves a cache miss for each.
-type Bytes = SmallVec<[u8; 32]>;
-
-/// With a quarter more for the allocator's size classes, and the gaps that eviction leaves.
-fn heap_bytes(bytes: &Bytes) -> usize {
-    if bytes.spilled() { bytes.capacity() / 4 * 5 } else { 0 }
-}
+const ENTRY_OVERHEAD: usize = 128;
 
 pub(crate) type SharedStore = Rc<RefCell<CachedStore>>;
 
@@ -50,11 +42,11 @@ pub(crate) struct CachedStore {
     /// Covers the cache as well as the backing. `None` for a new store, and without Kafka.
     pub checkpoint: Option<Checkpoint>,
     backing: Arc<dyn Backing>,
-    entries: IndexMap<Bytes, Entry, foldhash::fast::RandomState>,
+    entries: IndexMap<Compact, Entry, foldhash::fast::RandomState>,
     unlogged: Vec<usize>,
     unsaved: Vec<usize>,
     /// The unsaved entries in key order. Kept only once a scan has needed it.
-    unsaved_in_order: Option<BTreeMap<Bytes, usize>>,
+    unsaved_in_order: Option<BTreeMap<Compact, usize>>,
     /// A `put` usually follows a `get` of the same key.
     last_used: usize,
     bytes: usize,
@@ -64,7 +56,7 @@ pub(crate) struct CachedStore {
 
 #[derive(Default)]
 struct Entry {
-    value: Option<Bytes>,
+    value: Option<Compact>,
     timestamp: i64,
     is_unlogged: bool,
     is_unsaved: bool,
@@ -73,7 +65,7 @@ struct Entry {
 
 impl Entry {
     fn value_bytes(&self) -> usize {
-        self.value.as_ref().map_or(0, heap_bytes)
+        self.value.as_ref().map_or(0, Compact::heap_bytes)
     }
 }
 
@@ -119,7 +111,7 @@ impl CachedStore {
                 let timestamp = timestamp.unwrap_or_default();
                 self.insert(
                     key,
-                    Entry { value: value.map(Bytes::from_slice), timestamp, ..Entry::default() },
+                    Entry { value: value.map(Compact::new), timestamp, ..Entry::default() },
                 )
             }
         };
@@ -145,13 +137,7 @@ impl CachedStore {
         let index = self.find(key).unwrap_or_else(|| self.insert(key, Entry::default()));
         let entry = &mut self.entries[index];
         self.bytes -= entry.value_bytes();
-        match (&mut entry.value, value) {
-            (Some(buffer), Some(value)) => {
-                buffer.clear();
-                buffer.extend_from_slice(value);
-            }
-            (slot, value) => *slot = value.map(Bytes::from_slice),
-        }
+        entry.value = value.map(Compact::new);
         self.bytes += entry.value_bytes();
         entry.timestamp = timestamp;
         entry.used_since_trim = value.is_some();
@@ -160,7 +146,7 @@ impl CachedStore {
             self.unsaved_bytes +=
                 self.spec.name.len() + key.len() + value.map_or(0, <[u8]>::len) + size_of::<i64>();
             if let Some(in_order) = &mut self.unsaved_in_order {
-                in_order.insert(Bytes::from_slice(key), index);
+                in_order.insert(Compact::new(key), index);
             }
         }
         index
@@ -174,8 +160,8 @@ impl CachedStore {
     }
 
     fn insert(&mut self, key: &[u8], entry: Entry) -> usize {
-        let key = Bytes::from_slice(key);
-        self.bytes += ENTRY_OVERHEAD + heap_bytes(&key) + entry.value_bytes();
+        let key = Compact::new(key);
+        self.bytes += ENTRY_OVERHEAD + key.heap_bytes() + entry.value_bytes();
         self.last_used = self.entries.insert_full(key, entry).0;
         self.last_used
     }
@@ -305,7 +291,7 @@ impl CachedStore {
                 let was_used = std::mem::take(&mut entry.used_since_trim);
                 let keep = self.bytes <= target || (spare_used && was_used);
                 if !keep {
-                    self.bytes -= ENTRY_OVERHEAD + heap_bytes(key) + entry.value_bytes();
+                    self.bytes -= ENTRY_OVERHEAD + key.heap_bytes() + entry.value_bytes();
                 }
                 keep
             });

@@ -7,6 +7,7 @@
 
 mod backing;
 mod cached;
+mod compact;
 mod definition;
 mod directory;
 mod key_value;
