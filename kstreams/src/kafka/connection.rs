@@ -16,22 +16,29 @@ pub struct Connection {
     properties: BTreeMap<String, String>,
 }
 
-pub(super) const CONSUMER_TUNING: &[(&str, &str)] = &[
-    // A full prefetch queue would otherwise stop fetching for a second.
-    ("fetch.queue.backoff.ms", "10"),
+/// Of one fetch from one broker, which allows 13 MB/s of compressed records over a 20 ms round trip.
+/// A larger batch still arrives, by itself.
+const FETCH_BYTES: &str = "262144";
+
+// librdkafka adds several hundred bytes to each record that it queues, so these bounds decide how
+// much memory a busy process takes.
+const CONSUMER_TUNING: &[(&str, &str)] = &[
+    ("fetch.max.bytes", FETCH_BYTES),
+    ("max.partition.fetch.bytes", FETCH_BYTES),
     ("fetch.wait.max.ms", "100"),
-    // Prefetched records are most of a busy process's memory.
-    ("queued.min.messages", "10000"),
-    ("queued.max.messages.kbytes", "8192"),
-    ("max.partition.fetch.bytes", "262144"),
-    ("fetch.max.bytes", "1048576"),
+    ("queued.min.messages", "5000"),
+    ("queued.max.messages.kbytes", "4096"),
+    // A full prefetch queue would otherwise stop fetching for a second.
+    ("fetch.queue.backoff.ms", "5"),
 ];
 
-pub(super) const PRODUCER_TUNING: &[(&str, &str)] = &[
+const PRODUCER_TUNING: &[(&str, &str)] = &[
     ("compression.type", "lz4"),
     // A flush does not wait this out.
     ("linger.ms", "100"),
-    ("queue.buffering.max.messages", "50000"),
+    // Five batches are in flight to each broker: 250,000 records/s over a 20 ms round trip.
+    ("batch.num.messages", "1000"),
+    ("queue.buffering.max.messages", "10000"),
     ("queue.buffering.max.kbytes", "32768"),
     // A new transaction is refused for a few milliseconds, until the last one's markers are written.
     ("retry.backoff.ms", "10"),
@@ -55,7 +62,20 @@ impl Connection {
         self.tuned(&[])
     }
 
-    pub(super) fn tuned(&self, tuning: &[(&str, &str)]) -> ClientConfig {
+    /// As [`client_config`](Self::client_config), with the library's tuning for consumers.
+    pub fn consumer_config(&self) -> ClientConfig {
+        let mut config = self.tuned(CONSUMER_TUNING);
+        // It limits nothing that a consumer reads, but librdkafka refuses to fetch less than this.
+        config.set("message.max.bytes", FETCH_BYTES);
+        config
+    }
+
+    /// As [`client_config`](Self::client_config), with the library's tuning for producers.
+    pub fn producer_config(&self) -> ClientConfig {
+        self.tuned(PRODUCER_TUNING)
+    }
+
+    fn tuned(&self, tuning: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set_log_level(RDKafkaLogLevel::Warning);
         config.set("socket.nagle.disable", "true").set("allow.auto.create.topics", "false");
@@ -73,5 +93,19 @@ impl Connection {
 impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Connection").field(&self.properties.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::consumer::BaseConsumer;
+
+    use super::*;
+
+    #[test]
+    fn a_limit_raised_for_large_records_does_not_stop_a_consumer() {
+        let connection = Connection::new("").set("message.max.bytes", "8000000");
+        assert_eq!(connection.producer_config().get("message.max.bytes"), Some("8000000"));
+        connection.consumer_config().create::<BaseConsumer>().unwrap();
     }
 }

@@ -7,7 +7,6 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 
 use super::cluster::{Cluster, Partition, missing, offset_list};
-use super::connection::CONSUMER_TUNING;
 use super::native::Consumer;
 use super::{Connection, failure};
 use crate::record::RecordView;
@@ -96,7 +95,7 @@ pub(super) fn unmanaged_consumer(
     group: &str,
     reset: &str,
 ) -> Result<Consumer> {
-    let mut config = connection.tuned(CONSUMER_TUNING);
+    let mut config = connection.consumer_config();
     if config.get("group.id").is_none() {
         config.set("group.id", group);
     }

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use super::Connection;
-use super::connection::PRODUCER_TUNING;
 use super::native::Producer;
 use crate::record::{BY_KEY, RecordView};
 use crate::{RawRecord, Result};
@@ -20,7 +19,7 @@ pub struct Writer(Producer);
 impl Writer {
     /// A writer. It connects in the background.
     pub fn new(connection: &Connection) -> Result<Self> {
-        let mut config = connection.tuned(PRODUCER_TUNING);
+        let mut config = connection.producer_config();
         config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());
         Producer::new(config).map(Self)
     }

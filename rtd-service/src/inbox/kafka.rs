@@ -25,19 +25,13 @@ const TURN: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// `KAFKA_PROPERTIES` overrides these.
-const TUNING: [(&str, &str); 11] = [
+const TUNING: [(&str, &str); 5] = [
     ("partition.assignment.strategy", "cooperative-sticky"),
     // A killed instance holds its partitions for this long.
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
     ("auto.commit.interval.ms", "500"),
     ("topic.metadata.refresh.interval.ms", "10000"),
-    ("fetch.queue.backoff.ms", "10"),
-    ("fetch.wait.max.ms", "100"),
-    ("queued.min.messages", "10000"),
-    ("queued.max.messages.kbytes", "4096"),
-    ("max.partition.fetch.bytes", "262144"),
-    ("fetch.max.bytes", "1048576"),
 ];
 
 pub(super) fn join(
@@ -78,7 +72,7 @@ pub(super) fn join(
 }
 
 fn config(connection: &Connection, subscription: &Subscription) -> ClientConfig {
-    let mut config = connection.client_config();
+    let mut config = connection.consumer_config();
     for (name, value) in TUNING {
         if config.get(name).is_none() {
             config.set(name, value);

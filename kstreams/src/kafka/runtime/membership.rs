@@ -7,14 +7,13 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::Instance;
 use crate::Result;
-use crate::kafka::connection::CONSUMER_TUNING;
 use crate::kafka::failure;
 use crate::kafka::native::Consumer;
 use crate::kafka::reader::committed_consumer;
 
 pub(super) fn join_group(instance: &Instance, index: usize) -> Result<Consumer> {
     let config = &instance.config;
-    let mut settings = instance.connection.tuned(CONSUMER_TUNING);
+    let mut settings = instance.connection.consumer_config();
     settings.set("group.id", &config.application_id).set("auto.offset.reset", "earliest");
     // Only `range` keeps equal partition numbers of different topics on one member.
     settings.set("group.protocol", "classic").set("partition.assignment.strategy", "range");

@@ -12,7 +12,6 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::Producer as _;
 
 use super::{Instance, steps};
-use crate::kafka::connection::PRODUCER_TUNING;
 use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Producer};
 use crate::processor::Collector;
@@ -36,7 +35,7 @@ impl Output {
         let (config, id) = (&instance.config, instance.directory.instance_id());
         let is_transactional = config.guarantee == Guarantee::ExactlyOnce;
         let timeout_ms = config.transaction_timeout.as_millis().to_string();
-        let mut settings = instance.connection.tuned(PRODUCER_TUNING);
+        let mut settings = instance.connection.producer_config();
         settings.set("message.timeout.ms", &timeout_ms).remove("transactional.id");
         if is_transactional {
             settings.set("transactional.id", format!("{}-{id}-{worker}", config.application_id));
