@@ -14,6 +14,7 @@ source "$ROOT/dev/lib/python.sh"
 source "$ROOT/dev/lib/web.sh"
 source "$ROOT/dev/lib/servers.sh"
 source "$ROOT/dev/lib/deployment.sh"
+source "$ROOT/dev/lib/bench.sh"
 
 usage() {
     cat <<USAGE
@@ -23,7 +24,7 @@ Usage: ./x COMMAND [ARGS]
   install                 Install rtd into cargo's bin folder
   test [ARGS]             Run \`cargo test --workspace ARGS\` against local servers
   lint                    Check formatting, lints and types in every language
-  bench [SUITE] [--json]  Compare with Kafka Streams (--help lists the options)
+  bench [SUITE] [--json]  Compare with Kafka Streams and others (--help lists the options)
   conformance [--seed N]  Check each operator against Kafka Streams on random input
   chaos [--seed N]        Run the pipeline on three brokers through 200 faults
   fuzz [TARGET]           Fuzz the parsers, for --seconds N each (60)
@@ -65,16 +66,6 @@ run_lints() {
     lint_python
     lint_java
     lint_web
-}
-
-run_benchmarks() {
-    need_rust
-    cd "$ROOT"
-    cargo build --release --workspace --bins
-    build_peer
-    borrow_servers kafka registry opensearch mosquitto
-    PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
-        "$CARGO_TARGET_DIR/release/rtd-bench" "$@"
 }
 
 run_conformance() {

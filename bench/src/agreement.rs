@@ -19,31 +19,41 @@ pub fn close(ours: Option<f64>, theirs: Option<f64>) -> bool {
 /// Pairs the records of each partition in order. Keys must be equal, and `check` must pass.
 /// Returns the number of pairs.
 pub fn compare(
-    mut ours: impl Iterator<Item = Result<RawRecord>>,
-    mut theirs: impl Iterator<Item = Result<RawRecord>>,
-    mut check: impl FnMut(&RawRecord, &RawRecord) -> Result<()>,
+    ours: impl Iterator<Item = Result<RawRecord>>,
+    theirs: impl Iterator<Item = Result<RawRecord>>,
+    check: impl FnMut(&RawRecord, &RawRecord) -> Result<()>,
 ) -> Result<usize> {
+    match compare_start(ours, theirs, check)? {
+        (_, Some(extra)) => bail!("only one job wrote {}", place(&extra)),
+        (pairs, None) => Ok(pairs),
+    }
+}
+
+/// As [`compare`], where `part` may end early in each partition. Also returns a record that only
+/// `whole` has.
+pub fn compare_start(
+    mut part: impl Iterator<Item = Result<RawRecord>>,
+    mut whole: impl Iterator<Item = Result<RawRecord>>,
+    mut check: impl FnMut(&RawRecord, &RawRecord) -> Result<()>,
+) -> Result<(usize, Option<RawRecord>)> {
     // Partitions arrive interleaved, and differently on the two sides.
     let mut unpaired = HashMap::<i32, VecDeque<RawRecord>>::new();
     let mut pairs = 0;
-    while let Some(our) = ours.next().transpose()? {
-        let their = loop {
-            if let Some(record) = unpaired.get_mut(&our.partition).and_then(VecDeque::pop_front) {
-                break record;
+    while let Some(record) = part.next().transpose()? {
+        let twin = loop {
+            if let Some(twin) = unpaired.get_mut(&record.partition).and_then(VecDeque::pop_front) {
+                break twin;
             }
-            let record =
-                theirs.next().with_context(|| format!("the peer lacks {}", place(&our)))??;
-            unpaired.entry(record.partition).or_default().push_back(record);
+            let next = whole.next();
+            let next = next.with_context(|| format!("only one job wrote {}", place(&record)))??;
+            unpaired.entry(next.partition).or_default().push_back(next);
         };
-        let difference = || format!("{} differs from {}", place(&our), place(&their));
-        ensure!(our.key == their.key, "{} in its key", difference());
-        check(&our, &their).with_context(difference)?;
+        let difference = || format!("{} differs from {}", place(&record), place(&twin));
+        ensure!(record.key == twin.key, "{} in its key", difference());
+        check(&record, &twin).with_context(difference)?;
         pairs += 1;
     }
-    match unpaired.into_values().flatten().map(Ok).chain(theirs).next().transpose()? {
-        Some(extra) => bail!("only the peer wrote {}", place(&extra)),
-        None => Ok(pairs),
-    }
+    Ok((pairs, unpaired.into_values().flatten().map(Ok).chain(whole).next().transpose()?))
 }
 
 fn place(record: &RawRecord) -> String {

@@ -9,9 +9,9 @@ use crate::measurement::Measurement;
 #[derive(Debug, Serialize)]
 pub struct Comparison {
     /// Our records per CPU-second over theirs: higher is better.
-    pub cpu_speedup_vs_streams: f64,
+    cpu_speedup_vs_streams: f64,
     /// Our peak memory over theirs: lower is better.
-    pub memory_ratio_vs_streams: f64,
+    memory_ratio_vs_streams: f64,
     kstreams: Measurement,
     kafka_streams: Measurement,
 }
@@ -38,7 +38,7 @@ impl fmt::Display for Comparison {
             writeln!(f, "| {name:<24} | {ours:>10.digits$} | {theirs:>13.digits$} | {ratio:>5.2} |")
         };
         row("Records per second", 0, |run| run.records_per_second)?;
-        row("Records per CPU-second", 0, |run| 1e6 / run.cpu_micros_per_record)?;
+        row("Records per CPU-second", 0, Measurement::records_per_cpu_second)?;
         row("CPU per record (µs)", 2, |run| run.cpu_micros_per_record)?;
         row("CPU with warm-up (s)", 1, |run| run.total_cpu_seconds)?;
         row("Peak memory (MiB)", 0, |run| run.peak_memory_mib)?;

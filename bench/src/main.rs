@@ -4,21 +4,35 @@
 mod agreement;
 mod comparison;
 mod contenders;
+mod floor;
 mod measurement;
 mod options;
+mod statistics;
 mod suites;
+mod traffic;
+mod usage;
 
 use std::io::Write;
 
 use anyhow::Result;
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 
 use options::Options;
-use suites::Suite;
+
+/// As in `rtd-stream`, for the floor's sake.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let suites = options.suite.as_ref().map_or(Suite::value_variants(), std::slice::from_ref);
+    if options.floor {
+        return floor::run();
+    }
+    let suites = options.suites();
+    if let Some(path) = &options.write_needs {
+        let needs: Vec<_> = suites.iter().map(|suite| suite.needs()).collect();
+        return Ok(std::fs::write(path, needs.join(" "))?);
+    }
     let mut figures = serde_json::Map::new();
     for suite in suites {
         let report = suite.run(&options)?;

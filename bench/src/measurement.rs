@@ -11,15 +11,33 @@ use rdkafka::producer::{BaseProducer, Producer};
 use rtd_e2e::{Offsets, Pipeline, Process, wait_until};
 use serde::Serialize;
 
+use crate::usage::Usage;
+
+/// The input records that are measured: those after the warm-up, up to the end.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub warm_up: u32,
+    pub end: u32,
+}
+
 /// The figures of one run. Rates leave out the warm-up; the others cover the process's whole life.
 #[derive(Clone, Debug, Serialize)]
 pub struct Measurement {
     pub measured_records: i64,
     pub records_per_second: f64,
     pub cpu_micros_per_record: f64,
+    /// From the first commit: up to the end, and up to a tenth of the way.
+    pub cpu_micros_over_all: f64,
+    pub cpu_micros_over_a_tenth: f64,
     pub total_cpu_seconds: f64,
     pub peak_memory_mib: f64,
     pub first_record_seconds: f64,
+}
+
+impl Measurement {
+    pub fn records_per_cpu_second(&self) -> f64 {
+        1e6 / self.cpu_micros_per_record
+    }
 }
 
 /// What a job had done and used, just after one of its commits.
@@ -30,30 +48,40 @@ struct Sample {
     cpu_seconds: f64,
 }
 
-struct Run {
-    job: Process,
-    input: Offsets,
-    started: Instant,
-}
-
-/// Runs `command` until it has committed all of the pipeline's positions, then stops it.
-pub fn measure(pipeline: &Pipeline, mut command: Command, warm_up: u32) -> Result<Measurement> {
+/// Runs `command` until it has committed the pipeline's positions up to the span's end.
+pub fn measure(pipeline: &Pipeline, mut command: Command, span: Span) -> Result<Measurement> {
     wake_transaction_coordinator(pipeline)?;
     let input = pipeline.offsets(&pipeline.positions)?;
-    let end = input.end()?;
     ensure!(input.consumed()? == 0, "the group {} has run before", pipeline.name);
 
     let started = Instant::now();
-    let mut run = Run { job: Process::spawn(&mut command)?, input, started };
-    let first = run.sample_at(1)?;
-    let warm = run.sample_at(warm_up.into())?;
-    let last = run.sample_at(end)?;
-    let peak_kib = run.statistics()?.status()?.vmhwm.context("the kernel gives no peak memory")?;
-    run.job.stop()?;
-    let figures = summarize(first, warm, last, peak_kib)?;
-    let Measurement { cpu_micros_per_record, peak_memory_mib, .. } = figures;
-    eprintln!("  {cpu_micros_per_record:.2} µs of CPU a record, {peak_memory_mib:.0} MiB");
+    let mut job = Process::spawn(&mut command)?;
+    let (mut samples, mut records) = (Vec::new(), 0);
+    while records < span.end.into() {
+        records = next_commit(&mut job, &input, records)?;
+        let (seconds, cpu_seconds) =
+            (started.elapsed().as_secs_f64(), Usage::of(&job)?.cpu_seconds);
+        samples.push(Sample { records, seconds, cpu_seconds });
+    }
+    let peak_mib = Usage::of(&job)?.peak_mib;
+    job.stop()?;
+    let figures =
+        summarize(&samples, span, peak_mib).context("too few commits: raise --records")?;
+    let Measurement { records_per_second: rate, cpu_micros_per_record: cpu, .. } = figures;
+    let first = figures.first_record_seconds;
+    eprintln!("  {rate:.0} records/s, {cpu:.2} µs each, {peak_mib:.0} MiB, first in {first:.2} s");
     Ok(figures)
+}
+
+/// Waits until more than `before` records are committed, and returns their number.
+pub fn next_commit(job: &mut Process, input: &Offsets, before: i64) -> Result<i64> {
+    let mut records = before;
+    wait_until("the job commits", || {
+        job.ensure_running()?;
+        records = input.consumed()?;
+        Ok(records > before)
+    })?;
+    Ok(records)
 }
 
 /// A new broker creates its transaction log at first use, which no contender should pay for.
@@ -63,42 +91,24 @@ fn wake_transaction_coordinator(pipeline: &Pipeline) -> Result<()> {
     Ok(producer.init_transactions(Duration::from_secs(60))?)
 }
 
-impl Run {
-    /// Waits until at least `wanted` records are committed.
-    fn sample_at(&mut self, wanted: i64) -> Result<Sample> {
-        let mut records = self.input.consumed()?;
-        while records < wanted {
-            // One wait for each commit, so that only a stall runs out of patience.
-            let before = records;
-            wait_until("the job commits", || {
-                self.job.ensure_running()?;
-                records = self.input.consumed()?;
-                Ok(records > before)
-            })?;
-        }
-        let times = self.statistics()?.stat()?;
-        let cpu_seconds = (times.utime + times.stime) as f64 / procfs::ticks_per_second() as f64;
-        Ok(Sample { records, seconds: self.started.elapsed().as_secs_f64(), cpu_seconds })
-    }
-
-    fn statistics(&self) -> Result<procfs::process::Process> {
-        Ok(procfs::process::Process::new(self.job.id().try_into()?)?)
-    }
-}
-
-fn summarize(first: Sample, warm: Sample, last: Sample, peak_kib: u64) -> Result<Measurement> {
+fn summarize(samples: &[Sample], span: Span, peak_memory_mib: f64) -> Option<Measurement> {
+    let (first, last) = (*samples.first()?, *samples.last()?);
+    let after = |records: i64| samples.iter().copied().find(|sample| sample.records >= records);
+    let warm = after(span.warm_up.into())?;
+    let tenth = after(first.records + (last.records - first.records) / 10)?;
+    let micros = |from: Sample, to: Sample| {
+        let (records, seconds) = (to.records - from.records, to.cpu_seconds - from.cpu_seconds);
+        (records > 0 && seconds > 0.0).then(|| seconds * 1e6 / records as f64)
+    };
     let measured_records = last.records - warm.records;
-    let cpu_seconds = last.cpu_seconds - warm.cpu_seconds;
-    ensure!(
-        measured_records > 0 && cpu_seconds > 0.0,
-        "the job finished within its warm-up: raise --records"
-    );
-    Ok(Measurement {
+    Some(Measurement {
         measured_records,
         records_per_second: measured_records as f64 / (last.seconds - warm.seconds),
-        cpu_micros_per_record: cpu_seconds * 1e6 / measured_records as f64,
+        cpu_micros_per_record: micros(warm, last)?,
+        cpu_micros_over_all: micros(first, last)?,
+        cpu_micros_over_a_tenth: micros(first, tenth)?,
         total_cpu_seconds: last.cpu_seconds,
-        peak_memory_mib: peak_kib as f64 / 1024.0,
+        peak_memory_mib,
         first_record_seconds: first.seconds,
     })
 }
@@ -107,19 +117,21 @@ fn summarize(first: Sample, warm: Sample, last: Sample, peak_kib: u64) -> Result
 mod tests {
     use super::*;
 
-    const FIRST: Sample = Sample { records: 10, seconds: 2.0, cpu_seconds: 3.0 };
-    const WARM: Sample = Sample { records: 1000, seconds: 5.0, cpu_seconds: 8.0 };
+    const FIRST: Sample = Sample { records: 500, seconds: 2.0, cpu_seconds: 3.0 };
+    const WARM: Sample = Sample { records: 1500, seconds: 5.0, cpu_seconds: 7.0 };
+    const SPAN: Span = Span { warm_up: 1400, end: 5500 };
 
     #[test]
     fn rates_leave_out_the_warm_up() {
-        let last = Sample { records: 5000, seconds: 7.0, cpu_seconds: 9.0 };
-        let figures = summarize(FIRST, WARM, last, 2048).unwrap();
+        let last = Sample { records: 5500, seconds: 7.0, cpu_seconds: 8.0 };
+        let figures = summarize(&[FIRST, WARM, last], SPAN, 2.0).unwrap();
         assert_eq!((figures.records_per_second, figures.cpu_micros_per_record), (2000.0, 250.0));
-        assert_eq!((figures.first_record_seconds, figures.peak_memory_mib), (2.0, 2.0));
+        assert_eq!((figures.cpu_micros_over_a_tenth, figures.cpu_micros_over_all), (4e3, 1e3));
+        assert_eq!(figures.first_record_seconds, 2.0);
     }
 
     #[test]
     fn a_run_that_ends_within_its_warm_up_gives_no_figures() {
-        assert!(summarize(FIRST, WARM, WARM, 2048).is_err());
+        assert!(summarize(&[FIRST, WARM], SPAN, 2.0).is_none());
     }
 }

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::Report;
 use crate::options::Options;
+use crate::usage::Usage;
 
 // The sink's defaults.
 const BATCH_SIZE: usize = 2000;
@@ -151,14 +152,12 @@ impl Load {
         wait_until("the sink is done", || Ok(sink.metric(INDEXED)? as usize >= self.documents))?;
         let seconds = started.elapsed().as_secs_f64();
 
-        let process = procfs::process::Process::new(sink.id().try_into()?)?;
-        let (times, peak_kib) = (process.stat()?, process.status()?.vmhwm);
-        let cpu_seconds = (times.utime + times.stime) as f64 / procfs::ticks_per_second() as f64;
+        let usage = Usage::of(&sink)?;
         sink.stop()?;
         Ok(SinkRun {
             documents_per_second: self.rate(&search, seconds)?,
-            cpu_micros_per_document: cpu_seconds * 1e6 / self.documents as f64,
-            peak_memory_mib: peak_kib.context("the kernel gives no peak memory")? as f64 / 1024.0,
+            cpu_micros_per_document: usage.cpu_seconds * 1e6 / self.documents as f64,
+            peak_memory_mib: usage.peak_mib,
         })
     }
 }

@@ -12,6 +12,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Report;
+use crate::statistics::percentile;
+use crate::usage::Usage;
 
 const WARM_UP_SECONDS: u32 = 5;
 /// The size of a real BSM with a full path history.
@@ -68,15 +70,13 @@ pub fn run(options: &MecOptions) -> Result<Report> {
             format!(r#"mec_deposit_mqtt_publish_total{{broker="{name}",outcome="success""#);
         *count = sink.metric(&series)? as usize;
     }
-    let process = procfs::process::Process::new(sink.id().try_into()?)?;
-    let (times, peak_kib) = (process.stat()?, process.status()?.vmhwm.context("no peak memory")?);
-    let cpu_seconds = (times.utime + times.stime) as f64 / procfs::ticks_per_second() as f64;
+    let usage = Usage::of(&sink)?;
     let figures = Figures {
         mec_sink: delays(options, &sent, &subscribers, successes)?,
         bare_publisher,
         stale: sink.metric("mec_deposit_etx_mqtt_stale_total")?,
-        peak_memory_mb: peak_kib as f64 * 1024.0 / 1e6,
-        cpu_micros_per_bsm: cpu_seconds * 1e6 / sent.len() as f64,
+        peak_memory_mb: usage.peak_mb(),
+        cpu_micros_per_bsm: usage.cpu_seconds * 1e6 / sent.len() as f64,
     };
     sink.stop()?;
     brokers.iter_mut().try_for_each(|broker| broker.process.stop())?;
@@ -195,15 +195,14 @@ fn delays(
     }
     ensure!(!millis.is_empty(), "nothing arrived");
     millis.sort_by(f64::total_cmp);
-    let percentile = |percent: usize| millis[(millis.len() * percent).div_ceil(100) - 1];
     let measured = &sent[warm_up..];
     Ok(Delays {
         offered_per_second: measured.len() as f64
             / (measured[measured.len() - 1] - measured[0]).as_secs_f64(),
         missing: 2 * measured.len() - millis.len(),
-        p50_ms: percentile(50),
-        p99_ms: percentile(99),
-        max_ms: percentile(100),
+        p50_ms: percentile(&millis, 50),
+        p99_ms: percentile(&millis, 99),
+        max_ms: percentile(&millis, 100),
     })
 }
 

@@ -6,15 +6,17 @@ mod live;
 mod mec;
 mod operators;
 mod priority;
+mod soak;
 
 use anyhow::Result;
+pub use enrich::EnrichOptions;
 pub use mec::MecOptions;
 
 use crate::options::Options;
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Suite {
-    /// Speed and H3 enrichment, beside Kafka Streams
+    /// Speed and H3 enrichment, beside Kafka Streams, Quix Streams and a bare pass-through
     Enrich,
     /// A windowed aggregate and a stream-table join, beside Kafka Streams
     Operators,
@@ -28,6 +30,8 @@ pub enum Suite {
     Mec,
     /// Urgent messages to a slow subscriber through the relay, beside Mosquitto alone
     Priority,
+    /// The whole job's memory over half an hour. Runs only when named
+    Soak,
 }
 
 /// A suite's result in both output forms.
@@ -38,6 +42,22 @@ pub struct Report {
 }
 
 impl Suite {
+    /// What `./x bench` has to build and start first.
+    pub fn needs(self) -> &'static str {
+        match self {
+            Self::Enrich => "bin:rtd-stream peer:java peer:quix server:kafka server:registry",
+            Self::Operators => "bin:kstreams-job peer:java server:kafka",
+            Self::State => "bin:kstreams-job server:kafka",
+            Self::Elastic => {
+                "bin:rtd-stream bin:elastic-sink server:kafka server:registry server:opensearch"
+            }
+            Self::Live => "bin:rtd-live server:kafka server:registry",
+            Self::Mec => "bin:mec-sink package:mosquitto server:kafka",
+            Self::Priority => "bin:mqtt-priority package:mosquitto",
+            Self::Soak => "bin:rtd-stream server:kafka server:registry",
+        }
+    }
+
     pub fn run(self, options: &Options) -> Result<Report> {
         match self {
             Self::Enrich => enrich::run(options),
@@ -47,6 +67,7 @@ impl Suite {
             Self::Live => live::run(options),
             Self::Mec => mec::run(&options.mec),
             Self::Priority => priority::run(),
+            Self::Soak => soak::run(options),
         }
     }
 }

@@ -15,7 +15,7 @@ use super::Report;
 use crate::agreement::compare;
 use crate::comparison::Comparison;
 use crate::contenders;
-use crate::measurement::measure;
+use crate::measurement::{Span, measure};
 use crate::options::Options;
 
 const KEYS: u32 = 10_000;
@@ -25,20 +25,20 @@ const STATE_VALUE_BYTES: usize = 500;
 const MIB: f64 = (1 << 20) as f64;
 
 pub fn run(options: &Options) -> Result<Report> {
-    let (ours, records) = (pipeline("bench", None)?, options.warm_up + options.records);
+    let span = options.span();
+    let (input, records) = (contenders::pipeline()?, span.end);
     eprintln!("operators: loading the input");
-    load_events(&ours, records)?;
+    load_events(&input, records)?;
     let mut report = Report { text: String::new(), figures: serde_json::Map::new() };
     for (job, title) in
         [("window", "Final sums in one-minute windows"), ("join", "A stream-table join")]
     {
-        let (ours, theirs) =
-            (pipeline("bench", Some(&ours))?, pipeline("bench-peer", Some(&ours))?);
+        let (ours, theirs) = (contenders::reading(&input)?, contenders::reading(&input)?);
         eprintln!("{job}: running Kafka Streams");
         let their_figures =
-            measure(&theirs, contenders::kafka_streams(&theirs, job, options)?, options.warm_up)?;
+            measure(&theirs, contenders::kafka_streams(&theirs, job, options)?, span)?;
         eprintln!("{job}: running kstreams");
-        let our_figures = measure(&ours, our_job(&ours, job)?, options.warm_up)?;
+        let our_figures = measure(&ours, our_job(&ours, job)?, span)?;
         let results = if job == "window" {
             compare_as_sets(&ours, &theirs)?
         } else {
@@ -78,7 +78,7 @@ pub fn run_large_state() -> Result<Report> {
 
 fn peak_with_state(keys: u32, records: u32) -> Result<f64> {
     eprintln!("state: {keys} keys");
-    let ours = pipeline("bench", None)?;
+    let ours = contenders::pipeline()?;
     let (mut writer, mut random) =
         (Writer::new(&ours.servers.connection()?)?, ChaCha8Rng::seed_from_u64(1));
     let value_of = |key: u32| {
@@ -98,7 +98,7 @@ fn peak_with_state(keys: u32, records: u32) -> Result<f64> {
         ))?;
     }
     writer.flush()?;
-    let figures = measure(&ours, our_job(&ours, "state")?, 1)?;
+    let figures = measure(&ours, our_job(&ours, "state")?, Span { warm_up: 1, end: records })?;
     let mut checked = 0;
     for record in ours.read(&ours.enriched)? {
         let RawRecord { key, value, .. } = record?;
@@ -108,17 +108,6 @@ fn peak_with_state(keys: u32, records: u32) -> Result<f64> {
     }
     ensure!(checked == records, "{checked} results for {records} records");
     Ok(figures.peak_memory_mib)
-}
-
-/// With its own topics, or reading the input of another.
-fn pipeline(name: &str, input_of: Option<&Pipeline>) -> Result<Pipeline> {
-    let mut pipeline = Pipeline::new(name)?;
-    pipeline.partitions = 6;
-    if let Some(other) = input_of {
-        pipeline.positions.clone_from(&other.positions);
-    }
-    pipeline.create_topics()?;
-    Ok(pipeline)
 }
 
 fn our_job(pipeline: &Pipeline, job: &str) -> Result<Command> {

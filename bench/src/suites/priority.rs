@@ -5,13 +5,15 @@ use std::fmt::Write;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rtd_e2e::{Mosquitto, Relay, SlowSubscriber, Version};
 use rumqttc::{Client, MqttOptions, NetworkOptions, PublishOptions, QoS};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Report;
+use crate::statistics::percentile;
+use crate::usage::Usage;
 
 const TAKEN_PER_SECOND: u32 = 500;
 const OFFERED_PER_SECOND: u32 = 2 * TAKEN_PER_SECOND;
@@ -103,7 +105,7 @@ fn run_case((version, qos, variables): (Version, QoS, Variables)) -> Result<Case
         let [one, other] = takers.map(|it| it.join().map_err(|_| anyhow!("a subscriber panicked")));
         anyhow::Ok((one??, other??))
     })?;
-    let status = procfs::process::Process::new(relay.process.id().try_into()?)?.status()?;
+    let relay_peak_memory_mib = Usage::of(&relay.process)?.peak_mib;
     relay.process.stop()?;
     broker.process.stop()?;
     Ok(Case {
@@ -111,7 +113,7 @@ fn run_case((version, qos, variables): (Version, QoS, Variables)) -> Result<Case
         flash_p99_ratio: through_relay.flash_p99_ms / mosquitto.flash_p99_ms,
         relay: through_relay,
         mosquitto,
-        relay_peak_memory_mib: status.vmhwm.context("no peak memory")? as f64 / 1024.0,
+        relay_peak_memory_mib,
     })
 }
 
@@ -171,11 +173,10 @@ fn take(mut subscriber: SlowSubscriber, start: Instant) -> Result<Delivery> {
     ensure!(is_ordered(&flash) && is_ordered(&routine), "a message came twice or out of order");
     ensure!(!delays.is_empty(), "no FLASH message came");
     delays.sort_by(f64::total_cmp);
-    let rank = |percent: usize| delays[(delays.len() * percent).div_ceil(100) - 1];
     let offered_flash = OFFERED.div_ceil(FLASH_EVERY) as usize;
     Ok(Delivery {
-        flash_p50_ms: rank(50),
-        flash_p99_ms: rank(99),
+        flash_p50_ms: percentile(&delays, 50),
+        flash_p99_ms: percentile(&delays, 99),
         flash_lost: offered_flash - flash.len(),
         routine_lost: OFFERED as usize - offered_flash - routine.len(),
     })

@@ -17,6 +17,8 @@ use serde_json::json;
 
 use super::Report;
 use crate::options::Options;
+use crate::statistics::percentile;
+use crate::usage::Usage;
 use clients::Clients;
 
 const VEHICLES: usize = 3000;
@@ -70,7 +72,7 @@ pub fn run(options: &Options) -> Result<Report> {
     eprintln!("live: reports spread over {REPORT_INTERVAL:?}, then all at once");
     let spread = run.round(&clients, count, REPORT_INTERVAL)?;
     let all_at_once = run.round(&clients, count, Duration::ZERO)?;
-    let peak_kib = run.statistics()?.status()?.vmhwm.context("the kernel gives no peak memory")?;
+    let peak_memory_mb = Usage::of(&run.gateway)?.peak_mb();
     drop(clients);
     run.gateway.stop()?;
 
@@ -80,7 +82,7 @@ pub fn run(options: &Options) -> Result<Report> {
         seconds_to_current_state,
         spread,
         all_at_once,
-        peak_memory_mb: peak_kib as f64 * 1024.0 / 1e6,
+        peak_memory_mb,
     };
     let figures_by_suite = serde_json::Map::from_iter([("live".into(), json!(figures))]);
     Ok(Report { text: figures.to_string(), figures: figures_by_suite })
@@ -101,17 +103,16 @@ impl Run {
     }
 
     fn round(&mut self, clients: &Clients, count: usize, period: Duration) -> Result<Round> {
-        let cpu_before = self.cpu_seconds()?;
+        let cpu_before = Usage::of(&self.gateway)?.cpu_seconds;
         self.report_fleet(period)?;
         let mut delays = await_deliveries(clients, count * VEHICLES)?;
-        let gateway_cpu_seconds = self.cpu_seconds()? - cpu_before;
+        let gateway_cpu_seconds = Usage::of(&self.gateway)?.cpu_seconds - cpu_before;
         delays.sort_unstable();
-        let percentile = |share: usize| delays[(delays.len() * share).div_ceil(100) - 1];
         Ok(Round {
             deliveries: delays.len(),
-            p50_millis: percentile(50),
-            p99_millis: percentile(99),
-            max_millis: percentile(100),
+            p50_millis: percentile(&delays, 50),
+            p99_millis: percentile(&delays, 99),
+            max_millis: percentile(&delays, 100),
             gateway_cpu_seconds,
         })
     }
@@ -131,15 +132,6 @@ impl Run {
             self.writer.send(&RawRecord::new(topic, position.id.as_str(), value, due))?;
         }
         Ok(self.writer.flush()?)
-    }
-
-    fn cpu_seconds(&self) -> Result<f64> {
-        let times = self.statistics()?.stat()?;
-        Ok((times.utime + times.stime) as f64 / procfs::ticks_per_second() as f64)
-    }
-
-    fn statistics(&self) -> Result<procfs::process::Process> {
-        Ok(procfs::process::Process::new(self.gateway.id().try_into()?)?)
     }
 }
 

@@ -2,6 +2,7 @@ package kstreams.peer;
 
 import java.io.IOException;
 import java.util.Properties;
+import org.apache.kafka.clients.consumer.ConsumerConfig;
 import org.apache.kafka.clients.producer.ProducerConfig;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsConfig;
@@ -61,6 +62,11 @@ public final class Peer {
     config.put(StreamsConfig.producerPrefix(ProducerConfig.COMPRESSION_TYPE_CONFIG), "lz4");
     // The default, 16 KiB, would cost many more requests than librdkafka's batches do.
     config.put(StreamsConfig.producerPrefix(ProducerConfig.BATCH_SIZE_CONFIG), 256 << 10);
+    if (System.getenv("FAST_RESTART") != null) {
+      // Without these, a killed instance waits out its session and then rebuilds all of its state.
+      config.put(ConsumerConfig.GROUP_INSTANCE_ID_CONFIG, "peer");
+      config.put(StreamsConfig.TRANSACTIONAL_STATE_STORES_CONFIG, true);
+    }
     return config;
   }
 }

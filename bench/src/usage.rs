@@ -1,0 +1,30 @@
+//! What a running process has used, as the kernel counts it.
+
+use anyhow::{Context, Result};
+use rtd_e2e::Process;
+
+pub struct Usage {
+    /// User and system time of all its threads.
+    pub cpu_seconds: f64,
+    pub resident_mib: f64,
+    /// The highest resident set size since its launch.
+    pub peak_mib: f64,
+}
+
+impl Usage {
+    pub fn of(process: &Process) -> Result<Self> {
+        let process = procfs::process::Process::new(process.id().try_into()?)?;
+        let (times, status) = (process.stat()?, process.status()?);
+        let (resident_kib, peak_kib) =
+            status.vmrss.zip(status.vmhwm).context("the process has ended")?;
+        Ok(Self {
+            cpu_seconds: (times.utime + times.stime) as f64 / procfs::ticks_per_second() as f64,
+            resident_mib: resident_kib as f64 / 1024.0,
+            peak_mib: peak_kib as f64 / 1024.0,
+        })
+    }
+
+    pub fn peak_mb(&self) -> f64 {
+        self.peak_mib * f64::from(1 << 20) / 1e6
+    }
+}
