@@ -80,6 +80,8 @@ impl Connection {
         config.set_log_level(RDKafkaLogLevel::Warning);
         config.set("socket.nagle.disable", "true").set("allow.auto.create.topics", "false");
         config.set("enable.metrics.push", "false").set("reconnect.backoff.max.ms", "2000");
+        // A starting client also waits half of this before each further connection.
+        config.set("reconnect.backoff.ms", "20");
         for (name, value) in tuning {
             config.set(*name, *value);
         }

@@ -200,6 +200,7 @@ impl<'a> ActiveTasks<'a> {
         if !self.has_changes(stores, output) {
             return Ok(false);
         }
+        let started = Instant::now();
         steps::reached("processed");
         // Without a transaction, state must not get ahead of output: after a crash it would make
         // the replayed input look handled.
@@ -246,7 +247,10 @@ impl<'a> ActiveTasks<'a> {
             inputs.iter_mut().flatten().for_each(|input| input.committed = input.position());
             metrics.record_commit(task.id(), &task.take_counts(), task.clock().stream_time());
         }
-        self.last_commit = Instant::now();
+        // Input that arrived meanwhile is already waiting, so the next interval has begun. Half of
+        // it is left for processing, however slow commits are.
+        let half = self.instance.config.commit_interval / 2;
+        self.last_commit = started + started.elapsed().saturating_sub(half);
         Ok(true)
     }
 

@@ -4,7 +4,7 @@
 //! `init_transactions` settles the open transaction. That also covers a commit whose outcome is
 //! unknown, and a producer that was fenced.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{CommitMode, Consumer as _, ConsumerGroupMetadata};
@@ -20,11 +20,17 @@ use crate::{Guarantee, Result};
 
 /// Short, so that the worker keeps answering the group and a stop request.
 const INIT_SLICE: Duration = Duration::from_millis(500);
+/// The broker refuses a new producer for a few milliseconds, while it aborts the transaction of a
+/// crashed one. So at first a refusal is retried this often, and not after librdkafka's 500 ms.
+const EARLY_INIT_SLICE: Duration = Duration::from_millis(20);
 
 pub(super) struct Output {
     producer: Producer,
     is_transactional: bool,
     is_initialized: bool,
+    created: Instant,
+    /// To ask for metadata without getting that of every topic.
+    any_topic: Option<String>,
     /// Whether anything was written since the last commit.
     is_open: bool,
     timeout: Duration,
@@ -45,6 +51,8 @@ impl Output {
             producer: Producer::new(settings)?,
             is_transactional,
             is_initialized: !is_transactional,
+            created: Instant::now(),
+            any_topic: instance.layout.sources.keys().next().cloned(),
             is_open: false,
             timeout: config.transaction_timeout,
         })
@@ -53,9 +61,17 @@ impl Output {
     /// Fences the previous producer with our id. Returns `false` if it needs to be called again.
     pub fn initialize(&mut self) -> Result<bool> {
         if !self.is_initialized {
-            match self.producer.client().init_transactions(INIT_SLICE) {
+            let is_early = self.created.elapsed() < INIT_SLICE;
+            let slice = if is_early { EARLY_INIT_SLICE } else { INIT_SLICE };
+            match self.producer.client().init_transactions(slice) {
                 Ok(()) => self.is_initialized = true,
-                Err(KafkaError::Transaction(error)) if error.is_retriable() => self.serve()?,
+                Err(KafkaError::Transaction(error)) if error.is_retriable() => {
+                    if is_early && let Some(topic) = &self.any_topic {
+                        // Whenever metadata arrives it asks again. If none does, its timer will.
+                        let _ = self.producer.client().client().fetch_metadata(Some(topic), slice);
+                    }
+                    self.serve()?;
+                }
                 Err(error) => return Err(failure::to("start transactions")(error)),
             }
         }
