@@ -74,6 +74,7 @@ fn main() -> io::Result<()> {
         Some(input) => arguments.push(input.display().to_string()),
         None => arguments.extend(prepare(target, &options.folder, options.seconds)?),
     }
+    enlarge_signal_stack();
     std::process::exit(drive(arguments))
 }
 
@@ -91,6 +92,15 @@ fn prepare(target: &Target, folder: &Path, seconds: u32) -> io::Result<[String; 
         corpus.display().to_string(),
         seeds.display().to_string(),
     ])
+}
+
+/// Rust's own is too small for libFuzzer to save the input that overflowed the stack.
+fn enlarge_signal_stack() {
+    let memory = vec![0_u8; 1 << 20].leak();
+    let stack =
+        libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.len() };
+    // SAFETY: the memory is never freed, and nothing else uses it.
+    assert_eq!(unsafe { libc::sigaltstack(&stack, std::ptr::null_mut()) }, 0);
 }
 
 fn drive(arguments: Vec<String>) -> c_int {
