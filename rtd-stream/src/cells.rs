@@ -26,12 +26,13 @@ const MARGIN: f64 = 1e-3;
 type Vector = [f64; 3];
 /// A lattice point, on two axes that are 120° apart.
 type Point = (i32, i32);
+/// By a point's remainders from 7: its offset from its grandparent's centre, and the two digits
+/// for that offset after each number of sixth turns.
+type StepTable = [[(Point, [u8; 6]); 7]; 7];
 
 /// For each face, the vectors whose dot products with a point are its weights for the corners.
 static FACES: LazyLock<Vec<[Vector; 3]>> = LazyLock::new(faces);
-/// By a point's remainders from 7: its offset from its grandparent's centre, and the two digits
-/// for that offset after each number of sixth turns.
-static STEP: LazyLock<[[(Point, [u8; 6]); 7]; 7]> = LazyLock::new(step_table);
+static STEP: LazyLock<StepTable> = LazyLock::new(step_table);
 
 /// A location that has passed the rules always has one.
 pub(crate) fn h3_cell(location: Location, resolution: Resolution) -> Option<CellIndex> {
@@ -132,7 +133,7 @@ impl Path {
     }
 }
 
-fn step_table() -> [[(Point, [u8; 6]); 7]; 7] {
+fn step_table() -> StepTable {
     // A digit's three bits each mean a step along one of three axes, of which the last is (-1, -1).
     let unit = |digit: u8| {
         let [i, j, k] = [2, 1, 0].map(|bit| i32::from(digit >> bit & 1));
