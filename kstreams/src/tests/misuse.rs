@@ -78,3 +78,20 @@ fn a_join_needs_partitioned_streams_of_one_builder() {
     let foreign = StreamsBuilder::new().stream("other", Consumed::with(Utf8, Utf8));
     assert_names(refusal(|_, s| drop(s.merge(&foreign))), "KSTREAM-MERGE", "different builders");
 }
+
+#[test]
+fn a_table_cannot_be_joined_with_one_that_changes_along_with_it() {
+    let count = |s: &KStream<String, String>, name| {
+        s.group_by_key(Grouped::with(Utf8, Utf8)).count(&store(name, Long))
+    };
+    let self_join = |_: &_, s: KStream<_, _>| {
+        let counts = count(&s, "counts");
+        drop(counts.join(&counts.map_values(|_, n| n * 2), |a, b| a + b));
+    };
+    assert_names(refusal(self_join), "KTABLE-JOIN", "the store counts");
+
+    let builder = StreamsBuilder::new();
+    let stream = builder.stream("in", Consumed::with(Utf8, Utf8));
+    count(&stream, "one").join(&count(&stream, "other"), |a, b| a + b);
+    assert!(builder.build().is_ok(), "two aggregates of one stream change one after the other");
+}

@@ -1,5 +1,6 @@
 //! The untyped graph that the builder grows.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::Error;
@@ -96,6 +97,17 @@ impl Graph {
             self.nodes[parent].children.push(child);
             self.nodes[child].parents.push(parent);
         }
+    }
+
+    /// `node`, and every node whose records reach it without passing through a topic.
+    pub fn upstream(&self, node: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::from([node]);
+        for (index, spec) in self.nodes.iter().enumerate().rev() {
+            if found.contains(&index) {
+                found.extend(&spec.parents);
+            }
+        }
+        found
     }
 
     pub fn report(&mut self, node: usize, problem: impl Into<String>) {

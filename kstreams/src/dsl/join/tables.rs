@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Side, attach_both};
 use crate::dsl::table::{Change, Lookup, View};
 use crate::processor::{Context, Data, Processor};
+use crate::topology::{Graph, NodeSpec};
 use crate::{KTable, Record, Result};
 
 /// The joined row, if these rows give one.
@@ -141,11 +142,28 @@ impl<K: Data, V: Data> KTable<K, V> {
                 Ok((tables.join)(left, right).zip(left_time.max(right_time)))
             })
         });
-        KTable {
-            changes: attach_both(&self.changes, &other.changes, "KTABLE-JOIN", move |setup| {
-                create(setup)
-            }),
-            view,
-        }
+        let changes =
+            attach_both(&self.changes, &other.changes, "KTABLE-JOIN", move |setup| create(setup));
+        refuse_self_join(
+            &mut changes.graph.borrow_mut(),
+            changes.node,
+            [self.changes.node, other.changes.node],
+        );
+        KTable { changes, view }
+    }
+}
+
+/// If one write to a store changes both sides, each side finds the other's new row where it needs
+/// the old one. Deletions would be lost, and aggregates of the result would be wrong.
+fn refuse_self_join(graph: &mut Graph, join: usize, sides: [usize; 2]) {
+    let Some(reader) = graph.nodes.get(join) else { return };
+    let [left, right] = sides.map(|side| graph.upstream(side));
+    let feeding_both = left.intersection(&right).filter_map(|&node| graph.nodes.get(node));
+    if let Some(store) = feeding_both.flat_map(NodeSpec::stores).find(|it| reader.uses(&it.name)) {
+        let problem = format!(
+            "both tables change with the store {}; compute the row with map_values instead",
+            store.name
+        );
+        graph.report(join, problem);
     }
 }
