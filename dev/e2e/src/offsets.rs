@@ -7,11 +7,12 @@ use anyhow::{Result, bail};
 use kstreams::kafka::Connection;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The offsets of one topic, each summed over its partitions.
+/// The offsets of one topic, summed over its partitions unless a name says otherwise.
 pub struct Offsets {
     /// Sees into open transactions, and so never waits for one.
     uncommitted: BaseConsumer,
@@ -39,11 +40,19 @@ impl Offsets {
 
     /// How far the group has committed.
     pub fn consumed(&self) -> Result<i64> {
+        Ok(self.consumed_by_partition()?.iter().sum())
+    }
+
+    pub fn consumed_by_partition(&self) -> Result<Vec<i64>> {
         self.ask(Offset::Invalid, |list| self.uncommitted.committed_offsets(list, TIMEOUT))
     }
 
     /// The end of the log, which counts transaction markers too.
     pub fn end(&self) -> Result<i64> {
+        Ok(self.end_by_partition()?.iter().sum())
+    }
+
+    pub fn end_by_partition(&self) -> Result<Vec<i64>> {
         self.ask(Offset::End, |list| self.uncommitted.offsets_for_times(list, TIMEOUT))
     }
 
@@ -51,7 +60,9 @@ impl Offsets {
     pub fn has_open_transaction(&self) -> Result<bool> {
         // The end first: the other way round, a whole transaction could fit between the two.
         let end = self.end()?;
-        Ok(self.ask(Offset::End, |list| self.committed.offsets_for_times(list, TIMEOUT))? < end)
+        let stable =
+            self.ask(Offset::End, |list| self.committed.offsets_for_times(list, TIMEOUT))?;
+        Ok(stable.iter().sum::<i64>() < end)
     }
 
     /// The number of records in the topic, aborted ones included.
@@ -75,10 +86,11 @@ impl Offsets {
         &self,
         offset: Offset,
         request: impl Fn(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
-    ) -> Result<i64> {
+    ) -> Result<Vec<i64>> {
         let started = Instant::now();
         loop {
-            match request(self.list(offset)?).map_err(Into::into).and_then(|reply| sum(&reply)) {
+            match request(self.list(offset)?).map_err(Into::into).and_then(|reply| numbers(&reply))
+            {
                 Err(_) if started.elapsed() < TIMEOUT => {
                     std::thread::sleep(Duration::from_millis(100))
                 }
@@ -96,13 +108,10 @@ impl Offsets {
     }
 }
 
-fn sum(list: &TopicPartitionList) -> Result<i64> {
-    let mut total = 0;
-    for element in list.elements() {
+fn numbers(list: &TopicPartitionList) -> Result<Vec<i64>> {
+    let number = |element: &TopicPartitionListElem<'_>| {
         element.error()?;
-        if let Offset::Offset(offset) = element.offset() {
-            total += offset;
-        }
-    }
-    Ok(total)
+        Ok(element.offset().to_raw().unwrap_or(0).max(0))
+    };
+    list.elements().iter().map(number).collect()
 }

@@ -1,6 +1,7 @@
 //! Questions for the cluster, and topic creation.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -11,6 +12,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::native::{Consumer, Polled, TopicInfo};
 use super::{Connection, failure};
+use crate::metrics::Shared;
 use crate::{Error, Result};
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -52,33 +54,29 @@ pub fn create_topics(connection: &Connection, topics: &[TopicSpec]) -> Result<()
 
 pub(super) struct Cluster {
     connection: Connection,
-    client: Consumer,
+    client: Shared<Arc<Consumer>>,
 }
 
 impl Cluster {
     pub fn new(connection: &Connection) -> Result<Self> {
-        let mut config = connection.client_config();
-        // End offsets must include open transactions, which can hide committed records after them.
-        config.remove("group.id").set("isolation.level", "read_uncommitted");
-        Ok(Self { connection: connection.clone(), client: Consumer::new(&config)? })
+        Ok(Self { connection: connection.clone(), client: Shared::new(connect(connection)?) })
     }
 
     pub fn describe(&self, topic: &str) -> Result<Option<TopicInfo>> {
-        self.explained(self.client.describe(topic, REQUEST_TIMEOUT))
+        self.ask(|client| client.describe(topic, REQUEST_TIMEOUT)).map_err(|(error, _)| error)
     }
 
     /// As `describe`, but refused credentials are final. Later on they are retried, since they have
     /// worked before.
     pub fn describe_at_start(&self, topic: &str) -> Result<Option<TopicInfo>> {
-        self.client.describe(topic, REQUEST_TIMEOUT).map_err(|error| {
-            match (error, self.take_disconnect()) {
-                (_, Some((Code::Authentication, cause))) => {
+        self.ask(|client| client.describe(topic, REQUEST_TIMEOUT)).map_err(
+            |failure| match failure {
+                (Error::Kafka { cause, .. }, Some(Code::Authentication)) => {
                     Error::Refused { action: "accept the credentials".into(), cause }
                 }
-                (Error::Kafka { action, .. }, Some((_, cause))) => Error::Kafka { action, cause },
                 (error, _) => error,
-            }
-        })
+            },
+        )
     }
 
     /// Creates the missing topics, and describes them all.
@@ -156,8 +154,11 @@ impl Cluster {
         }
         let request =
             offset_list(partitions.iter().map(|(topic, number)| (topic, *number, which)))?;
-        let reply = self.client.client().offsets_for_times(request, REQUEST_TIMEOUT);
-        let reply = self.explained(reply.map_err(failure::to("list offsets")))?;
+        let reply = self.ask(|client| {
+            let reply = client.client().offsets_for_times(request, REQUEST_TIMEOUT);
+            reply.map_err(failure::to("list offsets"))
+        });
+        let reply = reply.map_err(|(error, _)| error)?;
         let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
             let (topic, partition) = (element.topic(), element.partition());
             let action = format!("list the offsets of {topic}-{partition}");
@@ -173,27 +174,42 @@ impl Cluster {
         reply.elements().iter().map(offset).collect()
     }
 
-    /// A request only ever times out. The reason arrives as an event.
-    fn explained<T>(&self, mut result: Result<T>) -> Result<T> {
-        if let (Some((_, reason)), Err(Error::Kafka { cause, .. })) =
-            (self.take_disconnect(), &mut result)
-        {
-            *cause = reason;
-        }
-        result
-    }
-
-    /// Empties the client's event queue.
-    fn take_disconnect(&self) -> Option<(Code, String)> {
-        let events = std::iter::from_fn(|| self.client.poll(Duration::ZERO));
-        let disconnects = events.filter_map(|event| match event {
-            Polled::Disconnected(code, reason) if code != Code::AllBrokersDown => {
-                Some((code, reason))
+    /// A request only ever times out. The reason arrives as an event, whose code is returned too.
+    fn ask<T>(
+        &self,
+        request: impl FnOnce(&Consumer) -> Result<T>,
+    ) -> Result<T, (Error, Option<Code>)> {
+        let client = self.client.lock().clone();
+        let answer = request(&client);
+        let (code, reason) = take_disconnect(&client).unzip();
+        answer.map_err(|mut error| {
+            if let (Error::Kafka { cause, .. }, Some(reason)) = (&mut error, reason) {
+                *cause = reason;
             }
-            _ => None,
-        });
-        disconnects.last()
+            // A client that reads no topic would go on asking a lost broker for minutes.
+            if let Ok(fresh) = connect(&self.connection) {
+                *self.client.lock() = fresh;
+            }
+            (error, code)
+        })
     }
+}
+
+fn connect(connection: &Connection) -> Result<Arc<Consumer>> {
+    let mut config = connection.client_config();
+    // End offsets must include open transactions, which can hide committed records after them.
+    config.remove("group.id").set("isolation.level", "read_uncommitted");
+    Consumer::new(&config).map(Arc::new)
+}
+
+/// Empties the client's event queue.
+fn take_disconnect(client: &Consumer) -> Option<(Code, String)> {
+    let events = std::iter::from_fn(|| client.poll(Duration::ZERO));
+    let disconnects = events.filter_map(|event| match event {
+        Polled::Disconnected(code, reason) if code != Code::AllBrokersDown => Some((code, reason)),
+        _ => None,
+    });
+    disconnects.last()
 }
 
 pub(super) fn admin_options() -> AdminOptions {

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -20,7 +21,7 @@ pub(in crate::kafka) struct Producer {
     // Declared first, so that they are dropped before the client.
     topics: Vec<Topic>,
     queue: Queue,
-    client: BaseProducer,
+    client: Arc<BaseProducer>,
 }
 
 struct Topic {
@@ -48,11 +49,11 @@ impl Producer {
         // SAFETY: the client is live.
         let queue =
             unsafe { Queue::new(sys::rd_kafka_queue_get_main(client.client().native_ptr())) };
-        Ok(Self { topics: Vec::new(), queue, client })
+        Ok(Self { topics: Vec::new(), queue, client: Arc::new(client) })
     }
 
     /// For the transaction calls.
-    pub fn client(&self) -> &BaseProducer {
+    pub fn client(&self) -> &Arc<BaseProducer> {
         &self.client
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
@@ -15,6 +16,7 @@ use super::owned::OwnedStores;
 use super::steps;
 use super::supervisor::Position;
 use super::times::Times;
+use super::turns::Turns;
 use crate::kafka::cluster::{Partition, offset_list};
 use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Polled};
@@ -74,6 +76,7 @@ pub(super) struct ActiveTasks<'a> {
     last_commit: Instant,
     /// Whether buffered records were ready when the last batch ran out of time.
     has_backlog: bool,
+    turns: Turns,
 }
 
 impl<'a> ActiveTasks<'a> {
@@ -123,6 +126,7 @@ impl<'a> ActiveTasks<'a> {
             routes,
             last_commit: Instant::now(),
             has_backlog: false,
+            turns: Turns::default(),
         })
     }
 
@@ -139,6 +143,7 @@ impl<'a> ActiveTasks<'a> {
             (false, false) => IDLE_WAIT,
         };
         let mut next = self.consumer.poll(wait);
+        let is_idle = next.is_none() && wait == IDLE_WAIT;
         let (now, deadline) =
             (now_millis(), Instant::now() + interval.clamp(Duration::from_millis(1), IDLE_WAIT));
         self.tasks.iter_mut().for_each(|task| task.check_lag(self.consumer));
@@ -168,6 +173,7 @@ impl<'a> ActiveTasks<'a> {
             next = if has_room { self.consumer.poll(Duration::ZERO) } else { None };
         }
 
+        self.take_turns(is_idle);
         self.has_backlog = false;
         for task in &mut self.tasks {
             task.check_lag(self.consumer);
@@ -185,6 +191,15 @@ impl<'a> ActiveTasks<'a> {
         output.serve().map(|()| None)
     }
 
+    fn take_turns(&mut self, is_idle: bool) {
+        let (now, consumer) = (Instant::now(), self.consumer);
+        if is_idle || self.turns.is_over(now) {
+            self.tasks.iter_mut().for_each(|fed| fed.check_all_lag(consumer));
+            let inputs = self.tasks.iter_mut().flat_map(|fed| fed.inputs.iter_mut().flatten());
+            self.turns.advance(now, is_idle, inputs.map(Input::share).collect());
+        }
+    }
+
     pub fn is_commit_due(&self) -> bool {
         self.last_commit.elapsed() >= self.instance.config.commit_interval
     }
@@ -195,7 +210,7 @@ impl<'a> ActiveTasks<'a> {
         &mut self,
         stores: &OwnedStores<'_>,
         output: &mut Output,
-        group: &ConsumerGroupMetadata,
+        group: &Arc<ConsumerGroupMetadata>,
     ) -> Result<bool> {
         if !self.has_changes(stores, output) {
             return Ok(false);
@@ -229,7 +244,7 @@ impl<'a> ActiveTasks<'a> {
         steps::reached("delivered");
         // 3. Commit, with the input offsets. A crash after this leaves the saved state behind its
         //    changelog, and the next owner replays the difference.
-        output.commit(&self.offsets()?, group, self.consumer)?;
+        output.commit(self.offsets()?, group, self.consumer)?;
         steps::reached("committed");
         // 4. Note how far the caches now reach. That is saved together with them, later.
         let now = now_millis();

@@ -12,6 +12,7 @@ use rdkafka::consumer::Consumer as _;
 
 use super::layout::Layout;
 use super::output::Output;
+use super::turns::Share;
 use super::watermarks::{Announcer, Mark, Upstream};
 use crate::kafka::cluster::offset_list;
 use crate::kafka::failure;
@@ -51,6 +52,7 @@ pub(super) struct Input {
     last_timestamp: i64,
     /// On equal timestamps a table goes first, so that a record sees the row of its own time.
     is_table: bool,
+    share: Share,
 }
 
 impl Input {
@@ -67,12 +69,23 @@ impl Input {
             is_at_end: false,
             last_timestamp: 0,
             is_table,
+            share: Share::default(),
         }
     }
 
     /// The first offset that is not yet processed.
     pub fn position(&self) -> Option<i64> {
         self.buffer.front().map(|(_, record)| record.offset).or(self.received)
+    }
+
+    pub fn share(&mut self) -> &mut Share {
+        self.share.has_more = self.has_more_on_broker && !self.is_paused;
+        &mut self.share
+    }
+
+    fn check_lag(&mut self, partition: i32, consumer: &Consumer) {
+        let known = consumer.known_end(&self.c_topic, partition).zip(self.received);
+        self.has_more_on_broker = known.is_none_or(|(end, received)| received < end);
     }
 
     fn is_drained(&self, now: i64) -> bool {
@@ -146,6 +159,7 @@ impl FedTask {
         input.received = Some(record.offset + 1);
         input.is_at_end &= mark.is_some();
         input.last_timestamp = record.timestamp;
+        input.share.was_served_in_turn = true;
         mark.filter(|_| !must_wait).map_or(Ok(()), |mark| self.hear(index, mark, now, output))
     }
 
@@ -178,6 +192,7 @@ impl FedTask {
     pub fn reach_end(&mut self, index: usize, offset: i64) {
         if let Some(input) = &mut self.inputs[index] {
             (input.received, input.is_at_end) = (Some(offset), true);
+            input.share.reached_end_in_turn = true;
         }
     }
 
@@ -185,9 +200,14 @@ impl FedTask {
     pub fn check_lag(&mut self, consumer: &Consumer) {
         let (merges, partition) = (self.inputs.len() > 1, self.task.id().partition);
         for input in self.inputs.iter_mut().flatten().filter(|input| merges || input.is_at_end) {
-            let known = consumer.known_end(&input.c_topic, partition).zip(input.received);
-            input.has_more_on_broker = known.is_none_or(|(end, received)| received < end);
+            input.check_lag(partition, consumer);
         }
+    }
+
+    /// As `check_lag`, even where no order of records depends on it.
+    pub fn check_all_lag(&mut self, consumer: &Consumer) {
+        let partition = self.task.id().partition;
+        self.inputs.iter_mut().flatten().for_each(|input| input.check_lag(partition, consumer));
     }
 
     /// Processes the next buffered record, unless an earlier one may still arrive.
@@ -213,11 +233,12 @@ impl FedTask {
         mark.map_or(Ok(()), |mark| self.hear(index, mark, now, output)).map(|()| true)
     }
 
-    /// Pauses the partitions whose buffers are full, and resumes those with room.
+    /// Pauses the partitions whose buffers are full or whose turn is over, and resumes the others.
     pub fn apply_backpressure(&mut self, consumer: &Consumer) -> Result<()> {
         for input in self.inputs.iter_mut().flatten() {
             let limit = if input.is_paused { MAX_BUFFERED_BYTES / 2 } else { MAX_BUFFERED_BYTES };
-            input.set_paused(input.buffered_bytes > limit, self.task.id().partition, consumer)?;
+            let is_paused = input.buffered_bytes > limit || input.share.is_resting();
+            input.set_paused(is_paused, self.task.id().partition, consumer)?;
         }
         Ok(())
     }

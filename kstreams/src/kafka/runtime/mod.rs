@@ -12,6 +12,7 @@ mod restore;
 mod steps;
 mod supervisor;
 mod times;
+mod turns;
 mod watermarks;
 mod worker;
 

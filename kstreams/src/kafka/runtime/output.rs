@@ -4,6 +4,7 @@
 //! `init_transactions` settles the open transaction. That also covers a commit whose outcome is
 //! unknown, and a producer that was fenced.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
@@ -16,7 +17,7 @@ use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Producer};
 use crate::processor::Collector;
 use crate::record::RecordView;
-use crate::{Guarantee, Result};
+use crate::{Error, Guarantee, Result};
 
 /// Short, so that the worker keeps answering the group and a stop request.
 const INIT_SLICE: Duration = Duration::from_millis(500);
@@ -103,26 +104,39 @@ impl Output {
     /// generation, which is what fences a worker that has lost its partitions.
     pub fn commit(
         &mut self,
-        offsets: &TopicPartitionList,
-        group: &ConsumerGroupMetadata,
+        offsets: TopicPartitionList,
+        group: &Arc<ConsumerGroupMetadata>,
         consumer: &Consumer,
     ) -> Result<()> {
         if self.is_transactional {
             self.begin()?;
-            let client = self.producer.client();
-            client
-                .send_offsets_to_transaction(offsets, group, self.timeout)
-                .map_err(failure::to("send offsets"))?;
+            self.send_offsets(offsets, group.clone())?;
             steps::reached("offsets-sent");
-            client.commit_transaction(self.timeout).map_err(failure::to("commit a transaction"))?;
+            let committed = self.producer.client().commit_transaction(self.timeout);
+            committed.map_err(failure::to("commit a transaction"))?;
         } else {
             consumer
                 .client()
-                .commit(offsets, CommitMode::Sync)
+                .commit(&offsets, CommitMode::Sync)
                 .map_err(failure::to("commit offsets"))?;
         }
         self.is_open = false;
         Ok(())
+    }
+
+    /// librdkafka ignores the timeout while it looks for the group's coordinator, and after losing a
+    /// broker it can wait for ever. So the call gets a thread that can be left behind. Should it
+    /// ever return, its producer has been fenced.
+    fn send_offsets(
+        &self,
+        offsets: TopicPartitionList,
+        group: Arc<ConsumerGroupMetadata>,
+    ) -> Result<()> {
+        let (client, timeout) = (self.producer.client().clone(), self.timeout);
+        let sent =
+            within(timeout, move || client.send_offsets_to_transaction(&offsets, &group, timeout));
+        let failed = |cause| Error::Kafka { action: "send offsets".into(), cause };
+        sent.map_err(failed)?.map_err(failure::to("send offsets"))
     }
 
     /// At the first write, so that no transaction is open while idle.
@@ -141,5 +155,28 @@ impl Collector for Output {
     fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
         self.begin()?;
         self.producer.send(record)
+    }
+}
+
+/// The result of `call`, or why there is none in time.
+fn within<T: Send + 'static>(
+    timeout: Duration,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, String> {
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    let thread = std::thread::Builder::new().name("kstreams-commit".into());
+    thread.spawn(move || drop(sender.send(call()))).map_err(|cause| cause.to_string())?;
+    receiver.recv_timeout(timeout).map_err(|_| "the group's coordinator did not answer".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_is_left_behind() {
+        let (_open, never) = crossbeam_channel::bounded::<()>(0);
+        assert!(within(Duration::from_millis(10), move || never.recv()).is_err());
+        assert_eq!(within(Duration::from_secs(60), || 7), Ok(7));
     }
 }

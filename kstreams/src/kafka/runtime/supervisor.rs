@@ -104,6 +104,11 @@ pub(super) fn run(instance: &Instance) -> Result<()> {
             workers.or_else(|| lasting(&unreachable)).or_else(|| stalled_partition(&waiting));
         let mut problem = instance.handle.problem.lock();
         if !instance.is_stopping() {
+            match (&*problem, &found) {
+                (None, Some(cause)) => tracing::warn!("unhealthy: {cause}"),
+                (Some(_), None) => tracing::info!("healthy again"),
+                _ => {}
+            }
             *problem = found;
         }
         drop(problem);

@@ -12,6 +12,7 @@
 //! fetched only while running, always from offsets that were read back from the group.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -53,7 +54,7 @@ struct Assignment {
     tasks: BTreeSet<TaskId>,
     /// As of the assignment. Read later, it could be that of a consumer that has left the group,
     /// whose commits brokers accept unchecked.
-    group: ConsumerGroupMetadata,
+    group: Arc<ConsumerGroupMetadata>,
 }
 
 struct Worker<'a> {
@@ -221,7 +222,7 @@ impl<'a> Worker<'a> {
         tracing::info!("thread {} has tasks [{}]", self.index, names.join(", "));
         self.phase = Phase::Starting;
         self.stores.keep_only(&tasks);
-        self.assignment = Some(Assignment { partitions, tasks, group });
+        self.assignment = Some(Assignment { partitions, tasks, group: group.into() });
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! The `kstreams` runtime on Kafka, apart from the pipeline.
 
+mod backlog;
 mod faults;
 mod idle;
 mod retention;
