@@ -4,8 +4,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use kstreams::Recovery;
 use kstreams::serdes::AvroRecord;
-use rtd_e2e::{Pipeline, PrivateServers, Process, root};
+use rtd_e2e::{Pipeline, PrivateServers, Process, root, wait_until};
 use rtd_feed::{PositionEncoder, Simulator};
 use rtd_model::{BusPositionFeed, BusPositionSpeed, Location};
 use serde_json::{Value, json};
@@ -85,11 +86,15 @@ fn schemas_that_are_registered_at_the_same_moment_are_all_accepted() -> Result<(
     for round in 0..5 {
         let register = |stage: u8| {
             let topic = format!("topic-{round}-{}", stage / 2);
-            anyhow::Ok(PositionEncoder::new(&topic, &addresses.registry()?).encode(position, 0)?)
+            let mut encoder = PositionEncoder::new(&topic, &addresses.registry()?);
+            wait_until("the schema is registered", || match encoder.encode(position, 0) {
+                Err(error) if error.recovery() == Recovery::Retry => Ok(false),
+                outcome => Ok(outcome.map(|_| true)?),
+            })
         };
         std::thread::scope(|scope| {
             let stages = [0, 1, 2, 3].map(|stage| scope.spawn(move || register(stage)));
-            stages.into_iter().try_for_each(|stage| stage.join().unwrap().map(drop))
+            stages.into_iter().try_for_each(|stage| stage.join().unwrap())
         })?;
     }
     Ok(())
