@@ -11,6 +11,7 @@ use serde_json::json;
 use super::Report;
 use crate::contenders;
 use crate::options::Options;
+use crate::statistics::Spread;
 use crate::traffic::{POLL_INTERVAL, Traffic, reports};
 use crate::usage::Usage;
 
@@ -20,7 +21,8 @@ const TIME_LAPSE: u32 = 240;
 const RECORDS_PER_SECOND: u32 = VEHICLES * TIME_LAPSE / POLL_INTERVAL.as_secs() as u32;
 /// After this long a vehicle leaves, and one with a new id takes its place.
 const SHIFT_MILLIS: i64 = 4 * 3_600_000;
-/// The last third's highest sample, over the middle third's. In the first, the caches fill.
+/// The last third's median, over the middle third's. In the first, the caches fill. Single samples
+/// say little, since memory rises and falls with each checkpoint and compaction.
 const FLAT_UP_TO: f64 = 1.05;
 
 pub fn run(options: &Options) -> Result<Report> {
@@ -54,15 +56,15 @@ pub fn run(options: &Options) -> Result<Report> {
     let vehicles = job.metric(r#"rtd_stream_reports_total{outcome="first-sighting"}"#)?;
     job.stop()?;
 
-    let highest = |per: usize| -> Vec<f64> {
-        samples.chunks(per).map(|chunk| chunk.iter().copied().fold(0.0, f64::max)).collect()
+    let spreads = |per: usize| -> Vec<_> {
+        samples.chunks(per).map(|chunk| Spread::of(chunk.iter().copied())).collect()
     };
-    let thirds = highest(samples.len() / 3);
-    let growth = thirds[2] / thirds[1];
+    let thirds = spreads(samples.len() / 3);
+    let growth = thirds[2].median / thirds[1].median;
     let is_flat = growth <= FLAT_UP_TO;
     let text = format!(
         "Soak of {minutes} minutes: {records} positions of {vehicles} vehicles, {VEHICLES} at a time.\n\
-         Highest memory in each third: {:.1}, {:.1} and {:.1} MiB. \
+         Median memory in each third, with its range: {}, {} and {} MiB. \
          The last is {growth:.3} times the middle one: {} (at most {FLAT_UP_TO}).\n",
         thirds[0],
         thirds[1],
@@ -72,7 +74,7 @@ pub fn run(options: &Options) -> Result<Report> {
     let figures = json!({
         "records": records,
         "vehicles": vehicles,
-        "highest_mib_by_minute": highest(60),
+        "mib_by_minute": spreads(60),
         "growth": growth,
         "is_flat": is_flat,
     });
