@@ -116,7 +116,7 @@ impl<'a> Jobs<'a> {
             Ok(answers.collect::<Result<Vec<_>>>()?.contains(&true))
         };
         cluster::while_blocked(self.pipeline, partition, || {
-            wait_until("health names the stalled partition", &mut is_red)?;
+            wait_until(&format!("health names {name}"), &mut is_red)?;
             // Past the idle timeout, when a job that took the stall for silence would close windows.
             sleep(Duration::from_secs(15));
             Ok(())

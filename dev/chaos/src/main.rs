@@ -19,6 +19,8 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 
+use crate::plan::Kind;
+
 /// Runs the pipeline through faults, and compares its output with an undisturbed run's.
 #[derive(Parser)]
 #[command(name = "./x chaos")]
@@ -29,12 +31,25 @@ struct Options {
     /// How many faults. The first 25 are one of each kind
     #[arg(long, default_value = "200")]
     faults: usize,
+    /// Only the kinds whose names start like one of these, such as KillAt,LoseBroker
+    #[arg(long, value_delimiter = ',', value_name = "KINDS")]
+    only: Vec<String>,
     /// The fleet's size. Each vehicle reports twice a second
     #[arg(long, default_value = "200", value_parser = clap::value_parser!(u16).range(50..))]
     vehicles: u16,
     /// Run the job without transactions, which shows that the check can fail
     #[arg(long)]
     at_least_once: bool,
+}
+
+impl Options {
+    fn allows(&self, kind: Kind) -> bool {
+        let needs_transaction =
+            matches!(kind, Kind::KillAt(step) | Kind::FreezeAt(step) if step == "offsets-sent");
+        let is_named = |start: &String| format!("{kind:?}").starts_with(start);
+        !(self.at_least_once && needs_transaction)
+            && (self.only.is_empty() || self.only.iter().any(is_named))
+    }
 }
 
 fn main() -> Result<ExitCode> {

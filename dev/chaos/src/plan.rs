@@ -1,5 +1,6 @@
 //! Which faults a seed gives, and in which order.
 
+use anyhow::{Context, Result};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -57,11 +58,10 @@ pub struct Fault {
     pub seed: u64,
 }
 
-/// Every kind comes once before any comes twice. `exactly_once` adds the step that only a
-/// transaction has.
-pub fn plan(seed: u64, count: usize, exactly_once: bool) -> Vec<Fault> {
+/// Of the kinds that `is_wanted`, each is there once before any is there twice.
+pub fn plan(seed: u64, count: usize, is_wanted: impl Fn(Kind) -> bool) -> Result<Vec<Fault>> {
     let random = &mut ChaCha8Rng::seed_from_u64(seed);
-    let steps = COMMIT_STEPS.into_iter().filter(|step| exactly_once || *step != "offsets-sent");
+    let steps = COMMIT_STEPS.into_iter();
     let mut weights: Vec<_> = steps.clone().map(|step| (Kind::KillAt(step), 14)).collect();
     weights.extend(steps.map(|step| (Kind::FreezeAt(step), 2)));
     // The slow ones are rare, and a stall takes over a minute.
@@ -81,13 +81,20 @@ pub fn plan(seed: u64, count: usize, exactly_once: bool) -> Vec<Fault> {
         (Kind::MosquittoOutage, 5),
     ]);
 
+    weights.retain(|(kind, _)| is_wanted(*kind));
+
     let mut kinds: Vec<_> = weights.iter().map(|(kind, _)| *kind).collect();
     kinds.shuffle(random);
-    kinds.resize_with(count, || {
-        weights.choose_weighted(random, |(_, weight)| *weight).expect("some weights are above 0").0
-    });
+    kinds.truncate(count);
+    while kinds.len() < count {
+        let chosen = weights.choose_weighted(random, |(_, weight)| *weight);
+        kinds.push(chosen.context("too few kinds of fault are left to choose from")?.0);
+    }
     kinds.shuffle(random);
-    (1..).zip(kinds).map(|(number, kind)| Fault { number, kind, seed: random.random() }).collect()
+    Ok((1..)
+        .zip(kinds)
+        .map(|(number, kind)| Fault { number, kind, seed: random.random() })
+        .collect())
 }
 
 #[cfg(test)]
@@ -96,9 +103,10 @@ mod tests {
 
     #[test]
     fn a_seed_fixes_the_plan_and_25_faults_are_all_different() {
-        assert_eq!(plan(1, 200, true), plan(1, 200, true));
-        assert_ne!(plan(1, 200, true), plan(2, 200, true));
-        let short = plan(3, 25, true);
+        let plan = |seed, count| plan(seed, count, |_| true).unwrap();
+        assert_eq!(plan(1, 200), plan(1, 200));
+        assert_ne!(plan(1, 200), plan(2, 200));
+        let short = plan(3, 25);
         assert!(short.iter().all(|one| short.iter().filter(|it| it.kind == one.kind).count() == 1));
     }
 }

@@ -19,6 +19,7 @@ use crate::tally::Tally;
 use crate::{Options, cluster, verdict};
 
 pub fn run(options: &Options, logs: &Path) -> Result<Tally> {
+    let faults = plan(options.seed, options.faults, |kind| options.allows(kind))?;
     let servers = PrivateServers::new()?;
     eprintln!("starting three brokers, the registry and OpenSearch");
     servers.up(&cluster::BROKERS)?;
@@ -36,7 +37,7 @@ pub fn run(options: &Options, logs: &Path) -> Result<Tally> {
             .spawn(|| load::publish(&pipeline, options.vehicles.into(), options.seed, &is_over));
         let jobs = Jobs::start(&pipeline, &servers, guarantee, logs).and_then(|mut jobs| {
             inject(
-                plan(options.seed, options.faults, !options.at_least_once),
+                faults,
                 |kind, random| jobs.strike(kind, random),
                 |_, random| cluster::lose_broker(&pipeline, &servers, random),
                 |kind, random| match kind {
