@@ -8,6 +8,7 @@
 mod consumer;
 mod describe;
 mod event;
+mod log;
 mod producer;
 
 pub(super) use consumer::{Consumer, Polled};
