@@ -13,6 +13,8 @@ pub const SHORTEST_SECRET: usize = 16;
 
 /// Channels and groups that one connection has open, and channels in one group.
 pub const OPEN: usize = 1000;
+/// Channels in all groups together, which one reply may list.
+pub const GROUPED: usize = 20_000;
 /// Invitations to one channel.
 pub const INVITATIONS: usize = 1000;
 /// The pipeline's channels, past which an empty one cannot be opened ahead of its vehicles.

@@ -86,6 +86,9 @@ impl Hub {
         if self.owned_group(client, &request.group)?.channels.len() >= limits::OPEN {
             return Err(Refusal::Limit("channels in a group"));
         }
+        if self.groups.values().map(|it| it.channels.len()).sum::<usize>() >= limits::GROUPED {
+            return Err(Refusal::Limit("channels in all groups"));
+        }
         self.expect_pipeline_channel(&request.channel)?;
         let channel = self.visible_channel(client, &request.channel)?;
         if !channel.groups.insert(request.group.as_str().into()) {

@@ -119,3 +119,26 @@ fn a_full_channel_refuses_new_objects_but_still_takes_updates() {
         assert_eq!(cache.history_len(), if bytes == 1 { limits::HISTORY } else { 1 });
     }
 }
+
+#[test]
+fn groups_cannot_multiply_channels_without_end() {
+    let mut hub = Hub::new(200, |_| false);
+    let (id, _) = connect(&mut hub, 1);
+    let mut refusal = |operation| hub.handle(id, Envelope::new("id", operation), 0).refusal;
+    let names: Vec<_> = (0..150).map(|number| number.to_string()).collect();
+    for name in &names {
+        assert_eq!(refusal(create(name, "TEMPORARY", "PUBLIC")), None);
+        assert_eq!(
+            refusal(Operation::CreateGroup(Named { failed: false, name: name.into() })),
+            None
+        );
+    }
+    let pairs = names.iter().flat_map(|group| names.iter().map(move |channel| (group, channel)));
+    let first_refused = pairs
+        .map(|(group, channel)| {
+            let pair = GroupChannel { failed: false, group: group.into(), channel: channel.into() };
+            refusal(Operation::GroupAddChannel(pair))
+        })
+        .position(|refusal| refusal.is_some());
+    assert_eq!(first_refused, Some(limits::GROUPED));
+}
