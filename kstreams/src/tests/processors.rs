@@ -119,3 +119,27 @@ fn bad_input_is_dead_lettered_without_moving_stream_time() {
     );
     assert_eq!((letters[0].key.as_deref(), &letters[2].value), (Some(&b"future"[..]), &None));
 }
+
+struct TaskNamer;
+
+impl Processor<String, String, String, String> for TaskNamer {
+    fn process(
+        &mut self,
+        context: &mut Context<'_, String, String>,
+        record: Record<String, String>,
+    ) -> Result<()> {
+        context.forward(Record::new(record.key, context.task_id().to_string(), record.timestamp))
+    }
+}
+
+#[test]
+fn a_processor_knows_its_task() {
+    let builder = StreamsBuilder::new();
+    for topic in ["other", "in"] {
+        let names = builder.stream(topic, Consumed::with(Utf8, Utf8)).process(|_| TaskNamer);
+        names.to(&format!("{topic}-out"), Produced::with(Utf8, Utf8));
+    }
+    let driver = TestDriver::new(&builder.build().unwrap()).unwrap();
+    pipe(&driver, &[("a", 1)]);
+    assert_eq!(driver.output("in-out", Utf8, Utf8).values().unwrap(), ["1_0"]);
+}
