@@ -85,7 +85,11 @@ impl Event {
             sys::rd_kafka_event_log(self.ptr(), &mut facility, &mut line, &mut level);
             (text(facility), text(line))
         };
-        super::log::warn(&facility, &line);
+        // One `Connection` serves consumers and producers, so each ignores some of its properties.
+        if facility == "CONFWARN" && line.contains("will be ignored by this") {
+            return;
+        }
+        tracing::warn!(target: "librdkafka", "{line}");
     }
 }
 

@@ -8,7 +8,6 @@
 mod consumer;
 mod describe;
 mod event;
-mod log;
 mod producer;
 
 pub(super) use consumer::{Consumer, Polled};
