@@ -30,6 +30,8 @@ pub fn run(options: &Options) -> Result<Row> {
     let pipeline = contenders::pipeline()?;
     let mut peer = contenders::kafka_streams(&pipeline, "enrich", options)?;
     peer.env("FAST_RESTART", "true");
+    // A million keys overflow the heap that suits the other parts. This overrides the command line.
+    peer.env("_JAVA_OPTIONS", "-Xmx1g");
     let theirs = restart_times(&pipeline, peer, keys, rounds)?;
     let rounds = ours.into_iter().zip(theirs);
     Ok(Row::new("SIGKILL to first record (s)", keys, KAFKA_STREAMS, Target::AtMost(0.2), rounds))
