@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
-use rdkafka::consumer::Consumer as _;
 
 use super::cluster::{Cluster, Partition, missing, offset_list};
 use super::native::Consumer;
@@ -63,7 +62,7 @@ impl Reader {
             start => (topic, place.1, Offset::Offset(start)),
         }))?;
         let consumer = unmanaged_consumer(connection, "kstreams-reader", "earliest")?;
-        consumer.client().assign(&offsets).map_err(failure::to(format_args!("read {topic}")))?;
+        consumer.read_from(&offsets).map_err(failure::to(format_args!("read {topic}")))?;
         let backlog = ends.into_iter().filter(|(place, end)| starts[place] < *end);
         Ok(Self { consumer, backlog: backlog.map(|((_, n), end)| (n, end)).collect() })
     }

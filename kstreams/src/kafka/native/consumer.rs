@@ -1,18 +1,21 @@
 //! A consumer whose `poll` lends out records and returns rebalances as plain events.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
-use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::{ClientConfig, bindings as sys};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, TopicPartitionList, bindings as sys};
 
 use super::event::{Event, Queue, bytes, text};
 use crate::kafka::failure;
 use crate::record::RecordView;
 use crate::{Error, Headers, Result};
+
+const LOOKUP_WAIT: Duration = Duration::from_millis(200);
 
 pub(in crate::kafka) struct Consumer {
     // Declared first, so that it is dropped before the client.
@@ -57,6 +60,18 @@ impl Consumer {
     /// For everything but polling.
     pub fn client(&self) -> &BaseConsumer {
         &self.client
+    }
+
+    /// Assigns topics that the consumer has not subscribed to.
+    pub fn read_from(&self, offsets: &TopicPartitionList) -> KafkaResult<()> {
+        self.client.assign(offsets)?;
+        // By itself librdkafka looks up their leaders only once a second. So it does if this fails.
+        let elements = offsets.elements();
+        let topics: BTreeSet<_> = elements.iter().map(|element| element.topic()).collect();
+        let _ = topics
+            .into_iter()
+            .try_for_each(|topic| self.client.fetch_metadata(Some(topic), LOOKUP_WAIT).map(drop));
+        Ok(())
     }
 
     pub fn poll(&self, timeout: Duration) -> Option<Polled<'_>> {

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
-use rdkafka::consumer::Consumer as _;
 
 use super::Instance;
 use super::restore::{describe, why_unusable};
@@ -78,10 +77,7 @@ impl<'a> GlobalTables<'a> {
                 &instance.config.application_id,
                 "error",
             )?);
-            consumer
-                .client()
-                .assign(&offset_list(starts)?)
-                .map_err(failure::to("read global tables"))?;
+            consumer.read_from(&offset_list(starts)?).map_err(failure::to("read global tables"))?;
         }
         Ok(Self { instance, tables, consumer, saved_at: Instant::now() })
     }

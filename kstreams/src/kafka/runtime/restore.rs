@@ -7,7 +7,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use rdkafka::Offset;
-use rdkafka::consumer::Consumer as _;
 
 use super::Instance;
 use super::layout::TOMBSTONE_RETENTION_MS;
@@ -90,7 +89,7 @@ impl Restore {
         let offsets = offset_list(
             pending.iter().map(|log| (&log.topic, log.task.partition, Offset::Offset(log.next))),
         )?;
-        consumer.client().assign(&offsets).map_err(failure::to("read changelogs"))?;
+        consumer.read_from(&offsets).map_err(failure::to("read changelogs"))?;
         Ok(Self { pending, started_at })
     }
 
