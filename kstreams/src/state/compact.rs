@@ -23,11 +23,12 @@ impl Compact {
         Self::Inline(bytes.len() as u8, inline)
     }
 
-    /// With a quarter more for the allocator's size classes, and the gaps that eviction leaves.
+    /// With as much again for the allocator: its size classes, the gaps that eviction leaves, and
+    /// the freed pages that it has not yet given back.
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Inline(..) => 0,
-            Self::Heap(bytes) => bytes.len() / 4 * 5,
+            Self::Heap(bytes) => 2 * bytes.len(),
         }
     }
 }

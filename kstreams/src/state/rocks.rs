@@ -13,8 +13,9 @@ use crate::{Error, Result};
 pub(super) struct Rocks(DB);
 
 pub(super) fn shared_options(budget: usize) -> Options {
-    // The rest is for what no cache accounts for: table readers, and flush and compaction buffers.
-    let budget = budget / 3 * 2;
+    // The rest is for what no cache accounts for: table readers, flush and compaction buffers, and
+    // what the allocator keeps of freed write buffers.
+    let budget = budget / 2;
     let cache = Cache::new_lru_cache(budget);
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&cache);
