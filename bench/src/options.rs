@@ -31,7 +31,7 @@ pub struct Options {
     pub enrich: EnrichOptions,
 
     /// Positions to enrich and index in each round of the elastic suite
-    #[arg(long, value_name = "N", default_value = "300000")]
+    #[arg(long, value_name = "N", default_value = "1000000")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub documents: u32,
 
