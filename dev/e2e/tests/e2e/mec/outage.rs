@@ -116,6 +116,7 @@ fn the_other_brokers_miss_nothing_and_every_message_is_accounted_for() -> Result
     wait_until("every bus record has arrived", || Ok(bus_ids(&buses)?.len() == total as usize))?;
     sink.stop()?;
     assert_eq!(json_offsets(&depositor)?.consumed()?, i64::from(total));
+    assert!(!sink.log()?.contains("Failed to close"), "a clean stop logs an error");
     Ok(())
 }
 
