@@ -65,7 +65,7 @@ impl Consumer {
     /// Assigns topics that the consumer has not subscribed to.
     pub fn read_from(&self, offsets: &TopicPartitionList) -> KafkaResult<()> {
         self.client.assign(offsets)?;
-        // By itself librdkafka looks up their leaders only once a second. So it does if this fails.
+        // librdkafka looks up their leaders only once a second, so a failure here only costs time.
         let elements = offsets.elements();
         let topics: BTreeSet<_> = elements.iter().map(|element| element.topic()).collect();
         let _ = topics
