@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_avro_fast::ser::SerializerConfig;
 
+use super::agreement::agrees;
 use super::registry::SchemaId;
 use super::schema::Schema;
 use super::{Direct, Place, Registry, Serde, SerdeError};
@@ -79,7 +80,15 @@ struct Registered {
 impl<T: AvroRecord> Avro<T> {
     /// The serde for `T`.
     pub fn new(registry: &Registry) -> Self {
-        Self::with_schema(registry, Some(T::SCHEMA), T::DIRECT)
+        let direct = T::DIRECT.filter(|direct| agrees(direct, T::SCHEMA));
+        if T::DIRECT.is_some() && direct.is_none() {
+            tracing::warn!(
+                "the direct codec of {} is not used, since it does not follow the schema; give \
+                 avro_datum! the fields in the schema's order and with its types",
+                std::any::type_name::<T>()
+            );
+        }
+        Self::with_schema(registry, Some(T::SCHEMA), direct)
     }
 }
 
@@ -271,6 +280,43 @@ mod tests {
         let mut text = Vec::new();
         Avro::any(&registry).write_json(&record, &mut text).unwrap();
         assert_eq!(text, json.to_string().as_bytes());
+    }
+
+    #[test]
+    fn a_direct_codec_that_departs_from_its_schema_changes_no_data() {
+        #[derive(Debug, PartialEq, Serialize, Deserialize)]
+        struct Point<const CASE: usize> {
+            lon: f64,
+            lat: f64,
+            name: Option<String>,
+        }
+        crate::avro_datum!(Point<0> { lon, lat, name });
+        crate::avro_datum!(Point<1> { lat, lon, name });
+        crate::avro_datum!(Point<2> { lon, lat, name });
+        crate::avro_datum!(Point<3> { lon, lat, name });
+        macro_rules! check {
+            ($case:literal, $lat:literal, $name:literal, $is_direct:literal) => {
+                impl AvroRecord for Point<$case> {
+                    const SCHEMA: &str = concat!(
+                        r#"{"type":"record","name":"P","fields":[{"name":"lon","type":"double"},"#,
+                        r#"{"name":"lat","type":"#, $lat, r#"},{"name":"name","type":"#, $name, "}]}"
+                    );
+                    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
+                }
+                let registry = Registry::in_memory();
+                let (mut serde, point) =
+                    (Avro::new(&registry), Point::<$case> { lon: 1.5, lat: 2.5, name: None });
+                let record = RawRecord::new("t", "k", serde.encode_value("t", &point).unwrap(), 0);
+                let json = Avro::any(&registry).decode_value(&record);
+                assert_eq!(json, Ok(serde_json::json!({"lon": 1.5, "lat": 2.5, "name": null})));
+                assert_eq!(serde.decode_value(&record), Ok(point));
+                assert_eq!(serde.direct.is_some(), $is_direct);
+            };
+        }
+        check!(0, r#""double""#, r#"["null","string"]"#, true);
+        check!(1, r#""double""#, r#"["null","string"]"#, false);
+        check!(2, r#""double""#, r#"["string","null"]"#, false);
+        check!(3, r#"["null","double"]"#, r#"["null","string"]"#, false);
     }
 
     #[test]

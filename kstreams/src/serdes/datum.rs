@@ -29,7 +29,8 @@ impl<T> Clone for Direct<T> {
 }
 
 /// Implements [`Datum`](crate::serdes::Datum) for a struct, given its fields in schema order.
-/// Nothing checks them against the schema, so test that the bytes equal those without it.
+/// [`Avro::new`](crate::serdes::Avro::new) tries it on data made from the schema. If it departs from
+/// that, the serde logs a warning and goes by field names, which is slower.
 ///
 /// ```
 /// use kstreams::serdes::{Avro, AvroRecord, Direct, Registry, Serde};

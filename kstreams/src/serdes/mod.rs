@@ -13,6 +13,8 @@
 //! | [`Ignored`] | `()` | reads anything, writes null |
 
 #[cfg(feature = "avro")]
+mod agreement;
+#[cfg(feature = "avro")]
 mod avro;
 mod basic;
 mod codec;

@@ -118,12 +118,12 @@ impl Client {
     fn call(&self, path: &[&str], body: Option<&str>) -> Result<(u16, Reply), SerdeError> {
         let mut failures = Vec::new();
         for server in &self.servers {
+            // A path or a query can hold a key.
+            let name = server.base.origin().ascii_serialization();
             match server.call(&self.agent, path, body) {
-                Ok((status, _)) if status >= 500 => {
-                    failures.push(format!("{}: HTTP {status}", server.base))
-                }
+                Ok((status, _)) if status >= 500 => failures.push(format!("{name}: HTTP {status}")),
                 Ok(answer) => return Ok(answer),
-                Err(cause) => failures.push(format!("{}: {cause}", server.base)),
+                Err(cause) => failures.push(format!("{name}: {cause}")),
             }
         }
         let failures = failures.join("; ");
@@ -239,7 +239,7 @@ mod tests {
         for (status, body) in [(404, "<html>"), (401, "{}"), (503, ""), (200, "<html>")] {
             let error = answering(status, body).0.schema(SchemaId::Number(7)).unwrap_err();
             assert!(matches!(error, SerdeError::Unavailable(_)), "{status}: {error}");
-            assert!(!error.to_string().contains("p%40ss"), "{error}");
+            assert!(!["p%40ss", "/api"].iter().any(|it| error.to_string().contains(it)), "{error}");
         }
     }
 
