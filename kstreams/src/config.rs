@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::{Error, Result};
 
 const MIB: usize = 1 << 20;
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a crash may do to the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +43,7 @@ pub struct Config {
     pub cache_bytes: usize,
     /// RocksDB's block cache and write buffers, for all stores together. Default: 32 MiB.
     pub rocksdb_bytes: usize,
-    /// Partitions of the source and sink topics that have to be created. Default: 6.
+    /// Partitions of the topics that have to be created, unless their input decides. Default: 6.
     pub partitions: i32,
     /// Of every topic that has to be created. Default: the broker's.
     pub replication_factor: Option<i32>,
@@ -58,11 +59,20 @@ pub struct Config {
     /// A record dated further ahead of the wall clock is dead-lettered, since it would move stream
     /// time for its whole partition. Default: 10 minutes.
     pub max_clock_skew: Duration,
-    /// After this long without input, final window results and unmatched join records no longer
-    /// wait for stream time: time moves on with the wall clock, less this timeout, until all that
-    /// was open has closed. Records that still come for it are late. `None` waits for ever.
+    /// How long a source partition with no new input and no backlog holds back the windows that it
+    /// shares with others. After that it is carried along with them, and what it still sends for a
+    /// closed window is late. With `None`, windows behind a repartition wait for it for ever.
     /// Default: 60 s.
     pub idle_timeout: Option<Duration>,
+    /// The job stops rather than commit this many undecodable or misdated records in a row from one
+    /// topic, unless a good one follows at once. `None` never stops. Default: 100.
+    pub max_refused_in_a_row: Option<u64>,
+    /// Whether to go on when input was deleted before it was read, and count it in
+    /// [`Metrics::lost_input`](crate::Metrics::lost_input). Default: off, so the job stops.
+    pub skip_lost_input: bool,
+    /// How long the local state of a task that has moved away is kept, in case it comes back.
+    /// Default: 60 s.
+    pub state_cleanup_delay: Duration,
 }
 
 impl Config {
@@ -83,7 +93,10 @@ impl Config {
             transaction_timeout: Duration::from_secs(10),
             static_membership: true,
             max_clock_skew: Duration::from_secs(600),
-            idle_timeout: Some(Duration::from_secs(60)),
+            idle_timeout: Some(IDLE_TIMEOUT),
+            max_refused_in_a_row: Some(100),
+            skip_lost_input: false,
+            state_cleanup_delay: Duration::from_secs(60),
         }
     }
 
@@ -99,6 +112,10 @@ impl Config {
                 "replication_factor must be at least 1".into(),
             ),
             (self.rocksdb_bytes >= MIB, "rocksdb_bytes must be at least 1 MiB".into()),
+            (
+                self.max_refused_in_a_row != Some(0),
+                "max_refused_in_a_row must be at least 1".into(),
+            ),
             (commit_fits, "commit_interval must be at most half of transaction_timeout".into()),
         ];
         checks

@@ -66,6 +66,14 @@ pub enum Error {
         /// What the file system or RocksDB said.
         cause: String,
     },
+    /// Going on could give wrong results, so a person has to look first.
+    #[error("{found}; {advice}")]
+    Doubt {
+        /// What was found.
+        found: String,
+        /// What to do about it.
+        advice: String,
+    },
     /// The application's own code returned an error or panicked.
     #[error("{0}")]
     Processor(String),
@@ -111,6 +119,10 @@ impl Error {
 
     pub(crate) fn state(path: impl Into<PathBuf>, cause: impl std::fmt::Display) -> Self {
         Self::State { path: path.into(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn doubt(found: impl std::fmt::Display, advice: impl Into<String>) -> Self {
+        Self::Doubt { found: found.to_string(), advice: advice.into() }
     }
 
     pub(crate) fn topology(node: impl Into<String>, problem: impl Into<String>) -> Self {

@@ -21,7 +21,8 @@ impl Handle {
     }
 
     /// What keeps the instance from doing its work, if anything: it has stopped, it has been
-    /// retrying for 10 s, or a thread or a partition has made no progress for 60 s.
+    /// retrying for 10 s, a thread or a partition has made no progress for 60 s, or the last 10
+    /// records of a topic were all refused.
     pub fn health(&self) -> Result<(), String> {
         self.problem.lock().clone().map_or(Ok(()), Err)
     }

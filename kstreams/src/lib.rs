@@ -44,6 +44,8 @@ mod pem;
 pub mod processor;
 mod query;
 mod record;
+#[cfg_attr(feature = "simulation", allow(missing_docs))]
+mod runtime;
 pub mod serdes;
 pub mod state;
 pub mod testing;
@@ -63,6 +65,21 @@ pub use query::{LocalEntries, QueryError};
 pub use record::{Headers, RawRecord, Record};
 pub use topology::Topology;
 pub use window::{JoinWindows, SessionWindows, Window, Windowed, Windows};
+
+/// The runtime with its clock, log and group left open, for the project's own simulation. It is no
+/// stable interface.
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation {
+    pub use crate::runtime::ports::*;
+    pub use crate::runtime::{Instance, Supervisor, Worker};
+    pub use crate::state::MemoryDisk;
+
+    /// The partition that a record with this key is written to.
+    pub fn partition_of(key: &[u8], partitions: i32) -> i32 {
+        crate::kafka::Partitioner::Murmur2.partition(key, partitions)
+    }
+}
 
 /// What most topologies need, for a glob import.
 pub mod prelude {

@@ -31,7 +31,8 @@ pub struct Counts {
     pub produced: u64,
     /// Records sent to the dead-letter topic.
     pub dead_lettered: u64,
-    /// Records that an operator passed over: too late for their window, or without a key.
+    /// Records that an operator passed over: too late for their window, or without a key. Late ones
+    /// are dead letters too, unless the topology takes them as a stream.
     pub dropped: u64,
     named: Vec<(&'static str, u64)>,
 }
@@ -91,6 +92,9 @@ pub struct Metrics {
     pub aborts: u64,
     /// Changelog records that were read to restore state.
     pub restored_records: u64,
+    /// Input offsets that were deleted before they were read. See
+    /// [`Config::skip_lost_input`](crate::Config::skip_lost_input).
+    pub lost_input: u64,
     /// The tasks that it owns now.
     pub tasks: BTreeMap<TaskId, TaskMetrics>,
 }

@@ -1,7 +1,7 @@
 //! Interactive queries. A query runs on the thread that owns the store, between transactions, so it
 //! sees committed state only and processing needs no locks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeBounds;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
+use crate::kafka::Partitioner;
+use crate::metrics::Shared;
 use crate::processor::TaskClock;
 use crate::serdes::Place;
 use crate::state::{Entries, KeyValueStore, SharedStore, Store, WindowStore, WindowedStore};
@@ -21,10 +23,10 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum QueryError {
-    /// Another instance owns the key's partition: ask that one.
+    /// Another instance owns the key's partition, or one that the key may be in: ask that one.
     #[error("partition {partition} belongs to another instance")]
     NotHere {
-        /// The key's partition.
+        /// That partition.
         partition: i32,
     },
     /// The state is being restored, or the group is rebalancing: try again.
@@ -66,6 +68,8 @@ pub(crate) struct Router {
     /// By store name.
     partitions: HashMap<String, i32>,
     threads: Vec<Sender<Query>>,
+    /// The stores that have every key in the partition that murmur2 gives it, on all instances.
+    pub orderly: Shared<HashSet<String>>,
 }
 
 impl Router {
@@ -76,7 +80,8 @@ impl Router {
         threads: usize,
     ) -> (Self, Vec<Receiver<Query>>) {
         let (threads, queues) = (0..threads).map(|_| bounded(WAITING_QUERIES)).unzip();
-        (Self { application_id: application_id.to_owned(), partitions, threads }, queues)
+        let (application_id, orderly) = (application_id.to_owned(), Shared::default());
+        (Self { application_id, partitions, threads, orderly }, queues)
     }
 
     fn partitions(&self, store: &str) -> Result<i32> {
@@ -86,13 +91,13 @@ impl Router {
             .ok_or_else(|| Error::topology(store, "no node uses this store"))
     }
 
-    /// Runs `read` on each of `partitions` that some thread has ready.
+    /// Runs `read` on each partition that some thread has ready.
     fn ask<T: Send + 'static>(
         &self,
         store: &str,
-        partitions: std::ops::Range<i32>,
-        read: impl Fn(OpenStore) -> Result<T> + Send + Sync + 'static,
-    ) -> Result<Vec<Option<T>>, QueryError> {
+        read: impl Fn(i32, OpenStore) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Vec<Held<T>>, QueryError> {
+        let partitions = 0..self.partitions(store)?;
         let (deadline, read) = (Instant::now() + QUERY_TIMEOUT, Arc::new(read));
         let (reply, replies) = bounded(self.threads.len());
         for thread in &self.threads {
@@ -100,7 +105,7 @@ impl Router {
                 (store.to_owned(), partitions.clone(), read.clone(), reply.clone());
             let query: Query = Box::new(move |find| {
                 let answer = |partition| match find(&store, partition) {
-                    Held::Ready(open) => Held::Ready(read(open)),
+                    Held::Ready(open) => Held::Ready(read(partition, open)),
                     Held::Restoring => Held::Restoring,
                     Held::Elsewhere => Held::Elsewhere,
                 };
@@ -122,27 +127,45 @@ impl Router {
             }
         }
         let settled = best.into_iter().map(|held| match held {
-            Held::Ready(result) => Ok(Some(result?)),
-            Held::Restoring => Err(QueryError::Restoring),
-            Held::Elsewhere => Ok(None),
+            Held::Ready(result) => Ok(Held::Ready(result?)),
+            Held::Restoring => Ok(Held::Restoring),
+            Held::Elsewhere => Ok(Held::Elsewhere),
         });
         settled.collect()
     }
 
-    fn ask_owner<K, V, T: Send + 'static>(
+    /// Looks in the partition that murmur2 gives the key, and in any that holds keys of others.
+    fn look_up<K, V, T: Send + 'static>(
         &self,
         store: &Store<K, V>,
         key: K,
-        read: impl Fn(OpenStore, &K) -> Result<T> + Send + Sync + 'static,
-    ) -> Result<T, QueryError>
+        read: impl Fn(OpenStore, &K) -> Result<Option<T>> + Send + Sync + 'static,
+    ) -> Result<Option<T>, QueryError>
     where
         K: Send + Sync + 'static,
     {
-        let bytes = self.key_bytes(store, &key)?;
-        let partition = crate::kafka::partition_of(&bytes, self.partitions(store.name())?);
-        let mut answers =
-            self.ask(store.name(), partition..partition + 1, move |open| read(open, &key))?;
-        answers.pop().flatten().ok_or(QueryError::NotHere { partition })
+        let count = self.partitions(store.name())?;
+        let home = Partitioner::Murmur2.partition(&self.key_bytes(store, &key)?, count);
+        let answers = self.ask(store.name(), move |partition, open| {
+            let has_strays = open.0.borrow().has_strays;
+            let found = if has_strays || partition == home { read(open, &key)? } else { None };
+            Ok((found, has_strays))
+        })?;
+        let is_orderly = self.orderly.lock().contains(store.name())
+            && !answers.iter().any(|answer| matches!(answer, Held::Ready((_, true))));
+        let mut answers: Vec<_> = (0..).zip(answers).collect();
+        answers.swap(0, home as usize);
+        let mut doubt = None;
+        for (partition, answer) in answers {
+            match answer {
+                Held::Ready((Some(found), _)) => return Ok(Some(found)),
+                Held::Ready(_) => {}
+                _ if is_orderly && partition != home => {}
+                Held::Restoring => doubt = doubt.or(Some(QueryError::Restoring)),
+                Held::Elsewhere => doubt = doubt.or(Some(QueryError::NotHere { partition })),
+            }
+        }
+        doubt.map_or(Ok(None), Err)
     }
 
     fn key_bytes<K, V>(&self, store: &Store<K, V>, key: &K) -> Result<Vec<u8>> {
@@ -152,7 +175,7 @@ impl Router {
 }
 
 /// Queries of committed state. Each waits for the current transaction to end, so it takes up to one
-/// commit interval. A key is looked for in the partition that a record with that key goes to.
+/// commit interval. A key is found wherever its producer or the topology has put it.
 impl Handle {
     /// The value of `key`.
     ///
@@ -179,7 +202,7 @@ impl Handle {
         key: K,
     ) -> Result<Option<V>, QueryError> {
         let declared = store.clone();
-        self.router.ask_owner(store, key, move |(bytes, clock), key| {
+        self.router.look_up(store, key, move |(bytes, clock), key| {
             KeyValueStore::new(&declared, bytes, clock).get(key)
         })
     }
@@ -193,9 +216,11 @@ impl Handle {
     ) -> Result<Vec<(Window, V)>, QueryError> {
         let (declared, starts) =
             (store.clone(), (starts.start_bound().cloned(), starts.end_bound().cloned()));
-        self.router.ask_owner(&store.store, key, move |(bytes, clock), key| {
-            WindowStore::new(&declared, bytes, clock).fetch(key, starts)
-        })
+        let found = self.router.look_up(&store.store, key, move |(bytes, clock), key| {
+            let windows = WindowStore::new(&declared, bytes, clock).fetch(key, starts)?;
+            Ok(Some(windows).filter(|windows| !windows.is_empty()))
+        });
+        Ok(found?.unwrap_or_default())
     }
 
     /// This instance's first `limit` entries with a key in `keys`.
@@ -227,17 +252,19 @@ impl Handle {
         select: impl Fn(&mut KeyValueStore<K, V>) -> Result<Entries<K, V>> + Send + Sync + 'static,
     ) -> Result<LocalEntries<K, V>, QueryError> {
         let declared = store.clone();
-        let read = move |(bytes, clock)| {
+        let read = move |_, (bytes, clock)| {
             select(&mut KeyValueStore::new(&declared, bytes, clock))?.take(limit).collect()
         };
-        let parts: Vec<Option<Vec<(K, V)>>> =
-            self.router.ask(store.name(), 0..self.router.partitions(store.name())?, read)?;
-        let is_complete = parts.iter().all(Option::is_some);
-        let keyed = parts
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| Ok((self.router.key_bytes(store, &entry.0)?, entry)));
+        let (mut found, mut is_complete) = (Vec::<Vec<(K, V)>>::new(), true);
+        for part in self.router.ask(store.name(), read)? {
+            match part {
+                Held::Ready(entries) => found.push(entries),
+                Held::Restoring => return Err(QueryError::Restoring),
+                Held::Elsewhere => is_complete = false,
+            }
+        }
+        let keyed = found.into_iter().flatten();
+        let keyed = keyed.map(|entry| Ok((self.router.key_bytes(store, &entry.0)?, entry)));
         let mut keyed = keyed.collect::<Result<Vec<_>>>()?;
         keyed.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(LocalEntries {

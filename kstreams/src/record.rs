@@ -80,7 +80,8 @@ pub(crate) const BY_KEY: i32 = -1;
 
 /// A [`RawRecord`] that borrows its bytes from the client or from a reused buffer.
 #[derive(Clone, Copy)]
-pub(crate) struct RecordView<'a> {
+#[allow(missing_docs)]
+pub struct RecordView<'a> {
     pub topic: &'a str,
     pub partition: i32,
     pub offset: i64,
@@ -90,6 +91,7 @@ pub(crate) struct RecordView<'a> {
     pub headers: &'a Headers,
 }
 
+#[allow(missing_docs)]
 impl RecordView<'_> {
     pub fn to_raw(self) -> RawRecord {
         RawRecord {

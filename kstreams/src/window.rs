@@ -36,6 +36,7 @@ pub struct Windowed<K> {
 pub struct Windows {
     pub(crate) shape: Shape,
     pub(crate) grace: i64,
+    pub(crate) idle_timeout: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -85,7 +86,7 @@ impl Windows {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn hopping(size: Duration, advance: Duration) -> Self {
-        Self { shape: Shape::Hopping { size: millis(size), advance: millis(advance) }, grace: 0 }
+        Self::of(Shape::Hopping { size: millis(size), advance: millis(advance) })
     }
 
     /// One window for each distinct set of records that lie within `size` of each other: one that
@@ -107,14 +108,42 @@ impl Windows {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn sliding(size: Duration) -> Self {
-        Self { shape: Shape::Sliding { size: millis(size) }, grace: 0 }
+        Self::of(Shape::Sliding { size: millis(size) })
+    }
+
+    fn of(shape: Shape) -> Self {
+        Self { shape, grace: 0, idle_timeout: None }
     }
 
     /// Keeps a window open for out-of-order records until stream time is this far past its end.
-    /// The default is none. Later records are dropped, and counted as `late`.
+    /// The default is none. A later record is a dead letter with the reason `late`, unless
+    /// [`on_late`](crate::WindowedStream::on_late) takes it.
     #[must_use]
     pub fn grace(self, grace: Duration) -> Self {
         Self { grace: millis(grace), ..self }
+    }
+
+    /// Lets the wall clock close the final windows that input has stopped short of. After `timeout`
+    /// with no input and no backlog, time follows the wall clock less that timeout, until all that
+    /// was open has closed: live windows soon after their grace, and historical ones at once.
+    ///
+    /// Results then depend on when the input came. What a producer sends for those windows after a
+    /// longer pause is late. [`emit_final`](crate::WindowedStream::emit_final) has an example.
+    #[must_use]
+    pub fn close_when_idle(self, timeout: Duration) -> Self {
+        Self { idle_timeout: Some(millis(timeout)), ..self }
+    }
+
+    /// The earliest timestamp that a result can have once stream time is `now`.
+    pub(crate) fn earliest_open(&self, now: i64) -> i64 {
+        let first_open_end = self.last_closed_end(now) + 1;
+        match self.shape {
+            Shape::Hopping { size, advance } => {
+                (first_open_end - size + advance - 1).div_euclid(advance) * advance
+            }
+            Shape::Sliding { size } => first_open_end - size,
+            Shape::Session { .. } => first_open_end,
+        }
     }
 
     /// The latest end that a closed window has at stream time `now`.
@@ -155,13 +184,19 @@ pub struct SessionWindows(pub(crate) Windows);
 impl SessionWindows {
     /// Records at most `gap` apart belong to one session.
     pub fn with_gap(gap: Duration) -> Self {
-        Self(Windows { shape: Shape::Session { gap: millis(gap) }, grace: 0 })
+        Self(Windows::of(Shape::Session { gap: millis(gap) }))
     }
 
     /// As [`Windows::grace`], counted from the end of the gap.
     #[must_use]
     pub fn grace(self, grace: Duration) -> Self {
         Self(self.0.grace(grace))
+    }
+
+    /// As [`Windows::close_when_idle`].
+    #[must_use]
+    pub fn close_when_idle(self, timeout: Duration) -> Self {
+        Self(self.0.close_when_idle(timeout))
     }
 }
 
@@ -171,6 +206,7 @@ pub struct JoinWindows {
     pub(crate) before: i64,
     pub(crate) after: i64,
     pub(crate) grace: i64,
+    pub(crate) idle_timeout: Option<i64>,
 }
 
 impl JoinWindows {
@@ -181,12 +217,24 @@ impl JoinWindows {
 
     /// Those where the right record is at most `before` earlier or `after` later than the left.
     pub fn between(before: Duration, after: Duration) -> Self {
-        Self { before: millis(before), after: millis(after), grace: 0 }
+        Self { before: millis(before), after: millis(after), grace: 0, idle_timeout: None }
     }
 
     /// Waits this much longer for out-of-order records. The default is none.
     #[must_use]
     pub fn grace(self, grace: Duration) -> Self {
         Self { grace: millis(grace), ..self }
+    }
+
+    /// As [`Windows::close_when_idle`], for the unmatched records of a left or outer join.
+    #[must_use]
+    pub fn close_when_idle(self, timeout: Duration) -> Self {
+        Self { idle_timeout: Some(millis(timeout)), ..self }
+    }
+
+    /// How long after a record a result can still come for it, if these sides keep unmatched ones.
+    pub(crate) fn open_for(&self, [left, right]: [bool; 2]) -> i64 {
+        self.grace
+            + i64::max(if left { self.after } else { 0 }, if right { self.before } else { 0 })
     }
 }

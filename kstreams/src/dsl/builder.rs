@@ -20,7 +20,8 @@ impl StreamsBuilder {
         Self::default()
     }
 
-    /// The records of `topic`, from the oldest on when the application is new.
+    /// The records of `topic`, from the oldest on when the application is new. On Kafka the topic
+    /// must exist, unless the topology writes it or asks to [create it](Consumed::create_if_missing).
     pub fn stream<K: Data, V: Data>(&self, topic: &str, consumed: Consumed<K, V>) -> KStream<K, V> {
         self.source(TopicName::External(topic.to_owned()), SourceKind::Stream, consumed)
     }
@@ -31,7 +32,11 @@ impl StreamsBuilder {
         kind: SourceKind,
         consumed: Consumed<K, V>,
     ) -> KStream<K, V> {
-        let factory = source_factory(consumed.key, consumed.value, consumed.extractor);
+        if consumed.is_created {
+            self.graph.borrow_mut().created_sources.insert(topic.label());
+        }
+        let factory =
+            source_factory(topic.clone(), consumed.key, consumed.value, consumed.extractor);
         let node =
             self.graph.borrow_mut().add("KSTREAM-SOURCE", Role::Source(topic, kind), &[], factory);
         KStream::at(self.graph.clone(), node)

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::rows::Rows;
 use super::table::{Change, view_of};
 use super::{Grouped, KStream, KTable};
-use crate::processor::{Context, Data, Processor};
-use crate::state::{KeyValueStore, Store};
+use crate::processor::{Context, Data, Processor, Punctuation};
+use crate::state::Store;
 use crate::{Record, Result};
 
 /// Adds a value to an aggregate, which is `None` for the first. Count, reduce and aggregate are all
@@ -37,7 +38,7 @@ pub(super) fn aggregating<K, V, A>(
 #[derive(Clone)]
 pub struct KGroupedStream<K, V> {
     stream: KStream<K, V>,
-    serdes: Grouped<K, V>,
+    pub(super) serdes: Grouped<K, V>,
 }
 
 impl<K: Data, V: Data> KStream<K, V> {
@@ -143,7 +144,7 @@ impl<K: Data, V: Data> KGroupedStream<K, V> {
         let (view, input, store) = (view_of(store), self.input(store.name()), store.clone());
         let changes = input.attach("KSTREAM-AGGREGATE", move |setup| Fold {
             add: add.clone(),
-            store: setup.store(&store),
+            rows: Rows::new(setup, &store),
         });
         KTable { changes, view }
     }
@@ -156,7 +157,7 @@ impl<K: Data, V: Data> KGroupedStream<K, V> {
 
 struct Fold<K, V, A> {
     add: Adder<K, V, A>,
-    store: KeyValueStore<K, A>,
+    rows: Rows<K, A>,
 }
 
 impl<K: Data, V: Data, A: Data> Processor<K, V, K, Change<A>> for Fold<K, V, A> {
@@ -166,13 +167,17 @@ impl<K: Data, V: Data, A: Data> Processor<K, V, K, Change<A>> for Fold<K, V, A> 
         record: Record<K, V>,
     ) -> Result<()> {
         let Record { key, value, timestamp, headers } = record;
-        if self.store.is_null(&key) {
+        if self.rows.store.is_null(&key) {
             return context.drop_null_key();
         }
-        let (old, old_timestamp) = self.store.get_timestamped(&key)?.unzip();
+        let (old, old_timestamp) = self.rows.current(context, &key)?.unzip();
         let timestamp = timestamp.max(old_timestamp.unwrap_or(timestamp));
         let new = (self.add)(&key, value, old.clone());
-        self.store.write(&key, Some(&new), timestamp)?;
+        self.rows.store.write(&key, Some(&new), timestamp)?;
         context.forward(Record { key, value: Change { new: Some(new), old }, timestamp, headers })
+    }
+
+    fn punctuate(&mut self, context: &mut Context<'_, K, Change<A>>, _: Punctuation) -> Result<()> {
+        self.rows.sweep(context)
     }
 }

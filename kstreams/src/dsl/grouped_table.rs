@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::grouped::{Adder, aggregating, counting, reducing};
+use super::rows::Rows;
 use super::table::{Change, view_of};
 use super::{Grouped, KStream, KTable};
-use crate::processor::{Context, Data, Processor};
+use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::serdes::{Codec, Place, Serde, SerdeError};
-use crate::state::{KeyValueStore, Store};
+use crate::state::Store;
 use crate::{Headers, Record, Result};
 
 type Subtractor<K, V, A> = Arc<dyn Fn(&K, V, A) -> A + Send + Sync>;
@@ -143,7 +144,7 @@ impl<K: Data, V: Data> KGroupedTable<K, V> {
         let changes = input.attach("KTABLE-AGGREGATE", move |setup| Refold {
             add: add.clone(),
             subtract: subtract.clone(),
-            store: setup.store(&store),
+            rows: Rows::new(setup, &store),
         });
         KTable { changes, view }
     }
@@ -152,7 +153,7 @@ impl<K: Data, V: Data> KGroupedTable<K, V> {
 struct Refold<K, V, A> {
     add: Adder<K, V, A>,
     subtract: Subtractor<K, V, A>,
-    store: KeyValueStore<K, A>,
+    rows: Rows<K, A>,
 }
 
 impl<K: Data, V: Data, A: Data> Processor<K, Change<V>, K, Change<A>> for Refold<K, V, A> {
@@ -162,10 +163,10 @@ impl<K: Data, V: Data, A: Data> Processor<K, Change<V>, K, Change<A>> for Refold
         record: Record<K, Change<V>>,
     ) -> Result<()> {
         let Record { key, value: change, timestamp, headers } = record;
-        if self.store.is_null(&key) {
+        if self.rows.store.is_null(&key) {
             return context.drop_null_key();
         }
-        let (old, old_timestamp) = self.store.get_timestamped(&key)?.unzip();
+        let (old, old_timestamp) = self.rows.current(context, &key)?.unzip();
         let timestamp = timestamp.max(old_timestamp.unwrap_or(timestamp));
         let mut new = old.clone();
         if let Some(removed) = change.old {
@@ -174,8 +175,12 @@ impl<K: Data, V: Data, A: Data> Processor<K, Change<V>, K, Change<A>> for Refold
         if let Some(added) = change.new {
             new = Some((self.add)(&key, added, new));
         }
-        self.store.write(&key, new.as_ref(), timestamp)?;
+        self.rows.store.write(&key, new.as_ref(), timestamp)?;
         context.forward(Record { key, value: Change { new, old }, timestamp, headers })
+    }
+
+    fn punctuate(&mut self, context: &mut Context<'_, K, Change<A>>, _: Punctuation) -> Result<()> {
+        self.rows.sweep(context)
     }
 }
 

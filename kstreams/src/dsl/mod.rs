@@ -5,6 +5,8 @@ mod builder;
 mod grouped;
 mod grouped_table;
 mod join;
+mod late;
+mod rows;
 mod shuffle;
 mod stateless;
 mod stream;

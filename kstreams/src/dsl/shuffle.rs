@@ -3,7 +3,7 @@
 use super::{Consumed, Grouped, KStream, Produced, StreamsBuilder};
 use crate::processor::Data;
 use crate::serdes::Codec;
-use crate::topology::{SourceKind, TopicName};
+use crate::topology::{Keying, SourceKind, TopicName};
 
 impl<K: Data, V: Data> KStream<K, V> {
     /// The records of both streams. On Kafka, inputs are merged in timestamp order.
@@ -25,6 +25,7 @@ impl<K: Data, V: Data> KStream<K, V> {
         let mut merged = self.step("KSTREAM-MERGE", |context, record| context.forward(record));
         merged.also_from(other);
         merged.is_rekeyed |= other.is_rekeyed;
+        merged.is_windowed |= other.is_windowed;
         merged
     }
 
@@ -48,11 +49,16 @@ impl<K: Data, V: Data> KStream<K, V> {
             Produced { key: key.clone(), value: value.clone(), topic_config: Vec::new() },
         );
         let builder = StreamsBuilder { graph: self.graph.clone() };
-        builder.source(topic, SourceKind::Stream, Consumed { key, value, extractor: None })
+        builder.source(
+            topic,
+            SourceKind::Stream,
+            Consumed { key, value, extractor: None, is_created: false },
+        )
     }
 
     /// Declares that each record is still in the partition of its key, although an operator such as
-    /// [`process`](Self::process) could have changed it, so that no repartition is needed.
+    /// [`process`](Self::process) could have changed it, so that no repartition is needed. A join
+    /// then no longer checks that the stream is partitioned like its other input.
     ///
     /// ```
     /// # use kstreams::prelude::*;
@@ -65,7 +71,8 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// ```
     #[must_use]
     pub fn mark_as_partitioned(mut self) -> Self {
-        self.is_rekeyed = false;
+        (self.is_rekeyed, self.is_windowed) = (false, false);
+        self.edit_node(|node| node.keying = Keying::Changes);
         self
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::KStream;
 use crate::processor::{Context, Data, Processor};
+use crate::topology::Timing;
 use crate::{Record, Result};
 
 struct Step<F>(Arc<F>);
@@ -200,12 +201,14 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn edit(&self, edit: impl Fn(&K, &mut Record<(), V>) + Send + Sync + 'static) -> Self {
-        self.step("KSTREAM-EDIT", move |context, Record { key, value, timestamp, headers }| {
-            let mut record = Record { key: (), value, timestamp, headers };
-            edit(&key, &mut record);
-            let Record { value, timestamp, headers, .. } = record;
-            context.forward(Record { key, value, timestamp, headers })
-        })
+        let edited =
+            self.step("KSTREAM-EDIT", move |context, Record { key, value, timestamp, headers }| {
+                let mut record = Record { key: (), value, timestamp, headers };
+                edit(&key, &mut record);
+                let Record { value, timestamp, headers, .. } = record;
+                context.forward(Record { key, value, timestamp, headers })
+            });
+        edited.timed(Timing::MayRewrite)
     }
 
     /// Shows each record to `look` and passes it on. Side effects are outside the transaction, so

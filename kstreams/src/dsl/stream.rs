@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::Produced;
 use crate::processor::{Data, Processor, Setup, processor_factory, sink_factory};
-use crate::topology::{Graph, Role, TopicName};
+use crate::topology::{Graph, Keying, NodeSpec, Role, Timing, TopicName};
 
 /// A stream of records. It can be used several times; each use sees every record.
 pub struct KStream<K, V> {
@@ -14,6 +14,8 @@ pub struct KStream<K, V> {
     pub(super) node: usize,
     /// Whether a record may be in another partition than its key belongs to.
     pub(super) is_rekeyed: bool,
+    /// Whether its keys have windows, and are in the partition of their inner key.
+    pub(super) is_windowed: bool,
     types: PhantomData<fn() -> (K, V)>,
 }
 
@@ -25,17 +27,31 @@ impl<K, V> Clone for KStream<K, V> {
 
 impl<K: Data, V: Data> KStream<K, V> {
     pub(super) fn at(graph: Rc<RefCell<Graph>>, node: usize) -> Self {
-        Self { graph, node, is_rekeyed: false, types: PhantomData }
+        Self { graph, node, is_rekeyed: false, is_windowed: false, types: PhantomData }
     }
 
     /// Names the node that produces this stream, for [`describe`](crate::Topology::describe) and
     /// for errors.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
-        if let Some(node) = self.graph.borrow_mut().nodes.get_mut(self.node) {
-            node.name = name.to_owned();
-        }
+        self.edit_node(|node| node.name = name.to_owned());
         self
+    }
+
+    pub(super) fn edit_node(&self, edit: impl FnOnce(&mut NodeSpec)) {
+        self.graph.borrow_mut().nodes.get_mut(self.node).map(edit);
+    }
+
+    pub(super) fn timed(self, timing: Timing) -> Self {
+        self.edit_node(|node| node.timing = timing);
+        self
+    }
+
+    /// Notes on this join if only one of its inputs is placed by an inner key.
+    pub(super) fn check_placement(&self, is_windowed: [bool; 2]) {
+        if is_windowed[0] != is_windowed[1] {
+            self.edit_node(|node| node.keying = Keying::Mismatched);
+        }
     }
 
     /// Writes the stream to `topic`, partitioned by key as Java's producer does.
@@ -99,7 +115,7 @@ impl<K: Data, V: Data> KStream<K, V> {
         &self,
         supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
     ) -> KStream<KOut, VOut> {
-        self.attach("KSTREAM-PROCESSOR", supplier).rekeyed()
+        self.attach("KSTREAM-PROCESSOR", supplier).rekeyed().timed(Timing::MayRewrite)
     }
 
     /// Adds a processor that leaves records in the partition where they belong.
@@ -111,7 +127,8 @@ impl<K: Data, V: Data> KStream<K, V> {
         let role = Role::Processor(Setup::probe(&supplier));
         let node =
             self.graph.borrow_mut().add(kind, role, &[self.node], processor_factory(supplier));
-        KStream { is_rekeyed: self.is_rekeyed, ..KStream::at(self.graph.clone(), node) }
+        let (is_rekeyed, is_windowed) = (self.is_rekeyed, self.is_windowed);
+        KStream { is_rekeyed, is_windowed, ..KStream::at(self.graph.clone(), node) }
     }
 
     /// Makes `other` a second parent of this stream's node, which must be the newest.
@@ -135,6 +152,7 @@ impl<K: Data, V: Data> KStream<K, V> {
     }
 
     pub(super) fn rekeyed(self) -> Self {
+        self.edit_node(|node| node.keying = Keying::Changes);
         Self { is_rekeyed: true, ..self }
     }
 }

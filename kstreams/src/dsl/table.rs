@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::rows::Rows;
 use super::{Consumed, KStream, StreamsBuilder};
-use crate::processor::{Context, Data, Processor, Setup};
-use crate::state::{KeyValueStore, Store};
+use crate::processor::{Context, Data, Processor, Punctuation, Setup};
+use crate::state::Store;
 use crate::topology::{SourceKind, TopicName};
 use crate::{Record, Result};
 
@@ -18,7 +19,15 @@ pub(super) struct Change<V> {
 /// Looks up a key's current value and timestamp, in one task.
 pub(super) type Lookup<K, V> = Box<dyn FnMut(&K) -> Result<Option<(V, i64)>>>;
 /// Creates a task's [`Lookup`], and so connects the stores behind it to the caller.
-pub(super) type View<K, V> = Arc<dyn Fn(&mut Setup<'_>) -> Lookup<K, V> + Send + Sync>;
+pub(super) type View<K, V> = Arc<dyn Fn(&mut Setup<'_>, Expired) -> Lookup<K, V> + Send + Sync>;
+
+/// What a [`Lookup`] makes of a row that has outlived its time to live.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Expired {
+    Gone,
+    /// For a reader that also gets the table's changes, and must agree with them.
+    KeptUntilDeleted,
+}
 
 /// The latest value of each key. Every update is passed on.
 #[derive(Clone)]
@@ -34,13 +43,14 @@ pub struct GlobalTable<K, V>(pub(super) KTable<K, V>);
 
 pub(super) fn view_of<K: Data, V: Data>(store: &Store<K, V>) -> View<K, V> {
     let store = store.clone();
-    Arc::new(move |setup| {
-        let mut rows = setup.store(&store);
+    Arc::new(move |setup, expired| {
+        let rows = setup.store(&store);
+        let mut rows = if expired == Expired::Gone { rows } else { rows.until_swept() };
         Box::new(move |key| rows.get_timestamped(key))
     })
 }
 
-struct Upsert<K, V>(KeyValueStore<K, V>);
+struct Upsert<K, V>(Rows<K, V>);
 
 impl<K: Data, V: Data> Processor<K, Option<V>, K, Change<V>> for Upsert<K, V> {
     fn process(
@@ -48,12 +58,16 @@ impl<K: Data, V: Data> Processor<K, Option<V>, K, Change<V>> for Upsert<K, V> {
         context: &mut Context<'_, K, Change<V>>,
         record: Record<K, Option<V>>,
     ) -> Result<()> {
-        if self.0.is_null(&record.key) {
+        if self.0.store.is_null(&record.key) {
             return context.drop_null_key();
         }
-        let old = if context.has_children() { self.0.get(&record.key)? } else { None };
-        self.0.write(&record.key, record.value.as_ref(), record.timestamp)?;
-        context.forward(record.map_value(|new| Change { new, old }))
+        let old = if context.has_children() { self.0.current(context, &record.key)? } else { None };
+        self.0.store.write(&record.key, record.value.as_ref(), record.timestamp)?;
+        context.forward(record.map_value(|new| Change { new, old: old.map(|(old, _)| old) }))
+    }
+
+    fn punctuate(&mut self, context: &mut Context<'_, K, Change<V>>, _: Punctuation) -> Result<()> {
+        self.0.sweep(context)
     }
 }
 
@@ -109,7 +123,7 @@ impl<K: Data, V: Data> KStream<K, Option<V>> {
     fn upsert(&self, store: &Store<K, V>) -> KTable<K, V> {
         let (view, store) = (view_of(store), store.clone());
         KTable {
-            changes: self.attach("KTABLE-SOURCE", move |setup| Upsert(setup.store(&store))),
+            changes: self.attach("KTABLE-SOURCE", move |setup| Upsert(Rows::new(setup, &store))),
             view,
         }
     }
@@ -201,8 +215,8 @@ impl<K: Data, V: Data> KTable<K, V> {
     ) -> KTable<K, VOut> {
         let row = Arc::new(row);
         let (parent, looked_up) = (self.view.clone(), row.clone());
-        let view: View<K, VOut> = Arc::new(move |setup| {
-            let (mut lookup, row) = (parent(setup), looked_up.clone());
+        let view: View<K, VOut> = Arc::new(move |setup, expired| {
+            let (mut lookup, row) = (parent(setup, expired), looked_up.clone());
             Box::new(move |key| {
                 Ok(lookup(key)?.and_then(|(value, time)| Some((row(key, value)?, time))))
             })

@@ -11,12 +11,20 @@ pub struct Consumed<K, V> {
     pub(super) key: Codec<K>,
     pub(super) value: Codec<V>,
     pub(super) extractor: Option<Extractor<K, V>>,
+    pub(super) is_created: bool,
 }
 
 impl<K: 'static, V: 'static> Consumed<K, V> {
     /// With these serdes. A record that they refuse goes to the dead-letter topic.
     pub fn with(key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
-        Self { key: Codec::new(key), value: Codec::new(value), extractor: None }
+        Self { key: Codec::new(key), value: Codec::new(value), extractor: None, is_created: false }
+    }
+
+    /// Creates the topic if it does not exist, for a job that may start before its producer.
+    /// Without this, a missing topic is taken for a mistake and fails the start.
+    #[must_use]
+    pub fn create_if_missing(self) -> Self {
+        Self { is_created: true, ..self }
     }
 
     /// Takes each record's time, in epoch milliseconds, from the record instead of from Kafka.
@@ -52,7 +60,12 @@ impl<K: Data, V: Data> Consumed<K, V> {
                 _ => record.timestamp,
             })
         });
-        Consumed { key: self.key, value: self.value.optional(), extractor }
+        Consumed {
+            key: self.key,
+            value: self.value.optional(),
+            extractor,
+            is_created: self.is_created,
+        }
     }
 }
 

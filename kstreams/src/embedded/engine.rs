@@ -1,12 +1,12 @@
 //! All tasks of a topology on one thread, linked by a queue in place of topics.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::Path;
 
-use crate::processor::{Collector, Task};
+use super::time::LocalTime;
+use crate::processor::{Breaker, Collector, Order, Progress, Task};
 use crate::query::OpenStore;
 use crate::record::RecordView;
-use crate::state::{StateDirectory, StoreSet, trim_caches};
+use crate::state::{Notes, StateDirectory, StoreSet, trim_caches};
 use crate::topology::TopicName;
 use crate::{Config, Error, Handle, Metrics, RawRecord, Result, TaskId, Topology, now_millis};
 
@@ -15,7 +15,7 @@ pub(crate) const FOLDER: &str = "embedded";
 /// Deletes the state of an embedded application, which must not be running.
 pub fn reset(config: &Config) -> Result<()> {
     config.validate()?;
-    StateDirectory::lock(config)?.remove(Path::new(FOLDER))
+    StateDirectory::lock(config)?.remove(FOLDER)
 }
 
 /// A topology that runs on the caller's thread.
@@ -37,8 +37,9 @@ pub fn reset(config: &Config) -> Result<()> {
 /// ```
 pub struct Embedded {
     tasks: Vec<Task>,
-    /// By topic: the task, and the index among its inputs.
-    readers: HashMap<String, (usize, usize)>,
+    /// By topic: the task, the index among its inputs, and the run of refused records.
+    readers: HashMap<String, (usize, usize, Breaker)>,
+    time: LocalTime,
     topics: Topics,
     topology: Topology,
     stores: StoreSet,
@@ -98,17 +99,19 @@ impl Embedded {
         let directory = StateDirectory::lock(config)?;
         let specs: Vec<_> =
             topology.sub_topologies().iter().flat_map(|sub| sub.stores.clone()).collect();
-        let stores = StoreSet::open(&directory, Path::new(FOLDER), &specs)?;
+        let stores = StoreSet::open(&directory, FOLDER, &specs)?;
 
         let (mut tasks, mut readers) = (Vec::new(), HashMap::new());
         for (index, sub_topology) in topology.sub_topologies().iter().enumerate() {
             let id = TaskId { sub_topology: index, partition: 0 };
-            let stream_time = stores.note(&stream_time_note(topology, id))?;
-            tasks.push(Task::new(topology, id, &[&stores], config, stream_time, now)?);
-            let inputs = sub_topology.inputs.iter().enumerate();
-            readers.extend(
-                inputs.map(|(input, topic)| (topic.resolve(application_id), (index, input))),
-            );
+            let stream_time = stores.note(&note("stream-time", topology, id))?;
+            let numbers = stores.note(&note("numbers", topology, id))?.unwrap_or_default();
+            let (progress, rules) = (Progress { stream_time, numbers }, (config, Order::Total));
+            tasks.push(Task::new(topology, id, &[&stores], rules, progress, now)?);
+            for (input, topic) in sub_topology.inputs.iter().enumerate() {
+                let topic = topic.resolve(application_id);
+                readers.insert(topic.clone(), (index, input, Breaker::new(&topic, config)));
+            }
         }
         let dead_letters = TopicName::External(topology.dead_letter_topic(application_id));
         let logs = topology.sinks().map(|(topic, _)| topic).chain([&dead_letters]).map(|topic| {
@@ -123,6 +126,7 @@ impl Embedded {
         });
         Ok(Self {
             topics: Topics { logs: logs.collect(), looped: VecDeque::new(), output: Vec::new() },
+            time: LocalTime::new(topology, config, &tasks),
             tasks,
             readers,
             topology: topology.clone(),
@@ -140,7 +144,7 @@ impl Embedded {
 
     pub(crate) fn process_at(&mut self, record: &RawRecord, now: i64) -> Result<()> {
         self.deliver(record, now)?;
-        self.deliver_looped(now)
+        self.follow_time(now)
     }
 
     /// Fires the wall-clock timers that are due, and lets stores delete expired entries.
@@ -153,6 +157,23 @@ impl Embedded {
             self.tasks[index].tick(now, &mut self.topics)?;
             self.finish(index, now)?;
             self.deliver_looped(now)?;
+        }
+        self.time.carry_idle_sources(now);
+        self.follow_time(now)
+    }
+
+    /// Lets time flow through the whole topology, behind the records.
+    fn follow_time(&mut self, now: i64) -> Result<()> {
+        self.deliver_looped(now)?;
+        let mut has_moved = !self.topology.time_plan().gates.is_empty();
+        while has_moved {
+            for index in 0..self.tasks.len() {
+                self.tasks[index].follow_time(&mut self.topics)?;
+                self.finish(index, now)?;
+            }
+            has_moved = !self.topics.looped.is_empty();
+            self.deliver_looped(now)?;
+            has_moved |= self.time.cross_repartitions();
         }
         Ok(())
     }
@@ -169,10 +190,16 @@ impl Embedded {
 
     /// Saves all state in one atomic write, and updates the metrics.
     pub fn commit(&mut self) -> Result<()> {
-        let note = |task: &Task| {
-            Some((stream_time_note(&self.topology, task.id()), task.clock().stream_time()?))
-        };
-        self.stores.save_with(&self.tasks.iter().filter_map(note).collect::<Vec<_>>())?;
+        let mut notes = Notes::default();
+        for task in &self.tasks {
+            let Progress { stream_time, numbers } = task.progress();
+            if let Some(time) = stream_time {
+                notes.add(note("stream-time", &self.topology, task.id()), &time);
+            }
+            notes.add(note("numbers", &self.topology, task.id()), &numbers);
+        }
+        self.stores.save_with(&notes)?;
+        *self.handle.problem.lock() = self.readers.values().find_map(|(.., it)| it.problem());
         trim_caches([&self.stores].into_iter(), self.cache_bytes);
         let mut metrics = self.handle.metrics.lock();
         metrics.commits += 1;
@@ -203,10 +230,10 @@ impl Embedded {
     }
 
     fn deliver(&mut self, record: &RawRecord, now: i64) -> Result<()> {
-        let Some(&(task, input)) = self.readers.get(&record.topic) else {
+        let Some(&(task, input, ref breaker)) = self.readers.get(&record.topic) else {
             return Err(Error::Config(format!("the topology does not read {}", record.topic)));
         };
-        self.tasks[task].process(input, &record.view(), now, &mut self.topics)?;
+        breaker.note(self.tasks[task].process(input, &record.view(), now, &mut self.topics)?);
         self.finish(task, now)
     }
 
@@ -226,7 +253,7 @@ impl Embedded {
 }
 
 /// Named after a source topic, which stays the same when sub-topologies are renumbered.
-fn stream_time_note(topology: &Topology, task: TaskId) -> String {
+fn note(kind: &str, topology: &Topology, task: TaskId) -> String {
     let input = topology.sub_topologies()[task.sub_topology].inputs.first();
-    format!("stream-time {}", input.map(TopicName::label).unwrap_or_default())
+    format!("{kind} {}", input.map(TopicName::label).unwrap_or_default())
 }

@@ -6,6 +6,7 @@
 
 mod engine;
 mod threaded;
+mod time;
 
 pub(crate) use engine::FOLDER;
 pub use engine::{Embedded, reset};

@@ -13,8 +13,6 @@ pub(super) fn from_code(action: impl Display, code: Code, cause: impl Display) -
         | Code::GroupAuthorizationFailed
         | Code::ClusterAuthorizationFailed
         | Code::TransactionalIdAuthorizationFailed
-        | Code::FencedInstanceId
-        | Code::InconsistentGroupProtocol
         | Code::InvalidSessionTimeout
         | Code::InvalidTransactionTimeout
         | Code::InvalidTopic
@@ -24,8 +22,19 @@ pub(super) fn from_code(action: impl Display, code: Code, cause: impl Display) -
         | Code::InvalidRecord
         | Code::InvalidTimestamp
         | Code::MessageSizeTooLarge
+        | Code::OffsetMetadataTooLarge
         | Code::PolicyViolation
         | Code::UnsupportedFeature => Error::Refused { action, cause },
+        // The client's own words blame another instance, which is the rarer cause.
+        Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => {
+            let cause = "the transaction outlasted transaction_timeout, or a copy of this state \
+                         folder is in use";
+            Error::Kafka { action, cause: cause.into() }
+        }
+        Code::InconsistentGroupProtocol => {
+            let cause = "the group still has members of an earlier release or of another program";
+            Error::Kafka { action, cause: cause.into() }
+        }
         _ => Error::Kafka { action, cause },
     }
 }

@@ -3,16 +3,20 @@
 mod cluster;
 mod connection;
 mod failure;
+mod fetcher;
+mod group;
+mod log;
 mod native;
 mod reader;
 mod reset;
-mod runtime;
+mod streams;
+mod transaction;
 mod writer;
 
 pub use cluster::{TopicSpec, create_topics};
 pub use connection::Connection;
-pub(crate) use native::partition_of;
+pub(crate) use native::Partitioner;
 pub use reader::{Reader, Start};
 pub use reset::reset;
-pub use runtime::KafkaStreams;
+pub use streams::KafkaStreams;
 pub use writer::Writer;

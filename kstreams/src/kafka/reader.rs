@@ -5,13 +5,11 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 
-use super::cluster::{Cluster, Partition, missing, offset_list};
+use super::cluster::{Cluster, missing, offset_list};
 use super::native::Consumer;
 use super::{Connection, failure};
-use crate::record::RecordView;
+use crate::runtime::ports::{Fetched, Offsets, Partition};
 use crate::{RawRecord, Result};
-
-type Offsets = HashMap<Partition, i64>;
 
 /// Where a [`Reader`] starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +50,7 @@ impl Reader {
         starts: impl FnOnce(&Cluster, &Offsets) -> Result<Offsets>,
     ) -> Result<Self> {
         let cluster = Cluster::new(connection)?;
-        let info = cluster.describe_at_start(topic)?.ok_or_else(|| missing(topic))?;
+        let info = cluster.describe(topic)?.ok_or_else(|| missing(topic))?;
         let partitions: Vec<Partition> =
             (0..info.partitions).map(|n| (topic.to_owned(), n)).collect();
         let ends = cluster.ends(&partitions)?;
@@ -71,12 +69,15 @@ impl Reader {
     pub fn poll(&mut self, timeout: Duration) -> Result<Option<RawRecord>> {
         let (started, was_caught_up) = (Instant::now(), self.is_caught_up());
         while let Some(event) = self.consumer.poll(timeout.saturating_sub(started.elapsed())) {
-            let Some((_, partition, next, record)) = event.progress()? else { continue };
+            let Some(fetched) = event.fetched()? else { continue };
+            let (_, partition, next) = fetched.progress();
             if self.backlog.get(&partition).is_some_and(|end| next >= *end) {
                 self.backlog.remove(&partition);
             }
-            if record.is_some() || self.is_caught_up() != was_caught_up {
-                return Ok(record.map(RecordView::to_raw));
+            match fetched {
+                Fetched::Record(record) => return Ok(Some(record.to_raw())),
+                Fetched::End { .. } if self.is_caught_up() != was_caught_up => break,
+                Fetched::End { .. } => {}
             }
         }
         Ok(None)

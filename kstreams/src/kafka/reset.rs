@@ -10,7 +10,7 @@ use crate::state::StateDirectory;
 use crate::topology::TopicName;
 use crate::{Config, Error, Result, Topology};
 
-/// Deletes an application's input offsets, changelogs, repartition topics and local state, and
+/// Deletes an application's input offsets, internal topics and local state, and
 /// returns the names of the deleted topics. Its next start reads the input from the beginning.
 ///
 /// Source, sink and dead-letter topics are left alone. Other instances notice that the changelogs
@@ -26,9 +26,11 @@ pub fn reset(topology: &Topology, config: &Config, connection: &Connection) -> R
             sub.inputs.iter().filter(|topic| matches!(topic, TopicName::Repartition(_)));
         let changelogs = sub.stores.iter().map(|store| store.changelog(application_id));
         for topic in repartitions.map(|topic| topic.resolve(application_id)).chain(changelogs) {
-            topics.extend(cluster.describe_at_start(&topic)?.map(|_| topic));
+            topics.extend(cluster.describe(&topic)?.map(|_| topic));
         }
     }
+    let offsets = crate::runtime::offsets_topic(application_id);
+    topics.extend(cluster.describe(&offsets)?.map(|_| offsets));
 
     let (admin, started) = (cluster.admin()?, Instant::now());
     loop {
@@ -57,6 +59,8 @@ pub fn reset(topology: &Topology, config: &Config, connection: &Connection) -> R
             })?;
         }
     }
-    directory.remove_databases(|name| name != crate::embedded::FOLDER)?;
+    for folder in directory.folders()?.iter().filter(|name| *name != crate::embedded::FOLDER) {
+        directory.remove(folder)?;
+    }
     Ok(topics)
 }

@@ -5,13 +5,29 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use super::node::Link;
-use super::{Data, Horizon, dead_letter};
-use crate::record::RecordView;
-use crate::{Counts, Record, Result, TaskId};
+use super::progress::{Numbers, UNKNOWN};
+use super::{Data, Gate, dead_letter};
+use crate::record::{NO_HEADERS, RecordView};
+use crate::serdes::{Codec, Place, SerdeError};
+use crate::{Counts, Error, Record, Result, TaskId};
 
 /// Takes a task's output: a Kafka producer, or a queue.
 pub(crate) trait Collector {
     fn collect(&mut self, record: RecordView<'_>) -> Result<()>;
+
+    /// Whether long work should stop for now, so that the runtime can commit.
+    fn is_overdue(&self) -> bool {
+        false
+    }
+}
+
+/// The time of the record on its way through the task, as it left its source or window.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct InHand {
+    /// `None` in a punctuator.
+    pub timestamp: Option<i64>,
+    /// The highest timestamp that its source partition had given by then, if that is known.
+    pub source_time: i64,
 }
 
 #[derive(Default)]
@@ -19,11 +35,33 @@ pub(crate) struct TaskClock {
     pub(super) record: Cell<i64>,
     pub(super) stream: Cell<Option<i64>>,
     pub(super) wall: Cell<i64>,
-    pub horizon: Cell<Horizon>,
-    pub idle_timeout: Option<i64>,
+    pub(super) in_hand: Cell<InHand>,
+    /// The task has read all that its partitions hold, or is within seconds of it.
+    pub is_drained: Cell<bool>,
+    /// So have the tasks that feed it.
+    pub is_upstream_drained: Cell<bool>,
+    /// It reads all partitions of a topic, in no fixed order.
+    is_global: bool,
 }
 
 impl TaskClock {
+    pub(super) fn new(stream_time: Option<i64>, now: i64, is_global: bool) -> Self {
+        Self {
+            stream: stream_time.into(),
+            wall: now.into(),
+            is_drained: true.into(),
+            is_upstream_drained: true.into(),
+            is_global,
+            ..Self::default()
+        }
+    }
+
+    /// The time to store with an entry that has a time to live. A late record must not write one
+    /// that has already expired; but in a global table, stream time says nothing of lateness.
+    pub fn time_of_write(&self, timestamp: i64) -> i64 {
+        self.stream_time().filter(|_| !self.is_global).map_or(timestamp, |now| now.max(timestamp))
+    }
+
     pub fn record_time(&self) -> i64 {
         self.record.get()
     }
@@ -40,15 +78,6 @@ impl TaskClock {
     }
 }
 
-/// What a task has written to one sink.
-#[derive(Default)]
-pub(crate) struct SinkProgress {
-    pub topic: String,
-    pub highest_timestamp: Cell<Option<i64>>,
-    /// On the wall clock. At first, when the task started.
-    pub written_at: Cell<i64>,
-}
-
 /// The part of a task that its nodes share.
 #[derive(Default)]
 pub(super) struct TaskEnvironment {
@@ -61,7 +90,9 @@ pub(super) struct TaskEnvironment {
     pub counts: RefCell<Counts>,
     /// Whether an operator has work left that should come before more input.
     pub is_busy: Cell<bool>,
-    pub sinks: RefCell<Vec<Rc<SinkProgress>>>,
+    /// Whether the operator that has just had a record found it late.
+    pub was_late: Cell<bool>,
+    pub numbers: Numbers,
 }
 
 /// What is handed down the topology beside each record.
@@ -82,11 +113,19 @@ impl Scope<'_> {
         message: &dyn Display,
     ) -> Result<()> {
         let Some(input) = self.input else {
-            return Err(crate::Error::processor("a punctuator has no input record to dead-letter"));
+            return Err(Error::processor("a punctuator has no input record to dead-letter"));
         };
-        let mut counts = self.task.counts.borrow_mut();
-        counts.dead_lettered += 1;
-        counts.increase(reason, 1);
+        self.task.counts.borrow_mut().increase(reason, 1);
+        self.send_dead_letter(input, reason, message)
+    }
+
+    fn send_dead_letter(
+        &mut self,
+        input: &RecordView<'_>,
+        reason: &str,
+        message: &dyn Display,
+    ) -> Result<()> {
+        self.task.counts.borrow_mut().dead_lettered += 1;
         let (topic, now) = (&self.task.dead_letter_topic, self.task.clock.wall.get());
         dead_letter::send(self.collector, topic, now, input, reason, message)
     }
@@ -109,6 +148,8 @@ pub struct Origin<'a> {
 pub struct Context<'a, K, V> {
     pub(super) scope: Scope<'a>,
     pub(super) children: &'a [Link<K, V>],
+    /// The nearest gates downstream, if this node may rewrite timestamps.
+    pub(super) gates: &'a [Rc<Gate>],
 }
 
 impl<K: Data, V: Data> Context<'_, K, V> {
@@ -121,6 +162,31 @@ impl<K: Data, V: Data> Context<'_, K, V> {
         last.borrow_mut().receive(self.scope.reborrow(), record)
     }
 
+    /// Sends a record that this node has made, and not merely passed on.
+    pub(super) fn forward_own(
+        &mut self,
+        record: Record<K, V>,
+        in_hand: InHand,
+        stored: Option<&RecordView<'_>>,
+    ) -> Result<()> {
+        let Scope { task, input, .. } = self.scope;
+        let outer = task.clock.in_hand.replace(in_hand);
+        let scope = Scope { task, collector: self.scope.collector, input: stored.or(input) };
+        let result = Context { scope, children: self.children, gates: &[] }.forward(record);
+        task.clock.in_hand.set(outer);
+        result
+    }
+
+    /// Sends a record that comes from a store's entry, whatever input is in hand.
+    pub(crate) fn forward_stored(
+        &mut self,
+        record: Record<K, V>,
+        stored: &RecordView<'_>,
+    ) -> Result<()> {
+        let in_hand = InHand { timestamp: Some(record.timestamp), source_time: UNKNOWN };
+        self.forward_own(record, in_hand, Some(stored))
+    }
+
     pub(crate) fn forward_to(&mut self, child: usize, record: Record<K, V>) -> Result<()> {
         self.children[child].borrow_mut().receive(self.scope.reborrow(), record)
     }
@@ -129,6 +195,9 @@ impl<K: Data, V: Data> Context<'_, K, V> {
 impl<K, V> Context<'_, K, V> {
     /// Sends the input record, as it was read, to the dead-letter topic, in the same transaction as
     /// all other output. It is counted under `reason`.
+    ///
+    /// A final window result, an unmatched join record and an expired row have no input record.
+    /// The letter then holds the store's key and value, and names its changelog and the offset -1.
     pub fn dead_letter(&mut self, reason: &'static str, message: impl Display) -> Result<()> {
         self.scope.dead_letter(reason, &message)
     }
@@ -138,10 +207,18 @@ impl<K, V> Context<'_, K, V> {
         self.scope.task.counts.borrow_mut().increase(name, 1);
     }
 
-    /// Where the current record was read, or `None` in a punctuator.
+    /// Where the current record was read. `None` in a punctuator, and for a record that comes from
+    /// a store, such as a final window result.
     pub fn origin(&self) -> Option<Origin<'_>> {
         let RecordView { topic, partition, offset, timestamp, .. } = *self.scope.input?;
-        Some(Origin { topic, partition, offset, timestamp })
+        (offset >= 0).then_some(Origin { topic, partition, offset, timestamp })
+    }
+
+    /// Moves the time of the windows downstream to `timestamp` without a record, as if one of that
+    /// time had been forwarded. For a processor that sets timestamps itself, and knows that nothing
+    /// earlier is to come. Time never goes back.
+    pub fn advance_time(&mut self, timestamp: i64) {
+        self.gates.iter().for_each(|gate| gate.advance(timestamp));
     }
 
     /// The highest timestamp that this task has processed. It survives restarts.
@@ -157,7 +234,7 @@ impl<K, V> Context<'_, K, V> {
     /// Whether the task has read all that its partitions hold, or is within seconds of it. A
     /// wall-clock timer can then tell silence from a backlog.
     pub fn is_caught_up(&self) -> bool {
-        self.clock().horizon.get().is_drained
+        self.clock().is_drained.get()
     }
 
     pub(crate) fn clock(&self) -> &TaskClock {
@@ -172,8 +249,53 @@ impl<K, V> Context<'_, K, V> {
         self.scope.task.is_busy.set(true);
     }
 
-    pub(crate) fn drop_late(&mut self) {
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.scope.collector.is_overdue()
+    }
+
+    /// What a dead letter holds in place of an input, for an entry of the store with `changelog`.
+    pub(crate) fn stored<'a>(
+        &self,
+        changelog: &'a str,
+        (key, value): (Option<&'a [u8]>, Option<&'a [u8]>),
+        timestamp: i64,
+    ) -> RecordView<'a> {
+        let (topic, partition, headers) = (changelog, self.task_id().partition, &NO_HEADERS);
+        RecordView { topic, partition, offset: -1, key, value, timestamp, headers }
+    }
+
+    /// Counts the record in hand as late, and leaves it to the node that feeds the late stream.
+    pub(crate) fn leave_late(&mut self) {
         self.count_dropped("late");
+        self.scope.task.was_late.set(true);
+    }
+
+    pub(crate) fn take_late(&mut self) -> bool {
+        self.scope.task.was_late.take()
+    }
+
+    /// Counts `record` as late and makes it a dead letter. It may have come a long way from the
+    /// input, so the letter holds the record itself, written as for the topic `subject`.
+    pub(crate) fn dead_letter_late<LK, LV>(
+        &mut self,
+        record: &Record<LK, LV>,
+        (key, value): (&mut Codec<LK>, &mut Codec<LV>),
+        subject: &str,
+        now: i64,
+    ) -> Result<()> {
+        self.count_dropped("late");
+        let place = self.scope.input.copied().unwrap_or(self.stored(subject, (None, None), 0));
+        let key = key.try_encode(Place::key(subject), &record.key);
+        let value = value.try_encode(Place::value(subject), &record.value);
+        let letter = match key.and_then(|key| Ok((key, value?))) {
+            Ok((key, value)) => RecordView { key, value, headers: &record.headers, ..place },
+            // Without a repartition, the serdes of a grouping may be ones that only read.
+            Err(SerdeError::Invalid(_)) if self.scope.input.is_some() => place,
+            Err(cause) => return Err(Error::Serde { topic: subject.to_owned(), cause }),
+        };
+        let time = record.timestamp;
+        let message = format_args!("its time is {time}, and its window had closed at time {now}");
+        self.scope.send_dead_letter(&letter, "late", &message)
     }
 
     pub(crate) fn drop_null_key(&mut self) -> Result<()> {

@@ -19,7 +19,7 @@ const MAX_MESSAGE_BYTES: usize = 2000;
 /// Why a record is in a dead-letter topic, and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeadLetter {
-    /// `undecodable`, `invalid-timestamp`, or the reason that a processor gave.
+    /// `undecodable`, `invalid-timestamp`, `late`, or the reason that a processor gave.
     pub reason: String,
     /// The details.
     pub message: String,

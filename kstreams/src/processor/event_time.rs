@@ -1,90 +1,45 @@
-//! The time by which an operator closes windows.
-//!
-//! As in Kafka Streams, it is the highest timestamp that the operator has seen, with two additions.
-//! Behind a repartition it waits for the slowest upstream task. And when input goes idle it moves
-//! on with the wall clock, just far enough to close what is open.
+//! The time by which an operator closes windows: its gate's watermark, which never goes back here.
+//! Only if the window asks for it does it also move with the wall clock.
 
-use super::TaskClock;
-use crate::Result;
+use std::rc::Rc;
+
+use super::context::InHand;
+use super::progress::UNKNOWN;
+use super::{Context, Data, Gate, Setup, TaskClock};
+use crate::record::RecordView;
 use crate::state::Timeline;
+use crate::{Record, Result};
 
 const NOTE: &str = "time";
 
-/// What the runtime knows about input that is still to come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Horizon {
-    /// Every upstream task has reached at least this time.
-    pub reached: i64,
-    /// Every upstream task is idle.
-    pub is_upstream_idle: bool,
-    /// The task has no backlog: it has read all that its partitions hold, or is within seconds of it.
-    pub is_drained: bool,
-}
-
-impl Default for Horizon {
-    /// With a single ordered input and nothing queued.
-    fn default() -> Self {
-        Self { reached: i64::MAX, is_upstream_idle: true, is_drained: true }
-    }
-}
-
-pub(crate) struct EventTime {
+/// A time that is kept in a store, beside the entries that it has closed.
+pub(crate) struct StoredTime {
     notes: Timeline,
     is_loaded: bool,
-    /// The highest timestamp seen, or -1.
+    /// The highest timestamp seen.
     observed: i64,
     now: i64,
-    /// On the wall clock.
-    last_record_at: Option<i64>,
-    /// How far past `observed` idleness may take it.
-    idle_reach: i64,
 }
 
-impl EventTime {
-    pub fn new(notes: Timeline, idle_reach: i64) -> Self {
-        Self { notes, is_loaded: false, observed: -1, now: -1, last_record_at: None, idle_reach }
+impl StoredTime {
+    pub fn new(notes: Timeline) -> Self {
+        Self { notes, is_loaded: false, observed: UNKNOWN, now: UNKNOWN }
     }
 
     pub fn now(&self) -> i64 {
         self.now
     }
 
-    pub fn observe(&mut self, timestamp: i64, clock: &TaskClock) -> Result<i64> {
-        self.last_record_at = Some(clock.wall.get());
-        self.advance(timestamp, i64::MIN, clock)
-    }
-
-    /// Takes in what has changed without a record.
-    pub fn refresh(&mut self, clock: &TaskClock) -> Result<i64> {
-        self.advance(-1, i64::MIN, clock)
-    }
-
-    /// As `refresh`, and moves on if input is idle. Not to be called with a record in hand.
-    pub fn tick(&mut self, clock: &TaskClock) -> Result<i64> {
-        self.refresh(clock)?;
-        let (wall, horizon) = (clock.wall.get(), clock.horizon.get());
-        let quiet_for = wall - *self.last_record_at.get_or_insert(wall);
-        let Some(timeout) = clock.idle_timeout.filter(|timeout| quiet_for >= *timeout) else {
-            return Ok(self.now);
-        };
-        if !horizon.is_drained || self.observed < 0 {
-            return Ok(self.now);
-        }
-        let limit = if horizon.is_upstream_idle { wall - timeout } else { horizon.reached };
-        let target = limit.min(self.observed + self.idle_reach);
-        // In steps of a second, so that an idle task does not commit at every tick.
-        let is_worth_it = target - self.now >= 1000 || target == self.observed + self.idle_reach;
-        self.advance(-1, if is_worth_it { target } else { i64::MIN }, clock)
-    }
-
-    fn advance(&mut self, timestamp: i64, at_least: i64, clock: &TaskClock) -> Result<i64> {
+    /// Takes in a timestamp, and moves to what `target` makes of the highest one.
+    pub fn advance(&mut self, timestamp: i64, target: impl FnOnce(i64) -> i64) -> Result<i64> {
         if !self.is_loaded {
             let saved = self.notes.note(NOTE, |bytes| postcard::from_bytes(bytes).ok())?;
-            (self.observed, self.now) = saved.flatten().unwrap_or((-1, -1));
+            (self.observed, self.now) = saved.flatten().unwrap_or((UNKNOWN, UNKNOWN));
             self.is_loaded = true;
         }
         let observed = self.observed.max(timestamp);
-        let now = self.now.max(observed.min(clock.horizon.get().reached)).max(at_least);
+        // Before the first record nothing is open, so there is nothing to remember.
+        let now = if observed == UNKNOWN { self.now } else { self.now.max(target(observed)) };
         if (observed, now) != (self.observed, self.now) {
             (self.observed, self.now) = (observed, now);
             let mut buffer = [0; 20];
@@ -93,5 +48,81 @@ impl EventTime {
             }
         }
         Ok(now)
+    }
+}
+
+/// Closing by the wall clock.
+#[derive(Clone, Copy)]
+pub(crate) struct IdleClosing {
+    pub timeout: i64,
+    /// How long after the last record everything has closed.
+    pub reach: i64,
+}
+
+pub(crate) struct EventTime {
+    gate: Rc<Gate>,
+    stored: StoredTime,
+    idle_closing: Option<IdleClosing>,
+    /// The watermark, and on the wall clock when it last moved or a record came.
+    last_sign: Option<(i64, i64)>,
+}
+
+impl EventTime {
+    pub fn new(setup: &mut Setup<'_>, notes: Timeline, idle_closing: Option<IdleClosing>) -> Self {
+        setup.follow_time();
+        let gate = setup.gate().unwrap_or_default();
+        Self { gate, stored: StoredTime::new(notes), idle_closing, last_sign: None }
+    }
+
+    pub fn now(&self) -> i64 {
+        self.stored.now
+    }
+
+    /// Takes in a record's timestamp, and gives the time by which to judge whether it is late.
+    pub fn observe(&mut self, timestamp: i64, clock: &TaskClock) -> Result<i64> {
+        let source_time = self.gate.arrive(timestamp, clock);
+        let watermark = self.gate.watermark();
+        self.last_sign = Some((watermark, clock.wall.get()));
+        Ok(self.stored.advance(timestamp, |_| watermark)?.max(source_time))
+    }
+
+    /// Takes in what has changed without a record. Not to be called with one in hand.
+    pub fn tick(&mut self, clock: &TaskClock) -> Result<()> {
+        let (watermark, wall) = (self.gate.watermark(), clock.wall.get());
+        let now = self.stored.advance(UNKNOWN, |_| watermark)?;
+        let unmoved = self.last_sign.filter(|(last, _)| *last == watermark);
+        let (_, since) = *self.last_sign.insert(unmoved.unwrap_or((watermark, wall)));
+        let Some(IdleClosing { timeout, reach }) = self.idle_closing else { return Ok(()) };
+        // The windows upstream get the time to close first.
+        let wait = timeout.saturating_add(self.gate.upstream_delay);
+        if wall - since >= wait && clock.is_drained.get() && clock.is_upstream_drained.get() {
+            self.stored.advance(UNKNOWN, |observed| match wall - wait {
+                time if time >= observed + reach => observed + reach,
+                // In steps of a second, so that an idle task does not commit at every tick.
+                time if time - now >= 1000 => time,
+                _ => now,
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Tells the nodes downstream that no result is to come from before `earliest_open(now)`. All
+    /// that has closed must have been sent.
+    pub fn pass_on(&self, earliest_open: impl FnOnce(i64) -> i64) {
+        let now = if self.stored.observed == UNKNOWN { self.gate.watermark() } else { self.now() };
+        self.gate.passed.set(earliest_open(now).max(UNKNOWN));
+    }
+
+    /// Sends a result, whose time is this operator's and no longer its source's. With `stored`, it
+    /// does not come from the input in hand, and a dead letter holds those bytes instead.
+    pub fn forward<K: Data, V: Data>(
+        &self,
+        context: &mut Context<'_, K, V>,
+        result: Record<K, V>,
+        stored: Option<&RecordView<'_>>,
+    ) -> Result<()> {
+        self.gate.sent.raise(result.timestamp);
+        let in_hand = InHand { timestamp: Some(result.timestamp), source_time: UNKNOWN };
+        context.forward_own(result, in_hand, stored)
     }
 }

@@ -1,23 +1,33 @@
 //! The processor API, and the task that drives processors in every runtime.
 
+mod breaker;
 mod context;
 mod dead_letter;
 mod event_time;
 mod expiry;
+mod gate;
+mod idleness;
 mod node;
+mod progress;
 mod setup;
 mod source;
+mod source_time;
 mod task;
 mod timer;
 
-pub(crate) use context::{Collector, SinkProgress, TaskClock};
+pub(crate) use breaker::Breaker;
+pub(crate) use context::{Collector, TaskClock};
 pub use context::{Context, Origin};
 pub use dead_letter::DeadLetter;
-pub(crate) use event_time::{EventTime, Horizon};
+pub(crate) use event_time::{EventTime, IdleClosing, StoredTime};
+pub(crate) use expiry::Sweeper;
+pub(crate) use gate::Gate;
+pub(crate) use idleness::{Idleness, Reading};
 pub(crate) use node::{Factory, processor_factory, sink_factory};
+pub(crate) use progress::{Name, Number, Progress, UNKNOWN};
 pub use setup::Setup;
-pub(crate) use source::{Extractor, source_factory};
-pub(crate) use task::Task;
+pub(crate) use source::{Extractor, Intake, source_factory};
+pub(crate) use task::{Order, Task};
 pub use timer::{Punctuation, PunctuationType, TimerId};
 
 use crate::{Record, Result};

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::context::Scope;
 use super::source::Source;
-use super::{Context, Data, Processor, Punctuation, Setup, SinkProgress};
+use super::{Context, Data, Gate, Processor, Punctuation, Setup, source_time};
 use crate::record::{BY_KEY, RecordView};
 use crate::serdes::{Codec, Place};
 use crate::topology::TopicName;
@@ -53,7 +53,8 @@ where
 {
     Arc::new(move |setup, children| {
         let (processor, children) = (supplier(setup), typed_links(children));
-        let node = Rc::new(RefCell::new(ProcessorNode { processor, children, input: PhantomData }));
+        let (gates, input) = (setup.gates_ahead(), PhantomData);
+        let node = Rc::new(RefCell::new(ProcessorNode { processor, children, gates, input }));
         let link: Link<KIn, VIn> = node.clone();
         Node::Inner { link: Box::new(link), punctuated: Some(node) }
     })
@@ -62,6 +63,7 @@ where
 struct ProcessorNode<P, KIn, VIn, KOut, VOut> {
     processor: P,
     children: Vec<Link<KOut, VOut>>,
+    gates: Vec<Rc<Gate>>,
     input: PhantomData<(KIn, VIn)>,
 }
 
@@ -72,8 +74,8 @@ where
     fn receive(&mut self, scope: Scope<'_>, record: Record<KIn, VIn>) -> Result<()> {
         let clock = &scope.task.clock;
         let parent_time = clock.record.replace(record.timestamp);
-        let result =
-            self.processor.process(&mut Context { scope, children: &self.children }, record);
+        let mut context = Context { scope, children: &self.children, gates: &self.gates };
+        let result = self.processor.process(&mut context, record);
         clock.record.set(parent_time);
         result
     }
@@ -85,7 +87,8 @@ where
 {
     fn punctuate(&mut self, scope: Scope<'_>, tick: Punctuation) -> Result<()> {
         scope.task.clock.record.set(tick.timestamp);
-        self.processor.punctuate(&mut Context { scope, children: &self.children }, tick)
+        let mut context = Context { scope, children: &self.children, gates: &self.gates };
+        self.processor.punctuate(&mut context, tick)
     }
 }
 
@@ -95,28 +98,31 @@ pub(crate) fn sink_factory<K: Data, V: Data>(
     value: Codec<V>,
 ) -> Factory {
     Arc::new(move |setup, _| {
-        let (topic, written_at) =
-            (topic.resolve(&setup.task.application_id), setup.task.clock.wall.clone());
-        let progress = Rc::new(SinkProgress { topic, highest_timestamp: None.into(), written_at });
-        setup.task.sinks.borrow_mut().push(progress.clone());
+        let (topic, gate) = (topic.resolve(&setup.task.application_id), setup.gate());
         let link: Link<K, V> =
-            Rc::new(RefCell::new(Sink { progress, key: key.clone(), value: value.clone() }));
+            Rc::new(RefCell::new(Sink { topic, gate, key: key.clone(), value: value.clone() }));
         Node::Inner { link: Box::new(link), punctuated: None }
     })
 }
 
 struct Sink<K, V> {
-    progress: Rc<SinkProgress>,
+    topic: String,
+    /// If it is a repartition that leads to windows.
+    gate: Option<Rc<Gate>>,
     key: Codec<K>,
     value: Codec<V>,
 }
 
 impl<K, V> Receiver<K, V> for Sink<K, V> {
-    fn receive(&mut self, scope: Scope<'_>, record: Record<K, V>) -> Result<()> {
+    fn receive(&mut self, scope: Scope<'_>, mut record: Record<K, V>) -> Result<()> {
         scope.task.counts.borrow_mut().produced += 1;
-        let SinkProgress { topic, highest_timestamp, written_at } = &*self.progress;
-        highest_timestamp.set(highest_timestamp.get().max(Some(record.timestamp)));
-        written_at.set(scope.task.clock.wall.get());
+        if let Some(gate) = &self.gate {
+            let time = gate.arrive(record.timestamp, &scope.task.clock);
+            if gate.tolerance.is_some_and(|grace| time.saturating_sub(record.timestamp) > grace) {
+                source_time::put(&mut record.headers, time);
+            }
+        }
+        let topic = &self.topic;
         scope.collector.collect(RecordView {
             topic,
             partition: BY_KEY,

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use super::context::TaskEnvironment;
 use super::timer::Timer;
-use super::{PunctuationType, TaskClock, TimerId};
+use super::{Gate, PunctuationType, Sweeper, TaskClock, TimerId};
 use crate::clock::millis;
 use crate::state::{
     CachedStore, KeyValueStore, SharedStore, Store, StoreSet, StoreSpec, WindowStore, WindowedStore,
 };
+use crate::topology::GatePlan;
 
 /// Gives a new processor its stores and timers.
 ///
@@ -20,19 +21,30 @@ use crate::state::{
 pub struct Setup<'a> {
     pub(super) task: &'a TaskEnvironment,
     stores: &'a [&'a StoreSet],
+    node: usize,
+    gates: &'a [(&'a GatePlan, Rc<Gate>)],
     pub(super) used_stores: Vec<Arc<StoreSpec>>,
+    /// The stores whose expired entries the node deletes itself.
+    pub(super) swept_stores: Vec<String>,
     pub(super) timers: Vec<Timer>,
+    pub(super) follows_time: bool,
 }
 
 impl<'a> Setup<'a> {
-    pub(super) fn new(task: &'a TaskEnvironment, stores: &'a [&'a StoreSet]) -> Self {
-        Self { task, stores, used_stores: Vec::new(), timers: Vec::new() }
+    pub(super) fn new(
+        task: &'a TaskEnvironment,
+        stores: &'a [&'a StoreSet],
+        node: usize,
+        gates: &'a [(&'a GatePlan, Rc<Gate>)],
+    ) -> Self {
+        let (used_stores, swept_stores, timers) = Default::default();
+        Self { task, stores, node, gates, used_stores, swept_stores, timers, follows_time: false }
     }
 
     /// The stores that `create` asks for.
     pub(crate) fn probe<T>(create: impl FnOnce(&mut Setup<'_>) -> T) -> Vec<Arc<StoreSpec>> {
         let task = TaskEnvironment::default();
-        let mut setup = Setup::new(&task, &[]);
+        let mut setup = Setup::new(&task, &[], 0, &[]);
         create(&mut setup);
         setup.used_stores
     }
@@ -60,14 +72,28 @@ impl<'a> Setup<'a> {
         id
     }
 
-    /// Punctuates whenever the runtime ticks: after each batch, and often while idle.
-    pub(crate) fn schedule_every_tick(&mut self) {
-        self.timers.push(Timer::new(
-            TimerId(self.timers.len()),
-            PunctuationType::WallClock,
-            0,
-            None,
-        ));
+    /// Punctuates whenever time may have moved: after each batch, and often while idle.
+    pub(crate) fn follow_time(&mut self) {
+        self.follows_time = true;
+    }
+
+    /// This node's gate, if time matters at it.
+    pub(super) fn gate(&self) -> Option<Rc<Gate>> {
+        self.gates.iter().find(|(plan, _)| plan.node == self.node).map(|(_, gate)| gate.clone())
+    }
+
+    /// The gates whose time this node can move by the timestamps that it sets.
+    pub(super) fn gates_ahead(&self) -> Vec<Rc<Gate>> {
+        let ahead = self.gates.iter().filter(|(plan, _)| plan.rewriters.contains(&self.node));
+        ahead.map(|(_, gate)| gate.clone()).collect()
+    }
+
+    /// Leaves the expiry of `store` to this node, if it has a time to live.
+    pub(crate) fn sweeper<K, V>(&mut self, store: &Store<K, V>) -> Option<Sweeper> {
+        let sweeper = Sweeper::of(&self.bytes(&store.spec).0, &self.task.numbers, true)?;
+        self.swept_stores.push(store.name().to_owned());
+        self.follow_time();
+        Some(sweeper)
     }
 
     pub(crate) fn bytes(&mut self, spec: &Arc<StoreSpec>) -> (SharedStore, Rc<TaskClock>) {

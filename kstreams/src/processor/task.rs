@@ -6,78 +6,121 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::context::{Scope, TaskEnvironment};
+use super::context::{InHand, Scope, TaskEnvironment};
 use super::expiry::Sweeper;
 use super::node::{Node, Punctuated};
-use super::source::Source;
+use super::progress::{Name, Numbers, Progress, UNKNOWN};
+use super::source::{Intake, Source};
 use super::timer::Timer;
-use super::{Collector, Punctuation, PunctuationType, Setup, SinkProgress, TaskClock};
+use super::{Collector, Gate, Punctuation, PunctuationType, Setup, TaskClock, TimerId};
 use crate::clock::millis;
 use crate::record::RecordView;
 use crate::state::StoreSet;
+use crate::topology::Role;
 use crate::{Config, Counts, Error, Result, TaskId, Topology};
+
+/// How the records of different topics reach a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// Each partition at its own pace.
+    ByPartition,
+    /// In the one order in which they were handed in.
+    Total,
+}
+
+type Owner = Rc<RefCell<dyn Punctuated>>;
 
 pub(crate) struct Task {
     environment: TaskEnvironment,
     /// In the order of the sub-topology's `inputs`.
     sources: Vec<Box<dyn Source>>,
-    timers: Vec<(Timer, Rc<RefCell<dyn Punctuated>>)>,
+    timers: Vec<(Timer, Owner)>,
+    /// The operators that act when time moves, upstream first.
+    followers: Vec<Owner>,
+    gates: Vec<Rc<Gate>>,
+    /// Those of `gates` that write a repartition topic.
+    sink_gates: Vec<Rc<Gate>>,
     sweepers: Vec<Sweeper>,
+    idle_timeout: Option<i64>,
+    /// Where the next `tick` goes on, if the last one ran out of time.
+    next_timer: usize,
 }
 
 impl Task {
-    /// `stream_time` is what the task had reached at its last commit.
+    /// `progress` is what the task had reached at its last commit.
     pub fn new(
         topology: &Topology,
         id: TaskId,
         stores: &[&StoreSet],
-        config: &Config,
-        stream_time: Option<i64>,
+        (config, order): (&Config, Order),
+        progress: Progress,
         now: i64,
     ) -> Result<Self> {
+        let sub_topology = &topology.sub_topologies()[id.sub_topology];
+        let numbers = Numbers::new(progress.numbers);
+        if let ([only], Some(time)) = (&sub_topology.inputs[..], progress.stream_time) {
+            numbers.get(Name::highest(only)).raise(time);
+        }
+        let (plans, mut planned) = (&topology.time_plan().gates, Vec::new());
+        for plan in plans {
+            let place = (&config.application_id[..], order);
+            let gate = || Rc::new(Gate::new(plan, sub_topology, &planned, &numbers, place));
+            planned.push((plan.sub_topology == id.sub_topology).then(gate));
+        }
+        let gates: Vec<_> =
+            plans.iter().zip(planned).filter_map(|(plan, gate)| Some((plan, gate?))).collect();
         let environment = TaskEnvironment {
             id,
             application_id: config.application_id.clone(),
             dead_letter_topic: topology.dead_letter_topic(&config.application_id),
             max_clock_skew: millis(config.max_clock_skew),
-            clock: Rc::new(TaskClock {
-                record: 0.into(),
-                stream: stream_time.into(),
-                wall: now.into(),
-                horizon: Default::default(),
-                idle_timeout: config.idle_timeout.map(millis),
-            }),
+            clock: Rc::new(TaskClock::new(progress.stream_time, now, sub_topology.is_global())),
+            numbers,
             ..TaskEnvironment::default()
         };
-        let sub_topology = &topology.sub_topologies()[id.sub_topology];
-        let (mut sources, mut timers) = (Vec::new(), Vec::new());
-        let mut links: HashMap<usize, Box<dyn Any>> = HashMap::new();
+
+        let (mut sources, mut timers, mut followers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut links, mut swept) = (HashMap::<usize, Box<dyn Any>>::new(), Vec::new());
         // Children are added after their parents, so backwards they are ready first.
         for &index in sub_topology.nodes.iter().rev() {
             let spec = topology.node(index);
             let children: Vec<&dyn Any> =
                 spec.children.iter().map(|child| &*links[child]).collect();
-            let mut setup = Setup::new(&environment, stores);
+            let mut setup = Setup::new(&environment, stores, index, &gates);
             let node = (spec.factory)(&mut setup, &children);
             if let Some(store) = setup.used_stores.iter().find(|store| !spec.uses(&store.name)) {
                 let problem = format!("its supplier asks for {} only sometimes", store.name);
                 return Err(Error::topology(&spec.name, problem));
             }
+            swept.append(&mut setup.swept_stores);
             match node {
                 Node::Source(source) => sources.insert(0, source),
                 Node::Inner { link, punctuated } => {
+                    followers.splice(0..0, punctuated.clone().filter(|_| setup.follows_time));
                     let owned = setup.timers.into_iter().zip(punctuated.into_iter().cycle());
                     timers.splice(0..0, owned);
                     links.insert(index, link);
                 }
             }
         }
-        let own_stores = sub_topology
-            .stores
-            .iter()
-            .filter_map(|spec| stores.iter().find_map(|set| set.find(&spec.name)));
-        let sweepers = own_stores.filter_map(Sweeper::of).collect();
-        Ok(Self { environment, sources, timers, sweepers })
+        let unswept = sub_topology.stores.iter().filter(|spec| !swept.contains(&spec.name));
+        let sweepers = unswept
+            .filter_map(|spec| stores.iter().find_map(|set| set.find(&spec.name)))
+            .filter_map(|store| Sweeper::of(store, &environment.numbers, false))
+            .collect();
+        let sinks =
+            gates.iter().filter(|it| matches!(topology.node(it.0.node).role, Role::Sink(..)));
+        Ok(Self {
+            sink_gates: sinks.map(|(_, gate)| gate.clone()).collect(),
+            gates: gates.into_iter().map(|(_, gate)| gate).collect(),
+            environment,
+            sources,
+            timers,
+            followers,
+            sweepers,
+            idle_timeout: config.idle_timeout.map(millis),
+            next_timer: 0,
+        })
     }
 
     pub fn id(&self) -> TaskId {
@@ -88,6 +131,14 @@ impl Task {
         &self.environment.clock
     }
 
+    pub fn numbers(&self) -> &Numbers {
+        &self.environment.numbers
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { stream_time: self.clock().stream_time(), numbers: self.numbers().values() }
+    }
+
     /// Runs one record of the input with this index through the nodes. After [`Error::Deferred`]
     /// the task is as it was; after any other error it must be dropped.
     pub fn process(
@@ -96,15 +147,20 @@ impl Task {
         record: &RecordView<'_>,
         now: i64,
         collector: &mut (impl Collector + 'static),
-    ) -> Result<()> {
+    ) -> Result<Intake> {
         let task = &self.environment;
         task.clock.wall.set(now);
-        self.sources[input].process(Scope { task, collector, input: Some(record) }, record)?;
+        let intake =
+            self.sources[input].process(Scope { task, collector, input: Some(record) }, record)?;
         task.counts.borrow_mut().consumed += 1;
-        match task.clock.stream_time() {
-            Some(time) => self.fire(PunctuationType::StreamTime, time, collector),
-            None => Ok(()),
+        if let Some(time) = task.clock.stream_time() {
+            for (timer, owner) in &mut self.timers {
+                if timer.clock == PunctuationType::StreamTime && timer.fires(time) {
+                    punctuate(task, owner, timer.id, time, collector)?;
+                }
+            }
         }
+        Ok(intake)
     }
 
     /// The time by which inputs are merged. A record that will be refused goes first.
@@ -113,12 +169,36 @@ impl Task {
         self.sources[input].timestamp(record).filter(|time| *time <= latest).unwrap_or(i64::MIN)
     }
 
-    /// The work that follows the wall clock. Call it often.
+    /// The work that follows the wall clock, and then [`follow_time`](Self::follow_time). Call it
+    /// often.
     pub fn tick(&mut self, now: i64, collector: &mut (impl Collector + 'static)) -> Result<()> {
-        self.environment.is_busy.set(false);
-        self.environment.clock.wall.set(now);
-        self.fire(PunctuationType::WallClock, now, collector)?;
-        self.sweepers.iter_mut().try_for_each(|sweeper| sweeper.step(&self.environment.clock))
+        let task = &self.environment;
+        task.clock.wall.set(now);
+        let first = std::mem::take(&mut self.next_timer);
+        for (index, (timer, owner)) in self.timers.iter_mut().enumerate().skip(first) {
+            if timer.clock == PunctuationType::WallClock && timer.fires(now) {
+                punctuate(task, owner, timer.id, now, collector)?;
+                if collector.is_overdue() {
+                    self.next_timer = index + 1;
+                    task.is_busy.set(true);
+                    return Ok(());
+                }
+            }
+        }
+        self.sweepers.iter_mut().try_for_each(|sweeper| sweeper.step(&task.clock))?;
+        self.follow_time(collector)
+    }
+
+    /// Closes the windows that are due, and works out the watermarks for the tasks downstream.
+    pub fn follow_time(&mut self, collector: &mut (impl Collector + 'static)) -> Result<()> {
+        let task = &self.environment;
+        task.is_busy.set(false);
+        self.gates.iter().for_each(|gate| gate.tick(&task.clock, self.idle_timeout));
+        for owner in &self.followers {
+            punctuate(task, owner, TimerId(usize::MAX), task.clock.wall.get(), collector)?;
+        }
+        self.sink_gates.iter().for_each(|gate| gate.passed.set(gate.watermark()));
+        Ok(())
     }
 
     /// Whether an operator wants another `tick` before more input.
@@ -126,27 +206,20 @@ impl Task {
         self.environment.is_busy.get()
     }
 
-    pub fn sinks(&self) -> Vec<Rc<SinkProgress>> {
-        self.environment.sinks.borrow().clone()
-    }
-
     /// What has been counted since the last call.
     pub fn take_counts(&mut self) -> Counts {
         self.environment.counts.take()
     }
+}
 
-    fn fire(
-        &mut self,
-        clock: PunctuationType,
-        timestamp: i64,
-        collector: &mut (impl Collector + 'static),
-    ) -> Result<()> {
-        for (timer, owner) in &mut self.timers {
-            if timer.clock == clock && timer.fires(timestamp) {
-                let scope = Scope { task: &self.environment, collector, input: None };
-                owner.borrow_mut().punctuate(scope, Punctuation { timer: timer.id, timestamp })?;
-            }
-        }
-        Ok(())
-    }
+fn punctuate(
+    task: &TaskEnvironment,
+    owner: &Owner,
+    timer: TimerId,
+    timestamp: i64,
+    collector: &mut (impl Collector + 'static),
+) -> Result<()> {
+    task.clock.in_hand.set(InHand { timestamp: None, source_time: UNKNOWN });
+    let scope = Scope { task, collector, input: None };
+    owner.borrow_mut().punctuate(scope, Punctuation { timer, timestamp })
 }

@@ -26,7 +26,6 @@ pub struct Punctuation {
 pub(super) struct Timer {
     pub id: TimerId,
     pub clock: PunctuationType,
-    /// 0 fires at every chance.
     interval: i64,
     due: i64,
 }
@@ -46,7 +45,7 @@ impl Timer {
 
     pub fn fires(&mut self, now: i64) -> bool {
         let is_due = now >= self.due;
-        if is_due && self.interval > 0 {
+        if is_due {
             self.due = now.saturating_add(self.interval - (now - self.due) % self.interval);
         }
         is_due

@@ -41,6 +41,8 @@ pub(crate) struct CachedStore {
     pub changelog: String,
     /// Covers the cache as well as the backing. `None` for a new store, and without Kafka.
     pub checkpoint: Option<Checkpoint>,
+    /// Whether it has held a key that murmur2 would put in another partition.
+    pub has_strays: bool,
     backing: Arc<dyn Backing>,
     entries: IndexMap<Compact, Entry, foldhash::fast::RandomState>,
     unlogged: Vec<usize>,
@@ -90,6 +92,7 @@ impl CachedStore {
             changelog: spec.changelog(application_id),
             spec,
             checkpoint: None,
+            has_strays: false,
             backing,
             entries: IndexMap::default(),
             unlogged: Vec::new(),

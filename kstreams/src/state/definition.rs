@@ -52,7 +52,8 @@ impl<K: 'static, V: 'static> Store<K, V> {
     }
 
     /// Forgets an entry once stream time is more than `duration` past its last write. It is gone
-    /// for readers at that moment, and deleted from disk and changelog soon after.
+    /// for readers at that moment, and deleted from disk and changelog soon after. A table
+    /// passes that on as a deletion.
     #[must_use]
     pub fn time_to_live(mut self, duration: Duration) -> Self {
         Arc::make_mut(&mut self.spec).time_to_live = Some(millis(duration));

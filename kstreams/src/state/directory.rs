@@ -1,24 +1,23 @@
 //! An application's state folder: locked, versioned, and with an identity that outlives the process.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::backing::Backing;
+use super::disk::{Disk, FileSystem};
 use crate::{Config, Error, Result};
 
 const FORMAT: u32 = 1;
 
 pub(crate) struct StateDirectory {
-    root: PathBuf,
     application_id: String,
     instance_id: String,
-    #[cfg(feature = "rocksdb")]
-    options: rocksdb::Options,
-    _lock: File,
+    disk: Box<dyn Disk>,
+    _lock: Option<File>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,14 +48,23 @@ impl StateDirectory {
                 instance.format
             )));
         }
-        Ok(Self {
+        let disk = FileSystem {
             root,
-            application_id: config.application_id.clone(),
-            instance_id: instance.id,
             #[cfg(feature = "rocksdb")]
             options: super::rocks::shared_options(config.rocksdb_bytes),
-            _lock: lock,
+        };
+        Ok(Self {
+            application_id: config.application_id.clone(),
+            instance_id: instance.id,
+            disk: Box::new(disk),
+            _lock: Some(lock),
         })
+    }
+
+    #[cfg(feature = "simulation")]
+    pub fn on(disk: super::MemoryDisk, config: &Config, instance_id: &str) -> Self {
+        let (application_id, instance_id) = (config.application_id.clone(), instance_id.into());
+        Self { application_id, instance_id, disk: Box::new(disk), _lock: None }
     }
 
     pub fn application_id(&self) -> &str {
@@ -68,40 +76,18 @@ impl StateDirectory {
         &self.instance_id
     }
 
-    #[cfg(feature = "rocksdb")]
-    pub(super) fn open_database(&self, folder: &Path) -> Result<Arc<dyn Backing>> {
-        Ok(Arc::new(super::rocks::Rocks::open(&self.root.join(folder), &self.options)?))
+    pub(super) fn open_database(&self, folder: &str) -> Result<Arc<dyn Backing>> {
+        self.disk.open(folder)
     }
 
-    #[cfg(not(feature = "rocksdb"))]
-    pub(super) fn open_database(&self, _folder: &Path) -> Result<Arc<dyn Backing>> {
-        Err(Error::Config("persistent stores need the rocksdb feature".into()))
-    }
-
-    /// Deletes the database that an [`Error::State`] names.
-    pub fn remove_damaged(&self, path: &Path) -> Result<()> {
-        self.remove_databases(|name| self.root.join(name) == path)
-    }
-
-    /// Deletes the databases whose folder names pass `test`.
-    pub fn remove_databases(&self, test: impl Fn(&str) -> bool) -> Result<()> {
-        let entries =
-            fs::read_dir(&self.root).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
-        for entry in entries.map_err(|cause| Error::state(&self.root, cause))? {
-            if entry.path().is_dir() && test(&entry.file_name().to_string_lossy()) {
-                self.remove(entry.file_name().as_ref())?;
-            }
-        }
-        Ok(())
+    /// The names of the databases.
+    pub fn folders(&self) -> Result<Vec<String>> {
+        self.disk.folders()
     }
 
     /// Deletes a database, which must be closed.
-    pub fn remove(&self, folder: &Path) -> Result<()> {
-        let path = self.root.join(folder);
-        match fs::remove_dir_all(&path) {
-            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::state(path, cause)),
-            _ => Ok(()),
-        }
+    pub fn remove(&self, folder: &str) -> Result<()> {
+        self.disk.remove(folder)
     }
 }
 

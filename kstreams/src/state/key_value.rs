@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 use std::rc::Rc;
 
-use super::{KeyRange, Scan, SharedStore, Store};
+use super::{KeyRange, Scan, SharedStore, Store, Stored};
 use crate::processor::TaskClock;
 use crate::serdes::{Codec, Place};
 use crate::{Error, Result};
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub struct KeyValueStore<K, V> {
     bytes: SharedStore,
     clock: Rc<TaskClock>,
-    changelog: Rc<str>,
+    pub(crate) changelog: Rc<str>,
     time_to_live: Option<i64>,
     key: Codec<K>,
     value: Codec<V>,
@@ -62,10 +62,32 @@ impl<K, V> KeyValueStore<K, V> {
             return Err(Error::processor(format_args!("a null key for {}", self.changelog)));
         };
         let value = value.map(|value| self.value.encode(Place::value(&self.changelog), value));
-        // A late record must not write an entry that has already expired.
-        let floor = self.time_to_live.and(self.clock.stream_time()).unwrap_or(timestamp);
-        self.bytes.borrow_mut().put(key, value.transpose()?.flatten(), timestamp.max(floor));
+        let timestamp =
+            self.time_to_live.map_or(timestamp, |_| self.clock.time_of_write(timestamp));
+        self.bytes.borrow_mut().put(key, value.transpose()?.flatten(), timestamp);
         Ok(())
+    }
+
+    /// A handle that still sees an expired entry until it is deleted.
+    pub(crate) fn until_swept(self) -> Self {
+        Self { time_to_live: None, ..self }
+    }
+
+    /// Deletes the entry of `key` if it has expired, and returns it.
+    pub(crate) fn take_expired(&mut self, key: &K) -> Result<Option<Stored>> {
+        let Some(key) = self.key.encode(Place::key(&self.changelog), key)? else { return Ok(None) };
+        let mut bytes = self.bytes.borrow_mut();
+        let expired =
+            bytes.get(key)?.filter(|(_, at)| !self.clock.is_alive(*at, self.time_to_live));
+        let Some((value, timestamp)) = expired else { return Ok(None) };
+        let entry = Stored { key: key.to_vec(), value: value.to_vec(), timestamp };
+        bytes.put(key, None, self.clock.time_of_write(timestamp));
+        Ok(Some(entry))
+    }
+
+    pub(crate) fn decode(&mut self, entry: &Stored) -> Result<(K, V)> {
+        let key = self.key.decode(Place::key(&self.changelog), Some(&entry.key))?;
+        Ok((key, self.value.decode(Place::value(&self.changelog), Some(&entry.value))?))
     }
 
     /// Every entry.
@@ -130,16 +152,14 @@ impl<K, V> Entries<K, V> {
     }
 
     fn read(&mut self) -> Result<Option<(K, V)>> {
-        let store = &mut self.store;
-        while let Some(entry) = self.scan.next(&mut store.bytes.borrow_mut())? {
-            if store.clock.is_alive(entry.timestamp, store.time_to_live) {
-                let key = store.key.decode(Place::key(&store.changelog), Some(&entry.key))?;
-                let value =
-                    store.value.decode(Place::value(&store.changelog), Some(&entry.value))?;
-                return Ok(Some((key, value)));
+        loop {
+            let Some(entry) = self.scan.next(&mut self.store.bytes.borrow_mut())? else {
+                return Ok(None);
+            };
+            if self.store.clock.is_alive(entry.timestamp, self.store.time_to_live) {
+                return self.store.decode(&entry).map(Some);
             }
         }
-        Ok(None)
     }
 }
 

@@ -10,6 +10,7 @@ mod cached;
 mod compact;
 mod definition;
 mod directory;
+mod disk;
 mod key_value;
 #[cfg(feature = "rocksdb")]
 mod rocks;
@@ -22,9 +23,11 @@ pub(crate) use cached::{CachedStore, Checkpoint, SharedStore};
 pub(crate) use definition::StoreSpec;
 pub use definition::{Store, WindowedStore};
 pub(crate) use directory::StateDirectory;
+#[cfg(feature = "simulation")]
+pub use disk::MemoryDisk;
 pub use key_value::{Entries, KeyValueStore};
-pub(crate) use scan::{KeyRange, Scan};
-pub(crate) use set::{StoreSet, trim_caches};
-pub(crate) use timeline::{Slot, Timeline};
+pub(crate) use scan::{KeyRange, Scan, Stored};
+pub(crate) use set::{Notes, StoreSet, trim_caches};
+pub(crate) use timeline::{Due, Listed, Slot, Timeline};
 pub(crate) use windowed::Pane;
 pub use windowed::WindowStore;

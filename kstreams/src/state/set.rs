@@ -1,7 +1,6 @@
 //! The stores that are saved together: those of one task, or all of an embedded topology.
 
 use std::cell::RefCell;
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,6 +10,16 @@ use serde::de::DeserializeOwned;
 use super::backing::{Backing, Memory};
 use super::{CachedStore, SharedStore, StateDirectory, StoreSpec};
 use crate::Result;
+
+/// Named values to save in one batch with the stores.
+#[derive(Default)]
+pub(crate) struct Notes(Vec<(String, Option<Vec<u8>>)>);
+
+impl Notes {
+    pub fn add(&mut self, name: String, value: &impl Serialize) {
+        self.0.push((name, postcard::to_stdvec(value).ok()));
+    }
+}
 
 pub(crate) struct StoreSet {
     memory: Arc<dyn Backing>,
@@ -22,7 +31,7 @@ impl StoreSet {
     /// Opens `specs`, with the persistent ones in one database at `folder` under `directory`.
     pub fn open(
         directory: &StateDirectory,
-        folder: &Path,
+        folder: &str,
         specs: &[Arc<StoreSpec>],
     ) -> Result<Self> {
         let memory: Arc<dyn Backing> = Arc::new(Memory::default());
@@ -47,11 +56,10 @@ impl StoreSet {
 
     /// Saves every cached change. Call it only when all of them are committed.
     pub fn save(&self) -> Result<()> {
-        self.save_with::<()>(&[])
+        self.save_with(&Notes::default())
     }
 
-    /// As `save`, with named values in the same batch.
-    pub fn save_with<T: Serialize>(&self, notes: &[(String, T)]) -> Result<()> {
+    pub fn save_with(&self, notes: &Notes) -> Result<()> {
         let backings = [(Some(&self.memory), false), (self.disk.as_ref(), true)];
         for (backing, persistent) in backings {
             let Some(backing) = backing else { continue };
@@ -59,8 +67,8 @@ impl StoreSet {
                 let stores =
                     self.iter().filter(|store| store.borrow().spec.persistent == persistent);
                 stores.for_each(|store| store.borrow_mut().save(put));
-                for (name, value) in notes {
-                    put(&note_key(name), postcard::to_stdvec(value).ok().as_deref());
+                for (name, value) in &notes.0 {
+                    put(&note_key(name), value.as_deref());
                 }
             })?;
         }
@@ -139,7 +147,7 @@ mod tests {
             let directory = StateDirectory::lock(&Config::new("app", folder.path())).unwrap();
             let persistent = on_disk && cfg!(feature = "rocksdb");
             let spec = |name: &str| Arc::new(StoreSpec { persistent, ..StoreSpec::in_memory(name) });
-            let set = StoreSet::open(&directory, Path::new("t"), &[spec("a"), spec("a.b")]).unwrap();
+            let set = StoreSet::open(&directory, "t", &[spec("a"), spec("a.b")]).unwrap();
             set.find("a.b").unwrap().borrow_mut().put(b"neighbour", Some(b"x"), 0);
             let store = set.find("a").unwrap();
             let (mut model, mut saved) = (BTreeMap::new(), BTreeMap::new());

@@ -27,7 +27,15 @@ pub(crate) struct Slot {
 }
 
 /// An entry's key and slot.
-type Listed = (Vec<u8>, Slot);
+pub(crate) type Listed = (Vec<u8>, Slot);
+
+/// Entries whose time has come, oldest first.
+#[derive(Default)]
+pub(crate) struct Due {
+    pub entries: Vec<Listed>,
+    /// The time of the first entry after them, if the index was read.
+    next: Option<i64>,
+}
 
 pub(crate) struct Timed {
     pub slot: Slot,
@@ -102,24 +110,48 @@ impl Timeline {
         Ok(timed.collect())
     }
 
-    /// Up to `limit` entries with a time of at most `through`, oldest first, that no earlier call
-    /// returned. Nothing may be added at or before `through` afterwards, except by `skip_through`.
-    pub fn take_due(&mut self, through: i64, limit: usize, now: i64) -> Result<Vec<Listed>> {
+    /// Up to `limit` entries with a time of at most `through` that have not been taken. Nothing may
+    /// be added at or before `through` afterwards, except by `skip_through`.
+    pub fn due(&mut self, through: i64, limit: usize) -> Result<Due> {
         if self.next_due > through {
-            return Ok(Vec::new());
+            return Ok(Due::default());
         }
         let cursor = self.note(CURSOR, <[u8]>::to_vec)?.unwrap_or_default();
-        let (due, next) =
+        let (entries, next) =
             self.list(cursor.max(self.index_at(self.next_due).to_vec()), through, limit)?;
-        self.next_due = next;
-        if let Some((key, slot)) = due.last() {
+        Ok(Due { entries, next: Some(next) })
+    }
+
+    /// Marks the first `count` of `due` as taken.
+    pub fn take(&mut self, due: &Due, count: usize, now: i64) {
+        let next = due.entries.get(count).map(|(_, slot)| slot.time);
+        self.next_due = next.or(due.next).unwrap_or(self.next_due);
+        if let Some((key, slot)) = due.entries[..count].last() {
             let cursor = [&self.index_at(slot.time)[..], key, &sortable(slot.tag), &[0]].concat();
             self.set_note(CURSOR, &cursor, now);
         }
-        Ok(due)
     }
 
-    /// Keeps `take_due` from returning any entry up to this time.
+    /// Whether `due` could find anything.
+    pub fn has_due(&self, through: i64) -> bool {
+        self.next_due <= through
+    }
+
+    /// The greatest value that `measure` gives any entry. It reads the whole index.
+    pub fn greatest(&self, measure: impl Fn(Slot) -> i64) -> Result<Option<i64>> {
+        let (mut scan, mut greatest) = (self.scan_index(vec![self.lane, b'T']), None);
+        while let Some(entry) = scan.next(&mut self.bytes.borrow_mut())? {
+            greatest = greatest.max(split_index(&entry.key).map(|(_, slot)| measure(slot)));
+        }
+        Ok(greatest)
+    }
+
+    /// The entry's own key within a key of the store, unless that is of the index or a note.
+    pub fn entry_key(stored: &[u8]) -> Option<&[u8]> {
+        stored.get(6..stored.len().checked_sub(16)?).filter(|_| stored[1] == b'D')
+    }
+
+    /// Keeps `due` from returning any entry up to this time.
     pub fn skip_through(&mut self, time: i64, now: i64) {
         self.set_note(CURSOR, &self.index_at(time + 1), now);
     }
@@ -157,18 +189,20 @@ impl Timeline {
 
     /// Walks the index from `from`. Also gives the time of the first entry that it left.
     fn list(&self, from: Vec<u8>, through: i64, limit: usize) -> Result<(Vec<Listed>, i64)> {
-        let mut scan = Scan::new(KeyRange { from, to: Some(vec![self.lane, b'T' + 1]) });
+        let mut scan = self.scan_index(from);
         let mut found = Vec::new();
         while let Some(entry) = scan.next(&mut self.bytes.borrow_mut())? {
-            let Some((time, rest)) = entry.key[2..].split_first_chunk() else { continue };
-            let Some((key, tag)) = rest.split_last_chunk() else { continue };
-            let slot = Slot { time: number(*time), tag: number(*tag) };
+            let Some((key, slot)) = split_index(&entry.key) else { continue };
             if slot.time > through || found.len() == limit {
                 return Ok((found, slot.time));
             }
             found.push((key.to_vec(), slot));
         }
         Ok((found, i64::MAX))
+    }
+
+    fn scan_index(&self, from: Vec<u8>) -> Scan {
+        Scan::new(KeyRange { from, to: Some(vec![self.lane, b'T' + 1]) })
     }
 
     fn point_at(&mut self, key: &[u8], slot: Slot) {
@@ -191,6 +225,12 @@ impl Timeline {
         key[2..].copy_from_slice(&sortable(time));
         key
     }
+}
+
+fn split_index(stored: &[u8]) -> Option<(&[u8], Slot)> {
+    let (time, rest) = stored[2..].split_first_chunk()?;
+    let (key, tag) = rest.split_last_chunk()?;
+    Some((key, Slot { time: number(*time), tag: number(*tag) }))
 }
 
 /// Big-endian with the sign flipped, so that bytes sort as numbers do.

@@ -11,6 +11,8 @@ use crate::{Error, Result, Window};
 
 /// Expired windows that one `put` deletes at most.
 const EXPIRED_PER_PUT: usize = 64;
+/// Entries are ordered by their end, so a search by start needs the length of the longest window.
+const LONGEST: &str = "longest";
 
 /// One task's part of a store of values by key and window, from
 /// [`Setup::window_store`](crate::processor::Setup::window_store). It holds sessions as well.
@@ -48,7 +50,9 @@ pub struct WindowStore<K, V> {
     pub(crate) timeline: Timeline,
     pub(crate) retention: i64,
     clock: Rc<TaskClock>,
-    changelog: Rc<str>,
+    pub(crate) changelog: Rc<str>,
+    /// The note is known to be at least this.
+    longest: i64,
     key: Codec<K>,
     value: Codec<V>,
 }
@@ -83,6 +87,7 @@ impl<K, V> WindowStore<K, V> {
             retention: store.retention,
             clock,
             changelog,
+            longest: -1,
             key,
             value,
         }
@@ -111,7 +116,12 @@ impl<K, V> WindowStore<K, V> {
             Bound::Included(start) | Bound::Excluded(start) => *start,
             Bound::Unbounded => i64::MIN,
         };
-        let mut windows = self.find_sessions(key, earliest_end, i64::MAX)?;
+        let latest_start = match starts.end_bound() {
+            Bound::Included(start) => *start,
+            Bound::Excluded(start) => start.saturating_sub(1),
+            Bound::Unbounded => i64::MAX,
+        };
+        let mut windows = self.find_sessions(key, earliest_end, latest_start)?;
         windows.retain(|(window, _)| starts.contains(&window.start));
         Ok(windows)
     }
@@ -124,7 +134,8 @@ impl<K, V> WindowStore<K, V> {
         earliest_end: i64,
         latest_start: i64,
     ) -> Result<Vec<(Window, V)>> {
-        let panes = self.panes(key, earliest_end..=i64::MAX)?.into_iter();
+        let latest_end = self.longest()?.map_or(i64::MAX, |it| latest_start.saturating_add(it));
+        let panes = self.panes(key, earliest_end..=latest_end)?.into_iter();
         Ok(panes
             .filter(|pane| pane.window.start <= latest_start)
             .map(|pane| (pane.window, pane.value))
@@ -146,10 +157,39 @@ impl<K, V> WindowStore<K, V> {
         })
     }
 
-    /// As `pane`, for an entry that the timeline has listed.
-    pub(crate) fn listed(&mut self, key: &[u8], slot: Slot) -> Result<Option<(K, Pane<V>)>> {
-        let key = self.key.decode(Place::key(&self.changelog), Some(key))?;
-        Ok(self.pane(&key, slot.into())?.map(|pane| (key, pane)))
+    /// As `pane`, for an entry that the timeline has listed. Its bytes are left in `stored`.
+    pub(crate) fn listed(
+        &mut self,
+        key: &[u8],
+        slot: Slot,
+        stored: &mut Vec<u8>,
+    ) -> Result<Option<(K, Pane<V>)>> {
+        self.timeline.get(key, slot, |bytes, timestamp| {
+            bytes.clone_into(stored);
+            let key = self.key.decode(Place::key(&self.changelog), Some(key))?;
+            let value = self.value.decode(Place::value(&self.changelog), Some(bytes))?;
+            Ok((key, Pane { window: slot.into(), value, timestamp }))
+        })
+    }
+
+    fn longest(&mut self) -> Result<Option<i64>> {
+        let note =
+            self.timeline.note(LONGEST, |bytes| bytes.try_into().map(i64::from_be_bytes).ok());
+        Ok(note?.flatten())
+    }
+
+    fn note_length(&mut self, length: i64, timestamp: i64) -> Result<()> {
+        let noted = self.longest()?;
+        // Version 1 of the store has entries but no note.
+        let known = match noted {
+            None => self.timeline.greatest(|slot| slot.time.saturating_sub(slot.tag))?,
+            noted => noted,
+        };
+        self.longest = known.unwrap_or(0).max(length);
+        if noted != Some(self.longest) {
+            self.timeline.set_note(LONGEST, &self.longest.to_be_bytes(), timestamp);
+        }
+        Ok(())
     }
 
     pub(crate) fn panes(&mut self, key: &K, ends: RangeInclusive<i64>) -> Result<Vec<Pane<V>>> {
@@ -171,6 +211,10 @@ impl<K, V> WindowStore<K, V> {
         value: Option<&V>,
         timestamp: i64,
     ) -> Result<()> {
+        let length = window.end.saturating_sub(window.start).max(0);
+        if length > self.longest {
+            self.note_length(length, timestamp)?;
+        }
         let Some(key) = self.key.encode(Place::key(&self.changelog), key)? else {
             return Err(Error::processor(format_args!("a null key for {}", self.changelog)));
         };

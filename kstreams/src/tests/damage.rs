@@ -11,7 +11,7 @@ const SAVES: u32 = 24;
 
 fn open(directory: &StateDirectory, folder: &str) -> Result<StoreSet> {
     let spec = StoreSpec { persistent: true, ..StoreSpec::in_memory("store") };
-    StoreSet::open(directory, folder.as_ref(), &[spec.into()])
+    StoreSet::open(directory, folder, &[spec.into()])
 }
 
 /// For each save, whether its entry is there.
@@ -48,7 +48,7 @@ fn no_cut_or_lost_file_leaves_a_hole_in_the_state() -> Result<()> {
         let (bytes, name) = (fs::read(file.path()).unwrap(), file.file_name());
         let cuts = if name.to_string_lossy().starts_with("MANIFEST") { 12 } else { 1 };
         for length in (1..=cuts).map(|cut| Some(bytes.len() * cut / (cuts + 1))).chain([None]) {
-            directory.remove("damaged".as_ref())?;
+            directory.remove("damaged")?;
             copy(&root.join("whole"), &root.join("damaged"));
             let path = root.join("damaged").join(&name);
             length

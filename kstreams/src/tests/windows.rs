@@ -47,7 +47,7 @@ proptest! {
     #[test]
     fn a_sliding_window_counts_every_record_that_came_while_it_was_open(times in times(), size in 1..10i64, grace in 0..15i64) {
         let builder = StreamsBuilder::new();
-        let windows = Windows::sliding(ms(size as u64)).grace(ms(grace as u64));
+        let windows = Windows::sliding(ms(size as u64)).grace(ms(grace as u64)).close_when_idle(ms(60_000));
         let table = grouped(&builder).windowed_by(windows).emit_final().count(&store("w", Long).windowed());
 
         let (mut now, mut seen, mut expected) = (0, Vec::new(), BTreeMap::new());
@@ -68,7 +68,7 @@ proptest! {
     #[test]
     fn within_grace_sessions_do_not_depend_on_arrival_order(times in times(), gap in 0..5i64) {
         let builder = StreamsBuilder::new();
-        let windows = SessionWindows::with_gap(ms(gap as u64)).grace(ms(25));
+        let windows = SessionWindows::with_gap(ms(gap as u64)).grace(ms(25)).close_when_idle(ms(60_000));
         let table = grouped(&builder).sessions(windows).emit_final().count(&store("w", Long).windowed());
 
         let mut sorted = times.clone();
@@ -86,7 +86,7 @@ proptest! {
         let joined = StreamJoined::persistent("j", Utf8, Long, Long);
         #[cfg(not(feature = "rocksdb"))]
         let joined = StreamJoined::in_memory("j", Utf8, Long, Long);
-        let windows = JoinWindows::between(ms(before as u64), ms(after as u64)).grace(ms(25));
+        let windows = JoinWindows::between(ms(before as u64), ms(after as u64)).grace(ms(25)).close_when_idle(ms(60_000));
         left.outer_join(&right, |l, r| (l, r), windows, joined).to("out", Produced::with(Utf8, Json::new()));
 
         let mut driver = TestDriver::new(&builder.build().unwrap()).unwrap();
@@ -115,7 +115,7 @@ fn idleness_closes_a_live_window_only_once_it_has_ended() {
     const HOUR: i64 = 3_600_000;
     let builder = StreamsBuilder::new();
     let table = grouped(&builder)
-        .windowed_by(Windows::tumbling(ms(HOUR as u64)))
+        .windowed_by(Windows::tumbling(ms(HOUR as u64)).close_when_idle(ms(60_000)))
         .emit_final()
         .count(&store("w", Long).windowed());
     table

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::Timing;
 use crate::Error;
 use crate::processor::Factory;
 use crate::state::StoreSpec;
@@ -45,12 +46,25 @@ pub(crate) enum Role {
     Sink(TopicName, Vec<(String, String)>),
 }
 
+/// What a node means for the link between a record's key and its partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Keying {
+    #[default]
+    Keeps,
+    /// What leaves it has other keys than the source topic, or the application vouches for it.
+    Changes,
+    /// It joins keys that are placed by their inner key with ones that are not.
+    Mismatched,
+}
+
 pub(crate) struct NodeSpec {
     pub name: String,
     pub role: Role,
     pub parents: Vec<usize>,
     pub children: Vec<usize>,
     pub factory: Factory,
+    pub timing: Timing,
+    pub keying: Keying,
 }
 
 impl NodeSpec {
@@ -71,6 +85,8 @@ pub(crate) struct Graph {
     /// Every node comes after its parents.
     pub nodes: Vec<NodeSpec>,
     pub dead_letter_topic: Option<String>,
+    /// The source topics to create if they are missing.
+    pub created_sources: BTreeSet<String>,
     /// The first misuse, which `build` reports.
     pub misuse: Option<Error>,
 }
@@ -86,6 +102,8 @@ impl Graph {
             parents: Vec::new(),
             children: Vec::new(),
             factory,
+            timing: Timing::default(),
+            keying: Keying::default(),
         });
         parents.iter().for_each(|&parent| self.link(parent, index));
         index

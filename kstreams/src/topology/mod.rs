@@ -3,11 +3,14 @@
 mod check;
 mod describe;
 mod graph;
+mod keyed;
 mod mermaid;
+mod timing;
 
 use std::sync::Arc;
 
-pub(crate) use graph::{Graph, NodeSpec, Role, SourceKind, TopicName};
+pub(crate) use graph::{Graph, Keying, NodeSpec, Role, SourceKind, TopicName};
+pub(crate) use timing::{Feed, GatePlan, Origin, SourceClock, TimePlan, Timing};
 
 use crate::Result;
 use crate::state::StoreSpec;
@@ -20,6 +23,7 @@ pub struct Topology(Arc<Plan>);
 struct Plan {
     graph: Graph,
     sub_topologies: Vec<SubTopology>,
+    time: TimePlan,
 }
 
 /// Nodes that pass records to each other directly or share a store, and so run in one task.
@@ -38,8 +42,8 @@ impl Topology {
     pub(crate) fn new(graph: Graph) -> Result<Self> {
         check::check(&graph)?;
         let sub_topologies = split(&graph.nodes);
-
-        Ok(Self(Arc::new(Plan { graph, sub_topologies })))
+        let time = TimePlan::new(&graph.nodes, &sub_topologies);
+        Ok(Self(Arc::new(Plan { graph, sub_topologies, time })))
     }
 
     pub(crate) fn nodes(&self) -> &[NodeSpec] {
@@ -52,6 +56,21 @@ impl Topology {
 
     pub(crate) fn sub_topologies(&self) -> &[SubTopology] {
         &self.0.sub_topologies
+    }
+
+    pub(crate) fn time_plan(&self) -> &TimePlan {
+        &self.0.time
+    }
+
+    /// The gate that writes a repartition topic, if windows depend on it.
+    pub(crate) fn writing_gate(&self, topic: &TopicName) -> Option<&GatePlan> {
+        Some(&self.0.time.gates[self.0.time.writer(topic, self.nodes())?])
+    }
+
+    /// Whether a missing source topic is to be created: the application asks for it, or writes it.
+    pub(crate) fn creates(&self, topic: &TopicName) -> bool {
+        self.0.graph.created_sources.contains(&topic.label())
+            || self.sinks().any(|(written, _)| written == topic)
     }
 
     /// Each sink's topic, and the settings to create it with.
@@ -67,7 +86,22 @@ impl Topology {
         to.inputs.iter().any(|topic| self.writes(from, topic))
     }
 
-    pub(crate) fn writes(&self, sub_topology: &SubTopology, topic: &TopicName) -> bool {
+    /// The sub-topologies whose output reaches this one through topics.
+    pub(crate) fn upstream_of(&self, sub_topology: usize) -> Vec<usize> {
+        let (subs, mut found, mut pending) =
+            (self.sub_topologies(), Vec::new(), vec![sub_topology]);
+        while let Some(to) = pending.pop() {
+            for from in 0..subs.len() {
+                if !found.contains(&from) && self.feeds(&subs[from], &subs[to]) {
+                    found.push(from);
+                    pending.push(from);
+                }
+            }
+        }
+        found
+    }
+
+    fn writes(&self, sub_topology: &SubTopology, topic: &TopicName) -> bool {
         let mut roles = sub_topology.nodes.iter().map(|&node| &self.node(node).role);
         roles.any(|role| matches!(role, Role::Sink(written, _) if written == topic))
     }

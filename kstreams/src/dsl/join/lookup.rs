@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::dsl::table::Lookup;
+use crate::dsl::table::{Expired, Lookup};
 use crate::processor::{Context, Data, Processor};
 use crate::{GlobalTable, KStream, KTable, Record, Result};
 
@@ -141,6 +141,7 @@ impl<K: Data, V: Data> KStream<K, V> {
         join: impl Fn(V, Option<T>) -> Option<R> + Send + Sync + 'static,
     ) -> KStream<K, R> {
         let joined = self.look_up(table, Arc::new(|lookup, key, _| lookup(key)), join);
+        joined.check_placement([self.is_windowed, table.changes.is_windowed]);
         if self.is_rekeyed {
             joined.report("the stream's keys may have changed; call repartition or mark_as_partitioned before the join");
         }
@@ -155,7 +156,7 @@ impl<K: Data, V: Data> KStream<K, V> {
     ) -> KStream<K, R> {
         let (view, join) = (table.view.clone(), Arc::new(join));
         let joined = self.attach("KSTREAM-JOIN", move |setup| Enrich {
-            lookup: view(setup),
+            lookup: view(setup, Expired::Gone),
             find: find.clone(),
             join: join.clone(),
         });

@@ -2,6 +2,7 @@
 //! which the Kafka runtime checks at start.
 
 mod lookup;
+mod operator;
 mod streams;
 mod tables;
 mod waiting;
@@ -18,13 +19,16 @@ enum Side<L, R> {
     Right(R),
 }
 
+/// The two inputs of a join, as its processor gets them.
+type Sides<K, L, R> = [KStream<K, Side<L, R>>; 2];
+
 /// Feeds both streams into one processor.
 fn attach_both<K: Data, L: Data, R: Data, V: Data, P: Processor<K, Side<L, R>, K, V>>(
     left: &KStream<K, L>,
     right: &KStream<K, R>,
     kind: &str,
     supplier: impl Fn(&mut Setup<'_>) -> P + Send + Sync + 'static,
-) -> KStream<K, V> {
+) -> (KStream<K, V>, Sides<K, L, R>) {
     let left = left.step(&format!("{kind}THIS"), |context, record| {
         context.forward(record.map_value(Side::Left))
     });
@@ -33,5 +37,6 @@ fn attach_both<K: Data, L: Data, R: Data, V: Data, P: Processor<K, Side<L, R>, K
     });
     let joined = left.attach(kind, supplier);
     joined.also_from(&right);
-    joined
+    joined.check_placement([left.is_windowed, right.is_windowed]);
+    (joined, [left, right])
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Side, attach_both};
-use crate::dsl::table::{Change, Lookup, View};
+use crate::dsl::table::{Change, Expired, Lookup, View};
 use crate::processor::{Context, Data, Processor};
 use crate::topology::{Graph, NodeSpec};
 use crate::{KTable, Record, Result};
@@ -128,22 +128,24 @@ impl<K: Data, V: Data> KTable<K, V> {
         join: Joiner<V, R, VOut>,
     ) -> KTable<K, VOut> {
         let (left, right) = (self.view.clone(), other.view.clone());
-        let create = Arc::new(move |setup: &mut crate::processor::Setup<'_>| TableJoin {
-            left: left(setup),
-            right: right(setup),
+        let create = Arc::new(move |setup: &mut crate::processor::Setup<'_>, expired| TableJoin {
+            left: left(setup, expired),
+            right: right(setup, expired),
             join: join.clone(),
         });
         let viewed = create.clone();
-        let view: View<K, VOut> = Arc::new(move |setup| {
-            let mut tables = viewed(setup);
+        let view: View<K, VOut> = Arc::new(move |setup, expired| {
+            let mut tables = viewed(setup, expired);
             Box::new(move |key| {
                 let ((left, left_time), (right, right_time)) =
                     ((tables.left)(key)?.unzip(), (tables.right)(key)?.unzip());
                 Ok((tables.join)(left, right).zip(left_time.max(right_time)))
             })
         });
-        let changes =
-            attach_both(&self.changes, &other.changes, "KTABLE-JOIN", move |setup| create(setup));
+        let (changes, _) =
+            attach_both(&self.changes, &other.changes, "KTABLE-JOIN", move |setup| {
+                create(setup, Expired::KeptUntilDeleted)
+            });
         refuse_self_join(
             &mut changes.graph.borrow_mut(),
             changes.node,

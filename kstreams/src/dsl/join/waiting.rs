@@ -4,9 +4,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::processor::{EventTime, TaskClock, WORK_SLICE};
+use crate::processor::{Context, StoredTime, UNKNOWN, WORK_SLICE};
 use crate::serdes::{Codec, Place};
-use crate::state::{SharedStore, Slot, Timeline};
+use crate::state::{Due, Listed, SharedStore, Slot, Timeline};
 use crate::{JoinWindows, Record, Result};
 
 /// It has had no partner, and is owed a result without one.
@@ -14,10 +14,15 @@ const UNMATCHED: u8 = 1;
 const NULL_VALUE: u8 = 2;
 const ARRIVALS: &str = "arrivals";
 
+/// A record, and the bytes of its value.
+type Kept<K, V> = (Record<K, V>, Option<Vec<u8>>);
+
 pub(super) struct Waiting<K, V> {
     pub keeps_unmatched: bool,
+    pub changelog: String,
     timeline: Timeline,
-    time: EventTime,
+    /// The join's time, but no later than this side's latest record.
+    time: StoredTime,
     /// Seen from this side.
     windows: JoinWindows,
     /// The two sides share a changelog, but need a registry subject each.
@@ -37,10 +42,11 @@ impl<K, V> Waiting<K, V> {
         keeps_unmatched: bool,
     ) -> Self {
         let timeline = Timeline::new(bytes.clone(), lane);
-        let (time, subject) =
-            (EventTime::new(timeline.clone(), 0), format!("{}-{name}", bytes.borrow().changelog));
+        let changelog = bytes.borrow().changelog.clone();
+        let (time, subject) = (StoredTime::new(timeline.clone()), format!("{changelog}-{name}"));
         Self {
             keeps_unmatched,
+            changelog,
             timeline,
             time,
             windows,
@@ -63,14 +69,9 @@ impl<K, V> Waiting<K, V> {
     }
 
     /// Stores a record, unless it is already past retention.
-    pub fn keep(
-        &mut self,
-        record: &Record<K, V>,
-        is_unmatched: bool,
-        clock: &TaskClock,
-    ) -> Result<bool> {
-        self.time.observe(record.timestamp, clock)?;
-        if record.timestamp < self.oldest_kept(clock)? {
+    pub fn keep(&mut self, record: &Record<K, V>, is_unmatched: bool, now: i64) -> Result<bool> {
+        self.time.advance(record.timestamp, |observed| observed.min(now))?;
+        if record.timestamp < self.oldest_kept(now)? {
             return Ok(false);
         }
         let arrivals =
@@ -90,9 +91,9 @@ impl<K, V> Waiting<K, V> {
         &mut self,
         key: &K,
         times: RangeInclusive<i64>,
-        clock: &TaskClock,
+        now: i64,
     ) -> Result<Vec<(V, i64)>> {
-        let times = self.oldest_kept(clock)?.max(*times.start())..=*times.end();
+        let times = self.oldest_kept(now)?.max(*times.start())..=*times.end();
         let key = self.key.encode(Place::key(&self.subject), key)?.unwrap_or_default();
         let mut partners = Vec::new();
         for mut entry in self.timeline.fetch(key, times)? {
@@ -105,33 +106,45 @@ impl<K, V> Waiting<K, V> {
         Ok(partners)
     }
 
-    /// Looks at up to `limit` records whose windows have closed, and returns those that had no
-    /// partner, with whether there are more to look at.
-    pub fn take_unmatched(&mut self, now: i64, limit: usize) -> Result<(Vec<Record<K, V>>, bool)> {
-        let mut unmatched = Vec::new();
-        if !self.keeps_unmatched {
-            return Ok((unmatched, false));
+    /// A slice of the records whose windows have closed, if this side has to look at them.
+    pub fn due(&mut self, now: i64) -> Result<Due> {
+        match self.keeps_unmatched {
+            true => self.timeline.due(self.last_closed(now), WORK_SLICE),
+            false => Ok(Due::default()),
         }
-        let due = self.timeline.take_due(self.last_closed(now), limit, now)?;
-        for (key, slot) in &due {
-            let value = self.timeline.get(key, *slot, |entry, _| {
-                let is_unmatched = entry.first().is_some_and(|flags| flags & UNMATCHED != 0);
-                is_unmatched.then(|| decode(&mut self.value, &self.subject, entry)).transpose()
-            })?;
-            if let Some(value) = value.flatten() {
-                unmatched.push(Record::new(
-                    self.key.decode(Place::key(&self.subject), Some(key))?,
-                    value,
-                    slot.time,
-                ));
+    }
+
+    /// Marks the first `count` of `due` as dealt with, and says whether more are due.
+    pub fn take(&mut self, due: &Due, count: usize, now: i64) -> bool {
+        self.timeline.take(due, count, now);
+        self.keeps_unmatched && self.timeline.has_due(self.last_closed(now))
+    }
+
+    /// The record of a due entry, if it has had no partner.
+    pub fn unmatched(&mut self, (key, slot): &Listed) -> Result<Option<Kept<K, V>>> {
+        let found = self.timeline.get(key, *slot, |entry, _| {
+            if entry.first().is_none_or(|flags| flags & UNMATCHED == 0) {
+                return Ok(None);
             }
-        }
-        Ok((unmatched, due.len() == limit))
+            let key = self.key.decode(Place::key(&self.subject), Some(key))?;
+            let value = decode(&mut self.value, &self.subject, entry)?;
+            Ok(Some((Record::new(key, value, slot.time), value_bytes(entry).map(<[u8]>::to_vec))))
+        });
+        Ok(found?.flatten())
+    }
+
+    pub fn dead_letter_late<KOut, VOut>(
+        &mut self,
+        context: &mut Context<'_, KOut, VOut>,
+        record: &Record<K, V>,
+        now: i64,
+    ) -> Result<()> {
+        context.dead_letter_late(record, (&mut self.key, &mut self.value), &self.subject, now)
     }
 
     /// Deletes a slice of the records that are past retention, and says whether more are left.
-    pub fn expire(&mut self, clock: &TaskClock) -> Result<bool> {
-        let cutoff = self.oldest_kept(clock)?;
+    pub fn expire(&mut self, now: i64) -> Result<bool> {
+        let cutoff = self.oldest_kept(now)?;
         self.timeline.expire(cutoff, self.retention() / 8, WORK_SLICE, self.time.now())
     }
 
@@ -143,13 +156,15 @@ impl<K, V> Waiting<K, V> {
         self.windows.before + self.windows.after + self.windows.grace
     }
 
-    fn oldest_kept(&mut self, clock: &TaskClock) -> Result<i64> {
-        Ok(self.time.refresh(clock)? - self.retention())
+    fn oldest_kept(&mut self, now: i64) -> Result<i64> {
+        Ok(self.time.advance(UNKNOWN, |observed| observed.min(now))? - self.retention())
     }
 }
 
 fn decode<V>(codec: &mut Codec<V>, subject: &str, entry: &[u8]) -> Result<V> {
-    let value =
-        entry.split_first().filter(|(flags, _)| *flags & NULL_VALUE == 0).map(|(_, value)| value);
-    codec.decode(Place::value(subject), value)
+    codec.decode(Place::value(subject), value_bytes(entry))
+}
+
+fn value_bytes(entry: &[u8]) -> Option<&[u8]> {
+    entry.split_first().filter(|(flags, _)| *flags & NULL_VALUE == 0).map(|(_, value)| value)
 }

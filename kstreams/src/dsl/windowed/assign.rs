@@ -1,5 +1,5 @@
 //! Which windows a record changes, for each kind of window. Each function says whether the record
-//! reached an open one.
+//! reached an open one: one that ends after `closed_end`.
 
 use super::operator::{Output, WindowedFold};
 use crate::dsl::table::Change;
@@ -11,17 +11,18 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
     pub(super) fn add_to_hopping(
         &mut self,
         context: &mut Output<'_, K, A>,
-        record: Record<K, V>,
+        record: &Record<K, V>,
+        closed_end: i64,
         size: i64,
         advance: i64,
     ) -> Result<bool> {
-        let earliest_end = record.timestamp.max(self.last_closed_end()) + 1;
+        let earliest_end = record.timestamp.max(closed_end) + 1;
         let first = ((earliest_end - size).max(0) + advance - 1) / advance * advance;
         let mut start = first;
         while start <= record.timestamp {
             let window = Window { start, end: start + size };
             let pane = self.store.pane(&record.key, window)?;
-            self.add(context, &record, window, pane)?;
+            self.add(context, record, window, pane)?;
             start += advance;
         }
         Ok(start > first)
@@ -33,15 +34,20 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
     pub(super) fn add_to_sliding(
         &mut self,
         context: &mut Output<'_, K, A>,
-        record: Record<K, V>,
+        record: &Record<K, V>,
+        closed_end: i64,
         size: i64,
     ) -> Result<bool> {
         let time = record.timestamp;
         let (first, after) = ((time - size).max(0), time + 1);
         let window = |start| Window { start, end: start + size };
-        if window(after).end <= self.last_closed_end() {
+        if window(after).end <= closed_end {
             return Ok(false);
         }
+        // Closed windows are updated as well, since open ones are copied from them. Their results
+        // go out before that, and not again.
+        let changes_closed = self.plan.is_final && window(first).end <= self.last_closed_end();
+        while changes_closed && self.close(context)? {}
         let known = self.store.panes(&record.key, first - 1..=window(after).end)?;
         let contents = |start: i64| {
             let before = known
@@ -63,14 +69,13 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
 
         let mut was_counted = false;
         for start in starts {
-            self.add(context, &record, window(start), contents(start))?;
+            self.add(context, record, window(start), contents(start))?;
             was_counted |= window(start).end > self.last_closed_end();
         }
         if let Some(pane) = contents(after).filter(|pane| pane.window.start != after) {
-            self.update(context, &record, window(after), None, pane.value, pane.timestamp)?;
+            self.update(context, record, window(after), None, pane.value, pane.timestamp)?;
         }
-        // Closed windows were updated as well, since open ones are copied from them.
-        if self.plan.is_final && window(first).end <= self.last_closed_end() {
+        if changes_closed {
             self.store.timeline.skip_through(self.last_closed_end(), time);
         }
         Ok(was_counted)
@@ -79,7 +84,8 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
     pub(super) fn add_to_session(
         &mut self,
         context: &mut Output<'_, K, A>,
-        record: Record<K, V>,
+        record: &Record<K, V>,
+        closed_end: i64,
         gap: i64,
     ) -> Result<bool> {
         let (time, first_open_end) = (record.timestamp, self.last_closed_end() + 1);
@@ -92,7 +98,7 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
             end: all.end.max(pane.window.end),
         };
         let session = near.iter().fold(instant, cover);
-        if session.end < first_open_end {
+        if session.end <= closed_end {
             return Ok(false);
         }
         let (mut merged, mut old) = (None, None);
@@ -103,7 +109,7 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
                 self.store.write(&record.key, window, None, time)?;
                 self.emit(
                     context,
-                    &record,
+                    record,
                     window,
                     Change { new: None, old: Some(value.clone()) },
                     window.end,
@@ -112,7 +118,7 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
             merged = self.plan.merge.as_ref().map(|merge| merge(&record.key, value, merged));
         }
         let new = (self.plan.add)(&record.key, record.value.clone(), merged);
-        self.update(context, &record, session, old, new, session.end)?;
+        self.update(context, record, session, old, new, session.end)?;
         Ok(true)
     }
 
@@ -160,6 +166,7 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
             return Ok(());
         }
         let key = Windowed { key: record.key.clone(), window };
-        context.forward(Record { key, value: change, timestamp, headers: record.headers.clone() })
+        let result = Record { key, value: change, timestamp, headers: record.headers.clone() };
+        self.time.forward(context, result, None)
     }
 }

@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use self::operator::{Merger, Plan, WindowedFold};
 use super::grouped::{Adder, aggregating, counting, reducing};
+use super::late::LateHandler;
 use super::table::View;
-use super::{KGroupedStream, KTable};
+use super::{KGroupedStream, KStream, KTable};
 use crate::processor::Data;
 use crate::state::WindowedStore;
+use crate::topology::Timing;
 use crate::{SessionWindows, Windowed, Windows};
 
 /// A stream that is ready to be aggregated by key and window.
@@ -19,6 +21,7 @@ pub struct WindowedStream<K, V> {
     grouped: KGroupedStream<K, V>,
     windows: Windows,
     is_final: bool,
+    on_late: Option<LateHandler<KStream<K, V>>>,
 }
 
 /// A stream that is ready to be aggregated by key and session. When sessions merge, the running
@@ -29,7 +32,7 @@ pub struct SessionStream<K, V>(WindowedStream<K, V>);
 impl<K: Data, V: Data> KGroupedStream<K, V> {
     /// Aggregates within tumbling, hopping or sliding windows. [`Windows`] has examples.
     pub fn windowed_by(&self, windows: Windows) -> WindowedStream<K, V> {
-        WindowedStream { grouped: self.clone(), windows, is_final: false }
+        WindowedStream { grouped: self.clone(), windows, is_final: false, on_late: None }
     }
 
     /// Aggregates within sessions. [`SessionStream::count`] has an example.
@@ -41,14 +44,15 @@ impl<K: Data, V: Data> KGroupedStream<K, V> {
 impl<K: Data, V: Data> WindowedStream<K, V> {
     /// Gives one result for each window, when it closes, in place of one for each record.
     ///
-    /// If input stops, the open windows still close: after
-    /// [`idle_timeout`](crate::Config::idle_timeout), time moves on with the wall clock.
+    /// A window closes when the input's time has passed it. If input stops, the last ones stay
+    /// open, unless they [close when idle](Windows::close_when_idle).
     ///
     /// ```
     /// # use {kstreams::{prelude::*, testing::TestDriver}, std::time::Duration};
     /// # let builder = StreamsBuilder::new();
     /// # let grouped = builder.stream("in", Consumed::with(Utf8, Long)).group_by_key(Grouped::with(Utf8, Long));
-    /// let windowed = grouped.windowed_by(Windows::tumbling(Duration::from_millis(10)));
+    /// let windows = Windows::tumbling(Duration::from_millis(10));
+    /// let windowed = grouped.windowed_by(windows.close_when_idle(Duration::from_secs(60)));
     /// let store = Store::in_memory("results", Utf8, Long).windowed();
     /// let table = windowed.emit_final().count(&store);
     /// # table.to_value_stream().select_key(|at, _| at.key).to("out", Produced::with(Utf8, Long));
@@ -65,6 +69,29 @@ impl<K: Data, V: Data> WindowedStream<K, V> {
     #[must_use]
     pub fn emit_final(self) -> Self {
         Self { is_final: true, ..self }
+    }
+
+    /// Gives `handle` the records that reach no open window, as a stream. Without this they are
+    /// dead letters.
+    ///
+    /// ```
+    /// # use {kstreams::{prelude::*, testing::TestDriver}, std::time::Duration};
+    /// # let builder = StreamsBuilder::new();
+    /// # let grouped = builder.stream("in", Consumed::with(Utf8, Long)).group_by_key(Grouped::with(Utf8, Long));
+    /// grouped
+    ///     .windowed_by(Windows::tumbling(Duration::from_millis(10)))
+    ///     .on_late(|late| late.to("stragglers", Produced::with(Utf8, Long)))
+    ///     .count(&Store::in_memory("results", Utf8, Long).windowed());
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// for time in [1, 11, 2] {
+    ///     driver.input("in", Utf8, Long).pipe_at("key", time, time)?;
+    /// }
+    /// assert_eq!(driver.output("stragglers", Utf8, Long).values()?, [2]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    #[must_use]
+    pub fn on_late(self, handle: impl Fn(KStream<K, V>) + Send + Sync + 'static) -> Self {
+        Self { on_late: Some(Arc::new(handle)), ..self }
     }
 
     /// The number of records of each key in each window.
@@ -145,16 +172,24 @@ impl<K: Data, V: Data> WindowedStream<K, V> {
         merge: Option<Merger<K, A>>,
         store: &WindowedStore<K, A>,
     ) -> KTable<Windowed<K>, A> {
-        let plan = Plan { windows: self.windows, is_final: self.is_final, add, merge };
+        let Self { windows, is_final, .. } = *self;
+        let late_serdes = self.on_late.is_none().then(|| self.grouped.serdes.clone());
+        let plan = Plan { windows, is_final, add, merge, late_serdes };
         let (folded, viewed) = (store.clone(), store.clone());
         let input = self.grouped.input(store.name());
         let changes = input.attach("KSTREAM-AGGREGATE", move |setup| {
             WindowedFold::new(plan.clone(), &folded, setup)
         });
-        if let Some(problem) = self.windows.problem() {
+        let open_for = windows.lifetime() + windows.idle_timeout.unwrap_or(0);
+        let mut changes = changes.timed(Timing::Holds { open_for, grace: Some(windows.grace) });
+        changes.is_windowed = true;
+        if let Some(handle) = &self.on_late {
+            handle(input.late_records());
+        }
+        if let Some(problem) = windows.problem() {
             changes.report(problem);
         }
-        let view: View<Windowed<K>, A> = Arc::new(move |setup| {
+        let view: View<Windowed<K>, A> = Arc::new(move |setup, _| {
             let mut store = setup.window_store(&viewed);
             Box::new(move |at| {
                 Ok(store.pane(&at.key, at.window)?.map(|pane| (pane.value, pane.timestamp)))
@@ -169,6 +204,12 @@ impl<K: Data, V: Data> SessionStream<K, V> {
     #[must_use]
     pub fn emit_final(self) -> Self {
         Self(self.0.emit_final())
+    }
+
+    /// As [`WindowedStream::on_late`].
+    #[must_use]
+    pub fn on_late(self, handle: impl Fn(KStream<K, V>) + Send + Sync + 'static) -> Self {
+        Self(self.0.on_late(handle))
     }
 
     /// The number of records in each session.

@@ -1,8 +1,11 @@
 //! The windowed aggregation's life cycle: time moves, windows close, and later they expire.
 
+use crate::dsl::Grouped;
 use crate::dsl::grouped::Adder;
 use crate::dsl::table::Change;
-use crate::processor::{Context, Data, EventTime, Processor, Punctuation, Setup, WORK_SLICE};
+use crate::processor::{
+    Context, Data, EventTime, IdleClosing, Processor, Punctuation, Setup, WORK_SLICE,
+};
 use crate::state::{WindowStore, WindowedStore};
 use crate::window::Shape;
 use crate::{Record, Result, Windowed, Windows};
@@ -18,6 +21,8 @@ pub(super) struct Plan<K, V, A> {
     pub is_final: bool,
     pub add: Adder<K, V, A>,
     pub merge: Option<Merger<K, A>>,
+    /// For the dead letters of late records. `None` if a stream takes those.
+    pub late_serdes: Option<Grouped<K, V>>,
 }
 
 pub(super) struct WindowedFold<K, V, A> {
@@ -28,34 +33,50 @@ pub(super) struct WindowedFold<K, V, A> {
 
 impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
     pub fn new(plan: Plan<K, V, A>, store: &WindowedStore<K, A>, setup: &mut Setup<'_>) -> Self {
-        setup.schedule_every_tick();
         let store = setup.window_store(store);
         // Running results are already out, so idleness has nothing to release.
-        let idle_reach = if plan.is_final { plan.windows.lifetime() } else { 0 };
-        Self { time: EventTime::new(store.timeline.clone(), idle_reach), plan, store }
+        let idle_closing = (plan.windows.idle_timeout.filter(|_| plan.is_final))
+            .map(|timeout| IdleClosing { timeout, reach: plan.windows.lifetime() });
+        Self { time: EventTime::new(setup, store.timeline.clone(), idle_closing), plan, store }
     }
 
     pub fn last_closed_end(&self) -> i64 {
         self.plan.windows.last_closed_end(self.time.now())
     }
 
-    /// Emits up to `limit` final results, and says whether more are due.
-    fn close(&mut self, context: &mut Output<'_, K, A>, limit: usize) -> Result<bool> {
-        if !self.plan.is_final {
+    /// Emits a slice of the final results, and says whether more are due.
+    pub fn close(&mut self, context: &mut Output<'_, K, A>) -> Result<bool> {
+        let through = self.last_closed_end();
+        if !self.plan.is_final || !self.store.timeline.has_due(through) {
             return Ok(false);
         }
-        let due = self.store.timeline.take_due(self.last_closed_end(), limit, self.time.now())?;
-        for (key, slot) in &due {
-            if let Some((key, pane)) = self.store.listed(key, *slot)? {
+        let due = self.store.timeline.due(through, WORK_SLICE)?;
+        let (mut taken, mut key_bytes, mut value_bytes) = (0, Vec::new(), Vec::new());
+        for (inner_key, slot) in &due.entries {
+            if let Some((key, pane)) = self.store.listed(inner_key, *slot, &mut value_bytes)? {
+                // As `WindowedKey` writes it.
+                key_bytes.clone_from(inner_key);
+                if matches!(self.plan.windows.shape, Shape::Session { .. }) {
+                    key_bytes.extend(pane.window.end.to_be_bytes());
+                }
+                key_bytes.extend(pane.window.start.to_be_bytes());
+                let bytes = (Some(&key_bytes[..]), Some(&value_bytes[..]));
+                let stored = context.stored(&self.store.changelog, bytes, pane.timestamp);
+                let key = Windowed { key, window: pane.window };
                 let change = Change { new: Some(pane.value), old: None };
-                context.forward(Record::new(
-                    Windowed { key, window: pane.window },
-                    change,
-                    pane.timestamp,
-                ))?;
+                self.time.forward(
+                    context,
+                    Record::new(key, change, pane.timestamp),
+                    Some(&stored),
+                )?;
+            }
+            taken += 1;
+            if context.is_overdue() {
+                break;
             }
         }
-        Ok(due.len() == limit)
+        self.store.timeline.take(&due, taken, self.time.now());
+        Ok(self.store.timeline.has_due(through))
     }
 
     /// A slice of the work that time has made due. The task comes back for the rest.
@@ -68,9 +89,11 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
         };
         let cutoff = needed.min(now - self.store.retention);
         let slack = self.plan.windows.lifetime() / 8;
-        if self.close(context, WORK_SLICE)?
-            || self.store.timeline.expire(cutoff, slack, WORK_SLICE, now)?
-        {
+        let has_more = self.close(context)?;
+        if !has_more {
+            self.time.pass_on(|now| self.plan.windows.earliest_open(now));
+        }
+        if has_more || self.store.timeline.expire(cutoff, slack, WORK_SLICE, now)? {
             context.ask_for_more_time();
         }
         Ok(())
@@ -82,20 +105,25 @@ impl<K: Data, V: Data, A: Data> Processor<K, V, Windowed<K>, Change<A>> for Wind
         if self.store.is_null(&record.key) {
             return context.drop_null_key();
         }
-        self.time.refresh(context.clock())?;
-        while self.close(context, WORK_SLICE)? {}
-        self.time.observe(record.timestamp, context.clock())?;
+        let judged_at = self.time.observe(record.timestamp, context.clock())?;
+        let closed_end = self.plan.windows.last_closed_end(judged_at);
         let was_counted = match self.plan.windows.shape {
             Shape::Hopping { size, advance } => {
-                self.add_to_hopping(context, record, size, advance)?
+                self.add_to_hopping(context, &record, closed_end, size, advance)?
             }
-            Shape::Sliding { size } => self.add_to_sliding(context, record, size)?,
-            Shape::Session { gap } => self.add_to_session(context, record, gap)?,
+            Shape::Sliding { size } => self.add_to_sliding(context, &record, closed_end, size)?,
+            Shape::Session { gap } => self.add_to_session(context, &record, closed_end, gap)?,
         };
-        if !was_counted {
-            context.drop_late();
+        self.catch_up(context)?;
+        match &mut self.plan.late_serdes {
+            _ if was_counted => {}
+            Some(Grouped { key, value }) => {
+                let subject = format!("{}-late", self.store.changelog);
+                context.dead_letter_late(&record, (key, value), &subject, judged_at)?;
+            }
+            None => context.leave_late(),
         }
-        self.catch_up(context)
+        Ok(())
     }
 
     fn punctuate(&mut self, context: &mut Output<'_, K, A>, _: Punctuation) -> Result<()> {

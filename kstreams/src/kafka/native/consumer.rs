@@ -13,6 +13,7 @@ use rdkafka::{ClientConfig, TopicPartitionList, bindings as sys};
 use super::event::{Event, Queue, bytes, text};
 use crate::kafka::failure;
 use crate::record::RecordView;
+use crate::runtime::ports;
 use crate::{Error, Headers, Result};
 
 const LOOKUP_WAIT: Duration = Duration::from_millis(200);
@@ -31,10 +32,10 @@ pub(in crate::kafka) enum Polled<'a> {
         partition: i32,
         offset: i64,
     },
-    /// The group waits until the consumer calls `assign`.
+    /// These are added. The group waits until the consumer calls `incremental_assign`.
     Assigned(Vec<(String, i32)>),
-    /// The group waits until the consumer calls `unassign`.
-    Revoked,
+    /// The group waits until the consumer calls `incremental_unassign`.
+    Revoked(Vec<(String, i32)>),
     /// A connection failed. The client reconnects by itself.
     Disconnected(Code, String),
     Failed(Error),
@@ -62,9 +63,9 @@ impl Consumer {
         &self.client
     }
 
-    /// Assigns topics that the consumer has not subscribed to.
+    /// Adds partitions to a consumer that has not subscribed to any.
     pub fn read_from(&self, offsets: &TopicPartitionList) -> KafkaResult<()> {
-        self.client.assign(offsets)?;
+        self.client.incremental_assign(offsets)?;
         // librdkafka looks up their leaders only once a second, so a failure here only costs time.
         let elements = offsets.elements();
         let topics: BTreeSet<_> = elements.iter().map(|element| element.topic()).collect();
@@ -79,11 +80,24 @@ impl Consumer {
         match event.kind() {
             sys::RD_KAFKA_EVENT_FETCH => Fetched::new(event).map(Polled::Record),
             sys::RD_KAFKA_EVENT_REBALANCE if event.code() == Code::AssignPartitions => {
-                Some(Polled::Assigned(assigned_partitions(&event)))
+                Some(Polled::Assigned(partitions_of(&event)))
             }
-            sys::RD_KAFKA_EVENT_REBALANCE => Some(Polled::Revoked),
+            sys::RD_KAFKA_EVENT_REBALANCE => Some(Polled::Revoked(partitions_of(&event))),
             sys::RD_KAFKA_EVENT_ERROR => Some(error_event(&event)),
             _ => None,
+        }
+    }
+
+    /// The consumer's id in its group, unless it has left the group or not yet joined.
+    pub fn member_id(&self) -> Option<String> {
+        // SAFETY: the client is live. The call returns null or a copy, which we destroy.
+        unsafe {
+            let metadata = sys::rd_kafka_consumer_group_metadata(self.client.client().native_ptr());
+            let metadata = NonNull::new(metadata)?.as_ptr();
+            let id = text(sys::rd_kafka_consumer_group_metadata_member_id(metadata)).into_owned();
+            let generation = sys::rd_kafka_consumer_group_metadata_generation_id(metadata);
+            sys::rd_kafka_consumer_group_metadata_destroy(metadata);
+            (generation >= 0 && !id.is_empty()).then_some(id)
         }
     }
 
@@ -108,30 +122,27 @@ impl Consumer {
 impl Drop for Consumer {
     /// rdkafka polls while it closes, and logs a partition's end that is still queued as an error.
     fn drop(&mut self) {
-        let _ = self.client.unassign();
+        if self.client.assignment().is_ok_and(|partitions| partitions.count() > 0) {
+            let _ = self.client.unassign();
+        }
     }
 }
 
-/// A topic, a partition, the next offset to read there, and the record before it if there is one.
-pub(in crate::kafka) type Progress<'a> = (&'a str, i32, i64, Option<RecordView<'a>>);
-
 impl Polled<'_> {
-    /// For consumers outside a group. A log can end in markers or aborted records, which only the
-    /// end event passes.
-    pub fn progress(&self) -> Result<Option<Progress<'_>>> {
+    /// For consumers outside a group.
+    pub fn fetched(&self) -> Result<Option<ports::Fetched<'_>>> {
         match self {
-            Self::Record(fetched) => {
-                let record = fetched.view();
-                Ok(Some((record.topic, record.partition, record.offset + 1, Some(record))))
+            Self::Record(fetched) => Ok(Some(ports::Fetched::Record(fetched.view()))),
+            &Self::End { ref topic, partition, offset } => {
+                Ok(Some(ports::Fetched::End { topic, partition, offset }))
             }
-            Self::End { topic, partition, offset } => Ok(Some((topic, *partition, *offset, None))),
             Self::Failed(error) => Err(error.clone()),
             _ => Ok(None),
         }
     }
 }
 
-fn assigned_partitions(event: &Event) -> Vec<(String, i32)> {
+fn partitions_of(event: &Event) -> Vec<(String, i32)> {
     // SAFETY: a rebalance event owns a list of `cnt` elements, each with a topic name.
     unsafe {
         let list = &*sys::rd_kafka_event_topic_partition_list(event.ptr());

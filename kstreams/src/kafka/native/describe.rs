@@ -1,5 +1,6 @@
-//! Topic descriptions with their ids, which tell a recreated topic from the original.
+//! What a topic is: its id, its partitions and its settings.
 
+use std::collections::BTreeMap;
 use std::ptr;
 use std::time::Duration;
 
@@ -7,17 +8,11 @@ use rdkafka::bindings as sys;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::event::{Queue, text};
+use super::event::{Event, Queue, text};
 use super::{Consumer, c_string};
-use crate::Result;
 use crate::kafka::failure;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::kafka) struct TopicInfo {
-    /// Zero on brokers before 2.8.
-    pub id: u128,
-    pub partitions: i32,
-}
+use crate::runtime::ports::TopicInfo;
+use crate::{Error, Result};
 
 impl Consumer {
     /// `None` if the topic does not exist.
@@ -32,14 +27,7 @@ impl Consumer {
             sys::rd_kafka_TopicCollection_destroy(topics);
             queue
         };
-        let failed =
-            |code, cause: &str| failure::from_code(format_args!("look up {topic}"), code, cause);
-        let event = queue
-            .poll(timeout)
-            .ok_or_else(|| failed(Code::OperationTimedOut, "no broker answered"))?;
-        if event.code() != Code::NoError {
-            return Err(failed(event.code(), &event.cause()));
-        }
+        let event = answer(&queue, topic, timeout)?;
         // SAFETY: only the result of our request comes on this queue, and the event owns all
         // that is read from it.
         unsafe {
@@ -54,7 +42,7 @@ impl Consumer {
             match sys::rd_kafka_error_code(error).into() {
                 Code::NoError => {}
                 Code::UnknownTopicOrPartition => return Ok(None),
-                code => return Err(failed(code, &text(sys::rd_kafka_error_string(error)))),
+                code => return Err(failed(topic, code, &text(sys::rd_kafka_error_string(error)))),
             }
             sys::rd_kafka_TopicDescription_partitions(description, &mut count);
             let id = sys::rd_kafka_TopicDescription_topic_id(description);
@@ -64,4 +52,53 @@ impl Consumer {
             Ok(Some(TopicInfo { id, partitions: count as i32 }))
         }
     }
+
+    /// The topic's settings, with the defaults that apply to it.
+    pub fn settings(&self, topic: &str, timeout: Duration) -> Result<BTreeMap<String, String>> {
+        let (name, client) = (c_string(topic)?, self.client().client().native_ptr());
+        // SAFETY: the client is live. The request copies the resource, so it can be destroyed.
+        let queue = unsafe {
+            let queue = Queue::new(sys::rd_kafka_queue_new(client));
+            let kind = sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+            let mut resource = sys::rd_kafka_ConfigResource_new(kind, name.as_ptr());
+            sys::rd_kafka_DescribeConfigs(client, &mut resource, 1, ptr::null(), queue.ptr());
+            sys::rd_kafka_ConfigResource_destroy(resource);
+            queue
+        };
+        let event = answer(&queue, topic, timeout)?;
+        // SAFETY: as in `describe`. A secret setting has a null value.
+        unsafe {
+            let mut count = 0;
+            let result = sys::rd_kafka_event_DescribeConfigs_result(event.ptr());
+            let resources = sys::rd_kafka_DescribeConfigs_result_resources(result, &mut count);
+            if count == 0 {
+                return Ok(BTreeMap::new());
+            }
+            match sys::rd_kafka_ConfigResource_error(*resources).into() {
+                Code::NoError => {}
+                code => return Err(failed(topic, code, &code.to_string())),
+            }
+            let entries = sys::rd_kafka_ConfigResource_configs(*resources, &mut count);
+            let settings = (0..count).map(|index| *entries.add(index)).filter_map(|entry| {
+                let value = sys::rd_kafka_ConfigEntry_value(entry);
+                let name = text(sys::rd_kafka_ConfigEntry_name(entry)).into_owned();
+                (!value.is_null()).then(|| (name, text(value).into_owned()))
+            });
+            Ok(settings.collect())
+        }
+    }
+}
+
+fn answer(queue: &Queue, topic: &str, timeout: Duration) -> Result<Event> {
+    match queue.poll(timeout) {
+        None => Err(failed(topic, Code::OperationTimedOut, "no broker answered")),
+        Some(event) if event.code() != Code::NoError => {
+            Err(failed(topic, event.code(), &event.cause()))
+        }
+        Some(event) => Ok(event),
+    }
+}
+
+fn failed(topic: &str, code: Code, cause: &str) -> Error {
+    failure::from_code(format_args!("look up {topic}"), code, cause)
 }

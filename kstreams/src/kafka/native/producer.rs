@@ -187,22 +187,6 @@ impl Producer {
     }
 }
 
-/// The partition that a record with this key is written to.
-pub(crate) fn partition_of(key: &[u8], partitions: i32) -> i32 {
-    let (topic, none) = (ptr::null(), ptr::null_mut());
-    // SAFETY: this partitioner reads only the key and the count.
-    unsafe {
-        sys::rd_kafka_msg_partitioner_murmur2(
-            topic,
-            key.as_ptr().cast(),
-            key.len(),
-            partitions.max(1),
-            none,
-            none,
-        )
-    }
-}
-
 fn raw_parts(bytes: Option<&[u8]>) -> (*const c_void, usize) {
     bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
 }
@@ -225,15 +209,5 @@ fn native_headers(headers: &Headers) -> *mut sys::rd_kafka_headers_t {
             );
         }
         list
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn keys_are_partitioned_as_in_java() {
-        for (key, hash) in [("21", -973_932_308), ("foobar", -790_332_482), ("abc", 479_470_107)] {
-            assert_eq!(super::partition_of(key.as_bytes(), 1000), (hash & i32::MAX) % 1000);
-        }
     }
 }

@@ -4,7 +4,7 @@
 //! a backlog fills the whole answer. Those behind it would get nothing until it has caught up. So
 //! while some are starved, the ones that have been served are paused, a turn at a time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A pause throws away what was fetched ahead, so turns are long.
 const TURN: Duration = Duration::from_secs(1);
@@ -26,22 +26,21 @@ impl Share {
 }
 
 pub(super) struct Turns {
-    began: Instant,
-}
-
-impl Default for Turns {
-    fn default() -> Self {
-        Self { began: Instant::now() }
-    }
+    /// On the clock's uptime.
+    began: Duration,
 }
 
 impl Turns {
-    pub fn is_over(&self, now: Instant) -> bool {
+    pub fn new(now: Duration) -> Self {
+        Self { began: now }
+    }
+
+    pub fn is_over(&self, now: Duration) -> bool {
         now - self.began >= TURN
     }
 
     /// `is_idle` says that the partitions that are awake have nothing to give just now.
-    pub fn advance(&mut self, now: Instant, is_idle: bool, mut shares: Vec<&mut Share>) {
+    pub fn advance(&mut self, now: Duration, is_idle: bool, mut shares: Vec<&mut Share>) {
         if self.is_over(now) {
             self.began = now;
             // Without the first test, a partition that cannot be read would keep the round open.
@@ -68,7 +67,7 @@ mod tests {
 
     /// Which partition is served in each turn, if the first one that is awake takes everything.
     fn served(is_blocked: [bool; 3]) -> Vec<Option<usize>> {
-        let mut turns = Turns::default();
+        let mut turns = Turns::new(Duration::ZERO);
         let mut shares = [(); 3].map(|()| Share { has_more: true, ..Share::default() });
         let turn = |_| {
             let first = (0..3).find(|&index| !shares[index].is_resting() && !is_blocked[index]);
@@ -87,7 +86,7 @@ mod tests {
 
     #[test]
     fn a_partition_that_keeps_up_never_rests_and_idleness_wakes_the_others() {
-        let mut turns = Turns::default();
+        let mut turns = Turns::new(Duration::ZERO);
         let share = |was_served_in_turn, reached_end_in_turn| Share {
             has_more: true,
             was_served_in_turn,

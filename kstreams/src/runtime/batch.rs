@@ -1,0 +1,159 @@
+//! Feeds a worker's running tasks, a short batch at a time.
+//!
+//! The clock is read after every record, result and timer. So however slow they are, a transaction
+//! outlasts the commit interval by only one of them.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::input::Input;
+use super::output::Output;
+use super::ports::{Fetched, Fetcher};
+use super::running::RunningTask;
+use super::tasks::{Phase, Tasks};
+use super::turns::Turns;
+use super::{BYTES_PER_BATCH, Instance};
+use crate::processor::{Breaker, Collector};
+use crate::{Result, TaskId};
+
+const RECORDS_PER_BATCH: usize = 500;
+pub(super) const IDLE_WAIT: Duration = Duration::from_millis(25);
+
+pub(super) struct Feeder {
+    fetcher: Box<dyn Fetcher>,
+    /// By sub-topology and input.
+    breakers: Vec<Vec<Rc<Breaker>>>,
+    turns: Turns,
+    /// Whether buffered records were ready when the last batch ran out of time.
+    has_backlog: bool,
+    /// How many tasks had been tended when the last batch ran out of time.
+    tended: Option<usize>,
+}
+
+impl Feeder {
+    pub fn new(instance: &Instance) -> Result<Self> {
+        let breakers = instance.layout.subs.iter().map(|sub| {
+            sub.inputs.iter().map(|it| Rc::new(Breaker::new(&it.name, &instance.config))).collect()
+        });
+        Ok(Self {
+            fetcher: instance.log.fetcher(false)?,
+            breakers: breakers.collect(),
+            turns: Turns::new(instance.clock.uptime()),
+            has_backlog: false,
+            tended: None,
+        })
+    }
+
+    pub fn breakers_of(&self, task: TaskId) -> &[Rc<Breaker>] {
+        &self.breakers[task.sub_topology]
+    }
+
+    pub fn breakers(&self) -> impl Iterator<Item = &Rc<Breaker>> {
+        self.breakers.iter().flatten()
+    }
+
+    pub fn start_reading<'a>(
+        &mut self,
+        tasks: impl Iterator<Item = &'a RunningTask>,
+    ) -> Result<()> {
+        let inputs = tasks.flat_map(RunningTask::owned);
+        self.fetcher.start(&inputs.map(|it| (it.partition.clone(), it.position())).collect())
+    }
+
+    pub fn stop_reading(&mut self, instance: &Instance, task: TaskId) -> Result<()> {
+        self.fetcher.stop(&Vec::from_iter(instance.layout.inputs(task)))
+    }
+
+    /// Processes what arrives within `wait`, and fires timers.
+    pub fn run(
+        &mut self,
+        instance: &Instance,
+        tasks: &mut Tasks,
+        output: &mut Output,
+        wait: Duration,
+    ) -> Result<()> {
+        output.begin_batch();
+        if let Some(busy) = tasks.running_mut().find(|running| running.task.is_busy()) {
+            busy.tick(instance.clock.wall(), output)?;
+            return output.serve();
+        }
+        if self.tended.is_none() {
+            let wait = if std::mem::take(&mut self.has_backlog) { Duration::ZERO } else { wait };
+            let has_fetched = self.fetch(instance, tasks, output, wait)?;
+            self.take_turns(instance, tasks, !has_fetched && wait == IDLE_WAIT);
+            if !has_fetched {
+                output.begin_batch();
+            }
+        }
+        let (now, first) = (instance.clock.wall(), self.tended.take().unwrap_or(0));
+        for (index, running) in tasks.running_mut().enumerate().skip(first) {
+            if output.is_overdue() {
+                self.tended = Some(index);
+                break;
+            }
+            self.tend(running, now, output)?;
+        }
+        output.serve()
+    }
+
+    fn fetch(
+        &mut self,
+        instance: &Instance,
+        tasks: &mut Tasks,
+        output: &mut Output,
+        wait: Duration,
+    ) -> Result<bool> {
+        let (mut records, mut bytes, mut now) = (0, 0, None);
+        // What was known before the wait says nothing of a partition that has been written since.
+        let merging = tasks.running_mut().filter(|running| running.inputs.len() > 1);
+        merging.flat_map(RunningTask::owned_mut).for_each(|input| input.has_more_on_broker = true);
+        self.fetcher.fetch(wait, &mut |fetched| {
+            let now = *now.get_or_insert_with(|| {
+                output.begin_batch();
+                instance.clock.wall()
+            });
+            let (topic, partition, next) = fetched.progress();
+            let Some((sub_topology, index)) = instance.layout.reader(topic) else {
+                return Ok(true);
+            };
+            let Some(Phase::Running(running)) = tasks.phase_mut(sub_topology, partition) else {
+                return Ok(true);
+            };
+            let Fetched::Record(record) = fetched else {
+                running.inputs[index].iter_mut().for_each(|input| input.reach_end(next));
+                return Ok(true);
+            };
+            running.receive(index, &record, now, output)?;
+            (records, bytes) = (records + 1, bytes + record.size());
+            let is_full = records >= RECORDS_PER_BATCH || bytes >= BYTES_PER_BATCH;
+            Ok(!is_full && !running.task.is_busy() && !output.is_overdue())
+        })?;
+        Ok(now.is_some())
+    }
+
+    /// Processes a task's buffered records, and lets its time move.
+    fn tend(&mut self, running: &mut RunningTask, now: i64, output: &mut Output) -> Result<()> {
+        running.check_lag(&*self.fetcher);
+        running.tick(now, output)?;
+        let mut budget = 2 * RECORDS_PER_BATCH;
+        while !running.task.is_busy() && running.process_buffered(now, output)? {
+            budget -= 1;
+            self.has_backlog = true;
+            if budget == 0 || output.is_overdue() {
+                break;
+            }
+        }
+        running.owned_mut().try_for_each(|input| input.apply_backpressure(&mut *self.fetcher))
+    }
+
+    fn take_turns(&mut self, instance: &Instance, tasks: &mut Tasks, is_idle: bool) {
+        let now = instance.clock.uptime();
+        if is_idle || self.turns.is_over(now) {
+            let inputs = tasks.running_mut().flat_map(RunningTask::owned_mut).map(|input| {
+                input.check_lag(&*self.fetcher);
+                Input::share(input)
+            });
+            self.turns.advance(now, is_idle, inputs.collect());
+        }
+    }
+}

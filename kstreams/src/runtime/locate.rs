@@ -1,0 +1,186 @@
+//! Finds where tasks go on from, and refuses if the log no longer bears that out.
+//!
+//! The committed offsets come first, since they wait for the previous owner's commit. The ends taken
+//! after them cover all of that owner's writes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Instance;
+use super::bookmark::{OffsetCopy, Recorded};
+use super::ports::{Commit, Commits, Fetched, Offsets, Partition};
+use crate::processor::Name;
+use crate::state::Checkpoint;
+use crate::{Error, Result, TaskId};
+
+const COPY_WAIT: Duration = Duration::from_secs(5);
+
+pub(super) struct Location {
+    pub offsets: Offsets,
+    /// `None` for a task that has never committed.
+    pub recorded: Option<Recorded>,
+    /// In the order of the sub-topology's stores.
+    pub changelogs: Vec<Extent>,
+    /// Input offsets that were deleted unread.
+    pub lost: u64,
+}
+
+/// What the log holds of one partition.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub topic_id: u128,
+    pub start: i64,
+    pub end: i64,
+}
+
+impl Extent {
+    /// Where an empty store starts.
+    pub fn beginning(self, now: i64) -> Checkpoint {
+        Checkpoint { topic_id: self.topic_id, offset: self.start, complete_at: now }
+    }
+}
+
+/// An offset that the store's changelog had reached at the last commit.
+pub(super) fn logged(store: &str) -> Name {
+    Name::of("logged", store)
+}
+
+pub(super) fn extents(
+    instance: &Instance,
+    of: &[Partition],
+) -> Result<BTreeMap<Partition, Extent>> {
+    let (starts, ends) = (instance.log.starts(of)?, instance.log.ends(of)?);
+    let extent = |at: &Partition| {
+        let topic_id = instance.layout.watched[&at.0].id;
+        (at.clone(), Extent { topic_id, start: starts[at], end: ends[at] })
+    };
+    Ok(of.iter().map(extent).collect())
+}
+
+pub(super) fn locate(
+    instance: &Instance,
+    tasks: &[TaskId],
+    mut commits: Commits,
+) -> Result<BTreeMap<TaskId, Location>> {
+    let layout = &instance.layout;
+    let mut partitions: Vec<_> = tasks.iter().flat_map(|&task| layout.inputs(task)).collect();
+    let unknown: Vec<_> = partitions.iter().filter(|it| !commits.contains_key(it)).collect();
+    if !unknown.is_empty() {
+        commits.append(&mut from_copies(instance, &unknown)?);
+    }
+    partitions.extend(tasks.iter().flat_map(|&task| layout.changelogs(task)));
+    let extents = extents(instance, &partitions)?;
+    tasks.iter().map(|&task| Ok((task, location(instance, task, &commits, &extents)?))).collect()
+}
+
+fn location(
+    instance: &Instance,
+    task: TaskId,
+    commits: &Commits,
+    extents: &BTreeMap<Partition, Extent>,
+) -> Result<Location> {
+    let (mut offsets, mut lost, mut metadata) = (Offsets::new(), 0, Vec::new());
+    for input in instance.layout.inputs(task) {
+        let (Extent { start, end, .. }, commit) = (extents[&input], commits.get(&input));
+        let (offset, (topic, partition)) = (commit.map_or(start, |it| it.offset), &input);
+        if offset > end {
+            return Err(Error::doubt(
+                format_args!(
+                    "{topic}-{partition} ends at offset {end}, but was read up to {offset}"
+                ),
+                "it was recreated or cut short; set the group's offsets, or reset the application",
+            ));
+        }
+        if offset < start {
+            let found = format!(
+                "{topic}-{partition} lost the offsets {offset} to {} before they were read",
+                start - 1
+            );
+            if !instance.config.skip_lost_input {
+                let advice = "raise its retention, and set skip_lost_input to go on without them";
+                return Err(Error::doubt(found, advice));
+            }
+            tracing::warn!("{found}");
+            lost += (start - offset) as u64;
+        }
+        metadata.extend(commit.map(|commit| &commit.metadata[..]));
+        offsets.insert(input, offset.max(start));
+    }
+    let recorded = (!metadata.is_empty()).then(|| Recorded::read(metadata.into_iter()));
+
+    let mut changelogs = Vec::new();
+    let stores = &instance.topology.sub_topologies()[task.sub_topology].stores;
+    for (store, changelog) in stores.iter().zip(instance.layout.changelogs(task)) {
+        let extent = extents[&changelog];
+        if recorded.as_ref().is_some_and(|it| it.progress.get(logged(&store.name)) > extent.end) {
+            return Err(changelog_is_gone(&changelog));
+        }
+        changelogs.push(extent);
+    }
+    Ok(Location { offsets, recorded, changelogs, lost })
+}
+
+pub(super) fn changelog_is_gone((topic, partition): &Partition) -> Error {
+    Error::doubt(
+        format_args!(
+            "the changelog {topic}-{partition} lacks state that was committed to it, so it was \
+             deleted or cut short; the local state is untouched"
+        ),
+        "bring the topic back, or reset the application to compute its state again",
+    )
+}
+
+/// The offsets that the group has forgotten. An input without a copy has never been read.
+fn from_copies(instance: &Instance, wanted: &[&Partition]) -> Result<Commits> {
+    let (mut commits, copies) = (Commits::new(), read_copies(instance)?);
+    for &input in wanted {
+        let Some(bytes) = copies.get(OffsetCopy::key(input).as_bytes()) else { continue };
+        let ((topic, partition), layout) = (input, &instance.layout);
+        let Some(OffsetCopy { topic_id, offset, metadata }) = OffsetCopy::from_bytes(bytes) else {
+            let found = format_args!("{} is in a format of a later release", layout.offsets_topic);
+            return Err(Error::doubt(found, "run that release"));
+        };
+        let is_own = |(sub, index): (usize, usize)| layout.subs[sub].inputs[index].is_repartition;
+        let offset = if topic_id == layout.watched[topic].id {
+            tracing::info!("the group has forgotten {topic}-{partition}; going on from {offset}");
+            offset
+        } else if layout.reader(topic).is_some_and(is_own) {
+            let found =
+                format_args!("{topic} was deleted, with any records that were on their way");
+            return Err(Error::doubt(found, "reset the application"));
+        } else {
+            tracing::warn!("{topic} was recreated; reading partition {partition} from its start");
+            0
+        };
+        commits.insert(input.clone(), Commit { offset, metadata });
+    }
+    Ok(commits)
+}
+
+fn read_copies(instance: &Instance) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+    let (place, mut copies) = ((instance.layout.offsets_topic.clone(), 0), BTreeMap::new());
+    let Extent { start: mut next, end, .. } =
+        extents(instance, std::slice::from_ref(&place))?[&place];
+    if next >= end {
+        return Ok(copies);
+    }
+    let mut fetcher = instance.log.fetcher(true)?;
+    fetcher.start(&[(place.clone(), next)].into())?;
+    while next < end {
+        let mut has_heard = false;
+        fetcher.fetch(COPY_WAIT, &mut |fetched| {
+            if let Fetched::Record(record) = fetched
+                && let (Some(key), Some(value)) = (record.key, record.value)
+            {
+                copies.insert(key.to_vec(), value.to_vec());
+            }
+            ((.., next), has_heard) = (fetched.progress(), true);
+            Ok(next < end)
+        })?;
+        if !has_heard {
+            let cause = "no answer, or an open transaction is in the way".into();
+            return Err(Error::Kafka { action: format!("read {}", place.0), cause });
+        }
+    }
+    Ok(copies)
+}

@@ -1,0 +1,106 @@
+//! A worker's producer and its transaction, as the tasks see them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ports::{Clock, Commits, Group, Producer};
+use super::{Instance, steps};
+use crate::processor::Collector;
+use crate::record::RecordView;
+use crate::{Guarantee, Result};
+
+const LONGEST_BATCH: Duration = Duration::from_millis(25);
+
+pub(super) struct Output {
+    pub producer: Box<dyn Producer>,
+    clock: Arc<dyn Clock>,
+    is_transactional: bool,
+    is_initialized: bool,
+    /// When the first record since the last commit was written.
+    opened_at: Option<Duration>,
+    batch: Duration,
+    batch_end: Duration,
+}
+
+impl Output {
+    pub fn new(instance: &Instance, worker: usize) -> Result<Self> {
+        let (config, id) = (&instance.config, instance.directory.instance_id());
+        let is_transactional = config.guarantee == Guarantee::ExactlyOnce;
+        Ok(Self {
+            producer: instance.log.producer(&format!("{}-{id}-{worker}", config.application_id))?,
+            clock: instance.clock.clone(),
+            is_transactional,
+            is_initialized: !is_transactional,
+            opened_at: None,
+            batch: config.commit_interval.clamp(Duration::from_millis(1), LONGEST_BATCH),
+            batch_end: Duration::ZERO,
+        })
+    }
+
+    /// Settles the previous producer's transaction. Returns `false` if it needs to be called again.
+    pub fn initialize(&mut self) -> Result<bool> {
+        self.is_initialized = self.is_initialized || self.producer.initialize()?;
+        Ok(self.is_initialized)
+    }
+
+    /// For how long something has been written and not committed.
+    pub fn open_for(&self) -> Option<Duration> {
+        self.opened_at.map(|at| self.clock.uptime() - at)
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.is_transactional
+    }
+
+    pub fn begin_batch(&mut self) {
+        self.batch_end = self.clock.uptime() + self.batch;
+    }
+
+    pub fn serve(&mut self) -> Result<()> {
+        self.producer.serve()
+    }
+
+    /// Commits the offsets with what has been flushed. The group refuses a worker that has lost its
+    /// tasks. Returns `false` if it has to be tried again, which only happens without a transaction.
+    pub fn commit(&mut self, commits: &Commits, group: &mut dyn Group) -> Result<bool> {
+        if self.is_transactional {
+            self.begin()?;
+            self.producer.send_offsets(commits, group.ticket()?)?;
+            steps::reached("offsets-sent");
+            self.producer.commit()?;
+        } else if !group.commit(commits)? {
+            return Ok(false);
+        }
+        self.opened_at = None;
+        Ok(true)
+    }
+
+    /// For a worker that stops. Readers would otherwise wait for the transaction to time out.
+    pub fn abort(&mut self) {
+        if self.is_transactional && self.opened_at.take().is_some() {
+            self.producer.abort().unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+    }
+
+    /// At the first write, so that no transaction is open while idle.
+    fn begin(&mut self) -> Result<()> {
+        if self.opened_at.is_none() {
+            self.opened_at = Some(self.clock.uptime());
+            if self.is_transactional {
+                self.producer.begin()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Collector for Output {
+    fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
+        self.begin()?;
+        self.producer.send(record)
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.clock.uptime() >= self.batch_end
+    }
+}

@@ -1,0 +1,190 @@
+//! A task with its input partitions: which record comes next, and when its time may move.
+//!
+//! With one input, a record is processed straight from the client's buffer. With several, the one
+//! with the lowest timestamp goes first, and the task waits for an empty input only while the
+//! broker is known to have more for it.
+
+use std::rc::Rc;
+
+use super::Instance;
+use super::input::Input;
+use super::locate::{Location, logged};
+use super::output::Output;
+use super::placement::{Placement, find_strays, strays};
+use super::ports::Fetcher;
+use super::survey::{Fence, Grant, Notice};
+use crate::processor::{Breaker, Name, Order, Task};
+use crate::record::RecordView;
+use crate::state::{SharedStore, StoreSet};
+use crate::topology::SourceKind;
+use crate::{Result, TaskId};
+
+const MAX_FENCES: usize = 256;
+/// For how many milliseconds the supervisor's word holds that the tasks upstream have no backlog.
+const DRAINED_FOR: i64 = 5000;
+
+pub(super) struct RunningTask {
+    pub task: Task,
+    /// By the sub-topology's input index. A stateless task may own only some.
+    pub inputs: Vec<Option<Input>>,
+    pub stores: Vec<SharedStore>,
+    /// For each store, the names of its changelog offset and of its mark for strays.
+    pub store_names: Vec<[Name; 2]>,
+    /// As of the last commit. `None` asks for a commit, whatever has changed.
+    pub metadata: Option<String>,
+    /// Input offsets that were passed over, until that is committed.
+    pub lost: u64,
+    placement: Placement,
+    fences: Vec<Fence>,
+    /// On the wall clock. It is `i64::MAX` if no task feeds this one.
+    upstream_drained_until: i64,
+}
+
+impl RunningTask {
+    /// `stores` are the task's own, restored, and then the global ones.
+    pub fn start(
+        instance: &Instance,
+        id: TaskId,
+        location: Location,
+        stores: &[&StoreSet],
+        breakers: &[Rc<Breaker>],
+    ) -> Result<Self> {
+        let Instance { topology, config, layout, clock, .. } = instance;
+        let (sub, topics) =
+            (&topology.sub_topologies()[id.sub_topology], &layout.subs[id.sub_topology]);
+        let recorded = location.recorded.unwrap_or_default();
+        for store in stores[0].iter() {
+            find_strays(&mut store.borrow_mut(), &recorded, (id.partition, topics.tasks))?;
+        }
+        let rules = (config, Order::ByPartition);
+        let task = Task::new(topology, id, stores, rules, recorded.progress, clock.wall())?;
+        let input = |index: usize| {
+            let partition = topics.inputs[index].partition(id.partition)?;
+            let (offset, is_table) =
+                (location.offsets[&partition], sub.kinds[index] == SourceKind::Table);
+            Some(Input::new(partition, offset, is_table, breakers[index].clone()))
+        };
+        let inputs: Vec<_> = (0..topics.inputs.len()).map(input).collect();
+        // A partition that does not exist holds nothing back.
+        for clock in topology.time_plan().groups.iter().flat_map(|group| &group.clocks) {
+            if clock.sub_topology == id.sub_topology && inputs[clock.input].is_none() {
+                task.numbers().get(clock.floor).set(i64::MAX);
+            }
+        }
+        let is_fed = topics.inputs.iter().any(|input| input.is_repartition);
+        Ok(Self {
+            placement: Placement::new(instance, &task),
+            task,
+            inputs,
+            stores: stores[0].iter().cloned().collect(),
+            store_names: sub.stores.iter().map(|it| [logged(&it.name), strays(&it.name)]).collect(),
+            metadata: None,
+            lost: location.lost,
+            fences: Vec::new(),
+            upstream_drained_until: if is_fed { 0 } else { i64::MAX },
+        })
+    }
+
+    pub fn owned(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().flatten()
+    }
+
+    pub fn owned_mut(&mut self) -> impl Iterator<Item = &mut Input> {
+        self.inputs.iter_mut().flatten()
+    }
+
+    /// Whether it has anything of its own to commit.
+    pub fn has_changes(&self) -> bool {
+        self.metadata.is_none()
+            || self.owned().any(|input| input.position() != input.committed)
+            || self.task.numbers().have_changed()
+            || self.stores.iter().any(|store| store.borrow().has_unlogged())
+    }
+
+    pub fn receive(
+        &mut self,
+        index: usize,
+        record: &RecordView<'_>,
+        now: i64,
+        output: &mut Output,
+    ) -> Result<()> {
+        let is_in_the_way = |(other, input): (usize, &Option<Input>)| {
+            input.as_ref().is_some_and(|input| {
+                input.head().is_some() || (other != index && input.has_more_on_broker)
+            })
+        };
+        let must_wait = self.inputs.iter().enumerate().any(is_in_the_way);
+        let Some(input) = &mut self.inputs[index] else { return Ok(()) };
+        self.placement.check(index, record.key)?;
+        match must_wait {
+            true => input.hold(self.task.timestamp(index, record, now), record),
+            false => input.breaker.note(self.task.process(index, record, now, output)?),
+        }
+        input.pass(record);
+        Ok(())
+    }
+
+    /// Processes the next buffered record, unless an earlier one may still arrive.
+    pub fn process_buffered(&mut self, now: i64, output: &mut Output) -> Result<bool> {
+        if self.owned().any(|input| input.head().is_none() && input.has_more_on_broker) {
+            return Ok(false);
+        }
+        let heads = self.inputs.iter_mut().enumerate().filter_map(|(index, input)| {
+            let input = input.as_mut()?;
+            Some((input.head()?.0, index, input))
+        });
+        let Some((_, index, input)) = heads.min_by_key(|(time, _, input)| (*time, !input.is_table))
+        else {
+            return Ok(false);
+        };
+        if let Some((_, record)) = input.head() {
+            input.breaker.note(self.task.process(index, &record.view(), now, output)?);
+        }
+        input.drop_head();
+        Ok(true)
+    }
+
+    /// Notes which inputs have more on the broker, where something depends on it.
+    pub fn check_lag(&mut self, fetcher: &dyn Fetcher) {
+        let merges = self.inputs.len() > 1;
+        let inputs = self.owned_mut().filter(|input| merges || input.is_at_end);
+        inputs.for_each(|input| input.check_lag(fetcher));
+    }
+
+    pub fn take_notice(&mut self, notice: Notice, now: i64) {
+        if self.upstream_drained_until < i64::MAX {
+            self.upstream_drained_until =
+                if notice.is_upstream_drained { now + DRAINED_FOR } else { 0 };
+        }
+        if notice.is_forgotten {
+            self.metadata = None;
+        }
+        for fence in notice.fences {
+            if !self.fences.contains(&fence) {
+                self.fences.push(fence);
+            }
+        }
+        // Far behind, coarser steps will do, and later surveys renew what is dropped.
+        if self.fences.len() > MAX_FENCES {
+            self.fences = self.fences.iter().step_by(3).copied().collect();
+        }
+    }
+
+    /// Lets time move as far as the input has been processed, and fires timers.
+    pub fn tick(&mut self, now: i64, output: &mut Output) -> Result<()> {
+        let (inputs, numbers, clock) = (&self.inputs, self.task.numbers(), self.task.clock());
+        let is_passed = |fence: &mut Fence| {
+            inputs[fence.input].as_ref().is_none_or(|input| input.position() >= fence.offset)
+        };
+        for Fence { grant: Grant { number, value, unless_moved }, .. } in
+            self.fences.extract_if(.., is_passed)
+        {
+            if unless_moved.is_none_or(|(name, was): (Name, i64)| numbers.get(name).get() == was) {
+                numbers.get(number).raise(value);
+            }
+        }
+        clock.is_drained.set(inputs.iter().flatten().all(|input| input.is_drained(now)));
+        clock.is_upstream_drained.set(now < self.upstream_drained_until);
+        self.task.tick(now, output)
+    }
+}

@@ -1,0 +1,452 @@
+//! One member of the group, with its own producer and tasks.
+//!
+//! Every step answers the group, moves the starting tasks on a little, and gives the running ones a
+//! batch. The running tasks share a transaction, so they fail together; a task that is starting, or
+//! one that comes or goes in a rebalance, does not disturb them.
+//!
+//! Two workers can never both commit for one task. The group hands a task on only after its owner
+//! has released it or lost its membership, and refuses the offsets of a worker that has lost that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+
+use super::batch::{Feeder, IDLE_WAIT};
+use super::globals::GlobalTables;
+use super::health::{Position, WorkerStatus};
+use super::output::Output;
+use super::ports::{Group, Partition, Rebalance};
+use super::running::RunningTask;
+use super::starting::Starter;
+use super::tasks::{Kind, Phase, Slot, Tasks};
+use super::{Instance, commit, steps};
+use crate::error::catch_panic;
+use crate::metrics::Shared;
+use crate::processor::Name;
+use crate::query::{Held, OpenStore, Query};
+use crate::{Error, Recovery, Result, TaskId};
+
+/// While some answer from aside is due.
+const SHORT_WAIT: Duration = Duration::from_millis(2);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// With no input to prove it by a commit, running this long counts as having recovered.
+const RECOVERED_AFTER: Duration = Duration::from_secs(2);
+
+pub struct Worker {
+    instance: Arc<Instance>,
+    index: usize,
+    status: Shared<WorkerStatus>,
+    queries: Receiver<Query>,
+    // Before the rest, so that another thread can have the folders as soon as this one has gone.
+    tasks: Tasks,
+    /// `None` until opened, and again after they fail.
+    globals: Option<GlobalTables>,
+    starter: Starter,
+    feeder: Feeder,
+    output: Output,
+    group: Box<dyn Group>,
+    /// How many assignments are to come before it is known which tasks this worker has.
+    assignments_due: u8,
+    failures: u32,
+    /// These are all on the clock's uptime.
+    retry_at: Duration,
+    unsettled_at: Duration,
+    committed_at: Duration,
+    /// When the oldest change that is not yet saved locally was made.
+    unsaved_since: Option<Duration>,
+}
+
+impl Worker {
+    pub fn new(instance: &Arc<Instance>, index: usize) -> Result<Self> {
+        // A static member gets its old partitions back unasked, so other inputs need another name.
+        let leads =
+            instance.layout.leads().map(|it| format!("{} {} ", it.name, it.info.partitions));
+        let (id, Name(leads)) =
+            (instance.directory.instance_id(), Name::hash(&String::from_iter(leads)));
+        let name = instance.config.static_membership.then(|| format!("{id}-{leads:08x}-{index}"));
+        let topics = instance.layout.leads().map(|lead| lead.name.clone()).collect();
+        let now = instance.clock.uptime();
+        Ok(Self {
+            group: instance.log.join(name, topics)?,
+            output: Output::new(instance, index)?,
+            starter: Starter::new(instance)?,
+            feeder: Feeder::new(instance)?,
+            instance: instance.clone(),
+            index,
+            status: instance.workers[index].clone(),
+            queries: instance.queries.lock().remove(&index).ok_or(Error::Stopped)?,
+            tasks: Tasks::default(),
+            globals: None,
+            assignments_due: 1,
+            failures: 0,
+            retry_at: now,
+            unsettled_at: now,
+            committed_at: now,
+            unsaved_since: None,
+        })
+    }
+
+    /// A few milliseconds of work, or of waiting for some. After an error the instance has to stop.
+    pub fn step(&mut self) -> Result<()> {
+        catch_panic(|| self.work()).inspect_err(|_| self.output.abort())
+    }
+
+    /// Commits and saves, for a clean stop.
+    pub fn close(mut self) -> Result<()> {
+        let closed =
+            self.commit_and_save().and_then(|()| self.tasks.save(Slot::is_starting, usize::MAX));
+        match closed.and_then(|()| self.globals.as_mut().map_or(Ok(()), GlobalTables::save)) {
+            Err(error) if error.recovery() != Recovery::Stop => {
+                tracing::warn!("{error}; the next start repeats that work");
+                Ok(())
+            }
+            result => result.inspect_err(|_| self.output.abort()),
+        }
+    }
+
+    fn work(&mut self) -> Result<()> {
+        let may_start = self.prepare().or_else(|error| self.recover(error).map(|()| false))?;
+        let is_starting = self.tasks.any(Slot::is_starting);
+        let has_restored = match is_starting {
+            true => (self.start_tasks(may_start))
+                .or_else(|error| self.start_again(error, Slot::is_starting).map(|()| false))?,
+            false => false,
+        };
+        let is_loading = self.globals.as_ref().is_some_and(|globals| !globals.are_loaded());
+        let wait = match (has_restored || is_loading, is_starting) {
+            (true, _) => Duration::ZERO,
+            (false, true) if self.now() >= self.retry_at => SHORT_WAIT,
+            _ => IDLE_WAIT,
+        };
+        let is_running = self.tasks.any(Slot::is_running);
+        if is_running {
+            self.run_tasks(wait).or_else(|error| self.recover(error))?;
+        }
+        self.follow_group(if is_running { Duration::ZERO } else { wait })?;
+        self.report(is_running || has_restored);
+        self.answer_queries();
+        Ok(())
+    }
+
+    /// Gets the producer and the global tables ready, and says whether they are.
+    fn prepare(&mut self) -> Result<bool> {
+        // First of all, since it ends a crashed predecessor's transaction, which blocks readers.
+        let is_backing_off = self.now() < self.retry_at && !self.tasks.any(Slot::is_running);
+        if is_backing_off || !self.output.initialize()? {
+            return Ok(false);
+        }
+        let opened =
+            self.globals.take().map_or_else(|| GlobalTables::open(&self.instance, self.index), Ok);
+        let mut globals = opened?;
+        if globals.step()? && !globals.are_loaded() {
+            self.status.lock().advanced_at = self.now();
+        }
+        Ok(self.globals.insert(globals).are_loaded() && self.now() >= self.retry_at)
+    }
+
+    /// Says whether a restore has advanced.
+    fn start_tasks(&mut self, may_start: bool) -> Result<bool> {
+        if may_start {
+            self.starter.look_up(&mut self.tasks, &*self.group)?;
+        }
+        self.starter.begin_restores(&mut self.tasks)?;
+        let has_restored = self.starter.restore(&mut self.tasks)?;
+        let Some(globals) = self.globals.as_ref().filter(|_| may_start) else {
+            return Ok(has_restored);
+        };
+        let mut started = Vec::new();
+        for (&id, Slot { phase, stores, .. }) in &mut self.tasks.0 {
+            if matches!(phase, Phase::Restoring(restore) if restore.remaining() == 0)
+                && let (Phase::Restoring(restore), Some(own)) = (std::mem::take(phase), &*stores)
+            {
+                self.starter.stop_reading(id)?;
+                let stores: Vec<_> = [own].into_iter().chain(globals.stores()).collect();
+                let breakers = self.feeder.breakers_of(id);
+                let running =
+                    RunningTask::start(&self.instance, id, restore.location, &stores, breakers)?;
+                started.push((id, phase, running));
+            }
+        }
+        if !started.is_empty() {
+            self.feeder.start_reading(started.iter().map(|(.., running)| running))?;
+            for (id, phase, running) in started {
+                *phase = Phase::Running(running.into());
+                self.instance
+                    .handle
+                    .metrics
+                    .lock()
+                    .tasks
+                    .entry(id)
+                    .or_default()
+                    .restore_remaining = None;
+            }
+            self.report_positions();
+        }
+        Ok(has_restored)
+    }
+
+    fn run_tasks(&mut self, wait: Duration) -> Result<()> {
+        let (instance, started) = (&*self.instance, self.now());
+        let mut notices = instance.notices.lock();
+        for running in
+            self.tasks.running_mut().take(if notices.is_empty() { 0 } else { usize::MAX })
+        {
+            if let Some(notice) = notices.remove(&running.task.id()) {
+                running.take_notice(notice, instance.clock.wall());
+            }
+        }
+        drop(notices);
+        let commit_at = self.committed_at + instance.config.commit_interval;
+        let wait = match commit::is_needed(&self.tasks, &self.output) {
+            true => wait.min(commit_at.saturating_sub(started)),
+            false => wait,
+        };
+        let ran = self.feeder.run(instance, &mut self.tasks, &mut self.output, wait);
+        let (now, config) = (self.now(), &instance.config);
+        let was_too_slow =
+            now - started > config.transaction_timeout && self.output.open_for().is_some();
+        let is_save_due = self.tasks.cached_bytes(Slot::is_running) > self.budget()
+            || self.unsaved_since.is_some_and(|since| now - since >= config.checkpoint_interval);
+        let outcome = ran.and_then(|()| match () {
+            () if self.awaits_good_record() => Ok(()),
+            () if is_save_due => self.commit_and_save(),
+            () if now >= commit_at => self.commit().map(drop),
+            () => Ok(()),
+        });
+        outcome.map_err(|error| match error {
+            Error::Kafka { action, .. } if was_too_slow => {
+                let cause = format!(
+                    "one record or punctuation took {}s, which is more than transaction_timeout",
+                    (now - started).as_secs()
+                );
+                Error::Kafka { action, cause }
+            }
+            error => error,
+        })
+    }
+
+    /// A run of refused records is harmless if a good one follows, so the rest of a backlog is read
+    /// before a breaker has its say.
+    fn awaits_good_record(&self) -> bool {
+        let mut inputs = self.tasks.running().flat_map(RunningTask::owned);
+        inputs.any(|input| input.breaker.has_tripped() && !input.is_exhausted())
+            && self.output.open_for() < Some(self.instance.config.transaction_timeout / 2)
+    }
+
+    /// Says whether everything is committed now.
+    fn commit(&mut self) -> Result<bool> {
+        if !commit::is_needed(&self.tasks, &self.output) {
+            return Ok(true);
+        }
+        self.feeder.breakers().try_for_each(|breaker| breaker.check())?;
+        let started = self.now();
+        let is_done =
+            commit::commit(&self.instance, &mut self.tasks, &mut self.output, &mut *self.group)?;
+        // Input that arrived meanwhile is already waiting, so the next interval has begun. Half of
+        // it is left for processing, however slow commits are.
+        self.committed_at =
+            started.max(self.now().saturating_sub(self.instance.config.commit_interval / 2));
+        self.unsaved_since.get_or_insert(started);
+        self.report_positions();
+        Ok(is_done)
+    }
+
+    fn commit_and_save(&mut self) -> Result<()> {
+        if self.commit()? {
+            self.unsaved_since = None;
+            self.tasks.save(Slot::is_running, self.budget())?;
+            steps::reached("saved");
+        }
+        Ok(())
+    }
+
+    /// Of the running tasks' caches.
+    fn budget(&self) -> usize {
+        self.instance.cache_budget() - self.starter.budget(&self.tasks)
+    }
+
+    fn now(&self) -> Duration {
+        self.instance.clock.uptime()
+    }
+
+    fn follow_group(&mut self, wait: Duration) -> Result<()> {
+        let outcome = match self.group.poll(wait) {
+            Ok(None) => return Ok(()),
+            Ok(Some(Rebalance::Assigned(partitions))) => self.take_on(&partitions),
+            Ok(Some(Rebalance::Revoked(partitions))) => self.hand_over(&partitions),
+            Ok(Some(Rebalance::Lost)) => self.lose_all(),
+            Err(error) => Err(error),
+        };
+        self.report_positions();
+        match outcome {
+            Err(error) if error.recovery() == Recovery::Retry => {
+                tracing::warn!("{error}");
+                self.note_failure(&error);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn take_on(&mut self, partitions: &[Partition]) -> Result<()> {
+        for partition in partitions {
+            self.tasks.0.entry(self.instance.layout.task(partition)?).or_default();
+        }
+        self.assignments_due = self.assignments_due.saturating_sub(1);
+        let names: Vec<_> = self.tasks.0.keys().map(TaskId::to_string).collect();
+        tracing::info!("thread {} has tasks [{}]", self.index, names.join(", "));
+        Ok(())
+    }
+
+    fn hand_over(&mut self, partitions: &[Partition]) -> Result<()> {
+        let is_committed = self.commit().or_else(|error| self.recover(error).map(|()| true))?;
+        let leaving = partitions.iter().filter_map(|it| self.instance.layout.task(it).ok());
+        for id in Vec::from_iter(leaving) {
+            let Some(slot) = self.tasks.0.get(&id) else { continue };
+            if matches!(slot.phase, Phase::Restoring(_)) {
+                tracing::info!("a rebalance interrupts the restore of task {id}");
+            }
+            let stores = slot.stores.as_ref().filter(|_| is_committed);
+            stores.map_or(Ok(()), |it| it.save()).unwrap_or_else(|error| tracing::warn!("{error}"));
+            self.drop_task(id)?;
+        }
+        self.assignments_due = 2;
+        self.group.release()
+    }
+
+    fn lose_all(&mut self) -> Result<()> {
+        let cause = "it moved on without this member".into();
+        self.recover(Error::Kafka { action: "stay in the group".into(), cause })?;
+        Vec::from_iter(self.tasks.0.keys().copied())
+            .into_iter()
+            .try_for_each(|id| self.drop_task(id))?;
+        self.assignments_due = 1;
+        self.group.release()
+    }
+
+    fn drop_task(&mut self, id: TaskId) -> Result<()> {
+        self.instance.handle.metrics.lock().tasks.remove(&id);
+        self.tasks.0.remove(&id);
+        self.stop_reading(id)
+    }
+
+    fn stop_reading(&mut self, id: TaskId) -> Result<()> {
+        self.starter.stop_reading(id).and(self.feeder.stop_reading(&self.instance, id))
+    }
+
+    /// Drops all uncommitted work, so that the running tasks start again from the last commit.
+    fn recover(&mut self, error: Error) -> Result<()> {
+        // The records before a deferred one are sound, and need not be repeated at every attempt.
+        if matches!(error, Error::Deferred { .. })
+            && let Err(error) = self.commit_and_save()
+        {
+            return self.recover(error);
+        }
+        if error.recovery() == Recovery::Rebuild {
+            self.globals = None;
+        }
+        self.start_again(error, Slot::is_running)?;
+        self.feeder.breakers().for_each(|breaker| breaker.reset());
+        (self.output, self.unsaved_since) = (Output::new(&self.instance, self.index)?, None);
+        Ok(())
+    }
+
+    /// Sends these tasks back to waiting, unless the error is one that stops the instance.
+    fn start_again(&mut self, error: Error, kind: Kind) -> Result<()> {
+        if error.recovery() == Recovery::Stop {
+            return Err(error);
+        }
+        let backoff = FIRST_BACKOFF.saturating_mul(1 << self.failures.min(16)).min(LONGEST_BACKOFF);
+        tracing::warn!("{error}; starting again from the last commit in {backoff:?}");
+        (self.failures, self.retry_at) = (self.failures.saturating_add(1), self.now() + backoff);
+        self.instance.handle.metrics.lock().aborts += 1;
+        self.note_failure(&error);
+
+        let failed: Vec<_> =
+            self.tasks.0.iter().filter(|it| kind(it.1)).map(|(&id, _)| id).collect();
+        for slot in self.tasks.0.values_mut().filter(|slot| kind(slot)) {
+            slot.roll_back();
+            slot.stores.take_if(|_| error.recovery() == Recovery::Rebuild);
+        }
+        if !self.tasks.any(|slot| matches!(slot.phase, Phase::Locating)) {
+            self.starter.forget_lookup();
+        }
+        if let Error::State { path, .. } = &error
+            && let Some(folder) = path.file_name().and_then(|name| name.to_str())
+            && !error.is_lack_of_room()
+        {
+            self.instance
+                .directory
+                .remove(folder)
+                .unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        self.report_positions();
+        failed.into_iter().try_for_each(|id| self.stop_reading(id))
+    }
+
+    fn note_failure(&mut self, error: &Error) {
+        self.unsettled_at = self.now();
+        self.status.lock().failures.note(error, self.unsettled_at);
+    }
+
+    fn is_settled(&self) -> bool {
+        self.assignments_due == 0
+            && !self.tasks.any(Slot::is_starting)
+            && self.globals.as_ref().is_some_and(GlobalTables::are_loaded)
+    }
+
+    fn report_positions(&self) {
+        let positions = self.tasks.running().flat_map(|running| {
+            let task = running.task.id();
+            running.owned().map(move |it| Position {
+                task,
+                partition: it.partition.clone(),
+                committed: it.committed,
+            })
+        });
+        let mut status = self.status.lock();
+        (status.positions, status.is_settled) = (positions.collect(), self.is_settled());
+    }
+
+    fn report(&mut self, has_worked: bool) {
+        let (now, is_settled, mut status) = (self.now(), self.is_settled(), self.status.lock());
+        (status.is_assigned, status.is_settled) = (self.assignments_due == 0, is_settled);
+        status.refusals = (self.feeder.breakers().find_map(|breaker| breaker.problem()))
+            .or_else(|| self.globals.as_ref()?.problem());
+        if has_worked || is_settled {
+            status.advanced_at = now;
+        }
+        if !is_settled {
+            self.unsettled_at = now;
+        } else if now - self.unsettled_at > RECOVERED_AFTER {
+            status.failures.clear();
+            self.failures = 0;
+        }
+    }
+
+    /// Answers the waiting queries, unless there is uncommitted state for them to see.
+    fn answer_queries(&self) {
+        if !self.queries.is_empty() && !commit::is_needed(&self.tasks, &self.output) {
+            let waiting = self.queries.try_iter().take(self.queries.len());
+            waiting.for_each(|query| query(&|store, partition| self.find(store, partition)));
+        }
+    }
+
+    fn find(&self, store: &str, partition: i32) -> Held<OpenStore> {
+        let topology = &self.instance.topology;
+        let Some(sub_topology) = topology.owner(store) else { return Held::Elsewhere };
+        let open = match self.tasks.0.get(&TaskId { sub_topology, partition }) {
+            _ if topology.sub_topologies()[sub_topology].is_global() => {
+                self.globals.as_ref().filter(|it| it.are_loaded()).and_then(|it| it.find(store))
+            }
+            Some(Slot { phase: Phase::Running(running), stores: Some(stores), .. }) => {
+                stores.find(store).map(|store| (store.clone(), running.task.clock().clone()))
+            }
+            None if self.assignments_due == 0 => return Held::Elsewhere,
+            _ => None,
+        };
+        open.map_or(Held::Restoring, Held::Ready)
+    }
+}
