@@ -26,6 +26,7 @@ Usage: ./x COMMAND [ARGS]
   lint                    Check formatting, lints and types in every language
   bench [SUITE] [--json]  Compare with Kafka Streams and others (--help lists the options)
   conformance [--seed N]  Check each operator against Kafka Streams on random input
+  simulate [--seed N]     Run the library through random faults on a stand-in cluster, 10,000 times
   chaos [--seed N]        Run the pipeline on three brokers through 200 faults
   fuzz [TARGET]           Fuzz the parsers, for --seconds N each (60)
   up [SERVER...]          Start local servers on loopback: $(usual_servers | xargs)
@@ -93,6 +94,7 @@ case $command in
     lint) run_lints ;;
     bench) run_benchmarks "$@" ;;
     conformance) run_conformance "$@" ;;
+    simulate) need_rust; cd "$ROOT"; exec cargo run --quiet --bin kstreams-simulation -- "$@" ;;
     chaos) run_chaos "$@" ;;
     fuzz) run_fuzzer "$@" ;;
     up) start_servers "$@" ;;

@@ -1,0 +1,150 @@
+//! A machine with a state folder, and the instance that runs on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kstreams::simulation::{Instance, MemoryDisk, Supervisor, Worker};
+use kstreams::{Config, Topology};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use crate::cluster::{Connection, SharedCluster, Trouble};
+
+pub struct Host {
+    /// No process runs here before this.
+    down_until: Duration,
+    cluster: SharedCluster,
+    config: Config,
+    /// With the instance id that it holds.
+    disk: (MemoryDisk, String),
+    process: Option<Process>,
+}
+
+struct Process {
+    connection: Connection,
+    instance: Arc<Instance>,
+    workers: Vec<Worker>,
+    supervisor: Supervisor,
+    survey_at: Duration,
+    frozen_until: Duration,
+}
+
+impl Host {
+    pub fn new(cluster: &SharedCluster, config: Config, down_until: Duration) -> Self {
+        let disk = new_disk(cluster);
+        Self { down_until, cluster: cluster.clone(), config, disk, process: None }
+    }
+
+    /// Gives most of its threads one step.
+    pub fn step(&mut self, topology: &Topology, random: &mut ChaCha8Rng) -> Result<()> {
+        let now = self.now();
+        if self.process.is_none() && now >= self.down_until {
+            self.process = Some(self.start(topology)?);
+        }
+        let Some(process) = self.process.as_mut().filter(|it| now >= it.frozen_until) else {
+            return Ok(());
+        };
+        self.cluster.lock().group.set_silent(process.connection.process, None);
+        for (index, worker) in process.workers.iter_mut().enumerate() {
+            let _span = tracing::info_span!("", host = self.disk.1, index, ?now).entered();
+            if random.random_bool(0.85) {
+                worker.step().context("a worker stopped")?;
+            }
+        }
+        if random.random_bool(0.7) {
+            process.connection.take_aside().into_iter().for_each(|job| job());
+        }
+        if now >= process.survey_at {
+            process.supervisor.step().context("a supervisor stopped")?;
+            process.survey_at = now + process.supervisor.pause();
+        }
+        if process.connection.is_cut() {
+            self.end();
+            self.down_until = now + Duration::from_millis(random.random_range(0..20_000));
+        }
+        Ok(())
+    }
+
+    pub fn arm(&self, trouble: Trouble, after_calls: u32) {
+        self.process.iter().for_each(|process| process.connection.arm(trouble, after_calls));
+    }
+
+    /// As SIGSTOP does.
+    pub fn freeze(&mut self, length: Duration) {
+        let now = self.now();
+        if let Some(process) = &mut self.process {
+            process.frozen_until = now + length;
+            self.cluster.lock().group.set_silent(process.connection.process, Some(now));
+        }
+    }
+
+    /// A clean stop.
+    pub fn stop(&mut self, length: Duration) -> Result<()> {
+        let workers = self.process.iter_mut().flat_map(|process| process.workers.drain(..));
+        workers.into_iter().try_for_each(Worker::close).context("a worker failed to close")?;
+        self.end();
+        self.down_until = self.now() + length;
+        Ok(())
+    }
+
+    pub fn replace_disk(&mut self) {
+        self.disk = new_disk(&self.cluster);
+    }
+
+    /// What is wrong with it, or still to be done.
+    pub fn unrest(&self) -> Option<String> {
+        let Some(Process { instance, .. }) = &self.process else {
+            return Some("it is down".into());
+        };
+        let is_behind = !instance.is_caught_up().unwrap_or(false);
+        instance.handle().health().err().or(is_behind.then(|| "it has not caught up".into()))
+    }
+
+    fn start(&self, topology: &Topology) -> Result<Process> {
+        let (id, clock) = {
+            let mut cluster = self.cluster.lock();
+            (cluster.random.random(), cluster.clock.clone())
+        };
+        let (connection, disk) =
+            (Connection::new(&self.cluster, id), (self.disk.0.clone(), &*self.disk.1));
+        let instance = Instance::simulated(
+            (topology, &self.config),
+            disk,
+            Arc::new(connection.clone()),
+            clock,
+        )?;
+        let workers = (0..self.config.threads).map(|index| Worker::new(&instance, index));
+        Ok(Process {
+            workers: workers.collect::<Result<_, _>>()?,
+            supervisor: Supervisor::new(&instance),
+            connection,
+            instance,
+            survey_at: Duration::ZERO,
+            frozen_until: Duration::ZERO,
+        })
+    }
+
+    fn end(&mut self) {
+        let now = self.now();
+        if let Some(process) = self.process.take() {
+            self.cluster.lock().group.set_silent(process.connection.process, Some(now));
+            // They hold the instance, which holds the connection.
+            process.connection.take_aside();
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.cluster.lock().clock.now()
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn new_disk(cluster: &SharedCluster) -> (MemoryDisk, String) {
+    (MemoryDisk::default(), format!("{:08x}", cluster.lock().random.random::<u32>()))
+}

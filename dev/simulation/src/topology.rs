@@ -1,0 +1,90 @@
+//! A job in the library's DSL.
+
+use std::time::Duration;
+
+use kstreams::prelude::*;
+
+use crate::job::{self, Job, Keeps, STAMP_ERROR, Shape, Stage};
+
+pub const DEAD_LETTERS: &str = "dead-letters";
+
+type Stream = KStream<String, i64>;
+
+pub fn input_topic(topic: usize) -> String {
+    format!("in-{topic}")
+}
+
+pub fn output_topic(stage: usize) -> String {
+    format!("out-{stage}")
+}
+
+pub fn build(job: &Job) -> kstreams::Result<Topology> {
+    let (builder, mut streams) = (StreamsBuilder::new(), Vec::<Stream>::new());
+    let read = |topic| builder.stream(&input_topic(topic), Consumed::with(Utf8, Long));
+    let real = |stream: Stream| stream.filter(|_, value| *value >= 0);
+    for (index, &stage) in job.stages.iter().enumerate() {
+        let (name, serdes) = (format!("stage-{index}"), Grouped::with(Utf8, Long));
+        let stream = match stage {
+            Stage::Source(topic) => real(read(topic)),
+            Stage::Restamped(topic) => {
+                let restamped = read(topic).edit(|_, record| record.timestamp -= STAMP_ERROR);
+                real(restamped.repartition(&name, serdes))
+            }
+            Stage::Uneven(a, b) => real(read(a).merge(&read(b))).repartition(&name, serdes),
+            Stage::Filter(of) => streams[of].filter(|_, value| job::passes(*value)),
+            Stage::Rekey(of) => streams[of].select_key(|_, value| job::key(*value)),
+            Stage::Edit(of) => streams[of].edit(|_, record| record.value += 1),
+            Stage::Merge(a, b) => streams[a].merge(&streams[b]),
+            Stage::Window { of, shape, grace, stays } => {
+                let sums = sum_windows(&streams[of].group_by_key(serdes), shape, grace, &name);
+                let sums = sums.to_value_stream().map(|windowed, sum| (windowed.key, sum));
+                if stays { sums.mark_as_partitioned() } else { sums }
+            }
+            Stage::Join { left, right, keeps, before, after, grace } => {
+                let windows =
+                    JoinWindows::between(millis(before), millis(after)).grace(millis(grace));
+                let (left, right) = (&streams[left], &streams[right]);
+                let store = StreamJoined::persistent(&name, Utf8, Long, Long);
+                match keeps {
+                    Keeps::None => {
+                        left.join(right, |a, b| job::joined(Some(a), Some(b)), windows, store)
+                    }
+                    Keeps::Left => {
+                        left.left_join(right, |a, b| job::joined(Some(a), b), windows, store)
+                    }
+                    Keeps::Both => left.outer_join(right, job::joined, windows, store),
+                }
+            }
+            Stage::Total(of) => {
+                let store = Store::in_memory(&name, Utf8, Long);
+                streams[of].group_by_key(serdes).reduce(|a, b| a + b, &store).to_value_stream()
+            }
+        };
+        stream.to(&output_topic(index), Produced::with(Utf8, Long));
+        streams.push(stream);
+    }
+    builder.dead_letters_to(DEAD_LETTERS);
+    builder.build()
+}
+
+fn sum_windows(
+    grouped: &KGroupedStream<String, i64>,
+    shape: Shape,
+    grace: i64,
+    name: &str,
+) -> KTable<Windowed<String>, i64> {
+    let (store, grace) = (Store::persistent(name, Utf8, Long).windowed(), millis(grace));
+    let windows = match shape {
+        Shape::Hopping { size, advance } => Windows::hopping(millis(size), millis(advance)),
+        Shape::Sliding { size } => Windows::sliding(millis(size)),
+        Shape::Session { gap } => {
+            let sessions = grouped.sessions(SessionWindows::with_gap(millis(gap)).grace(grace));
+            return sessions.emit_final().reduce(|a, b| a + b, &store);
+        }
+    };
+    grouped.windowed_by(windows.grace(grace)).emit_final().reduce(|a, b| a + b, &store)
+}
+
+fn millis(count: i64) -> Duration {
+    Duration::from_millis(count as u64)
+}
