@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, bounded, select};
+use crossbeam_channel::{Receiver, RecvError, Sender, bounded, select};
 
 use super::Embedded;
 use crate::error::catch_panic;
@@ -34,6 +34,8 @@ pub struct EmbeddedStreams {
 pub struct EmbeddedInput {
     commands: Sender<Command>,
     is_closing: Arc<AtomicBool>,
+    /// Nothing is sent on it. It disconnects when the thread ends.
+    life: Receiver<()>,
 }
 
 impl EmbeddedInput {
@@ -46,7 +48,12 @@ impl EmbeddedInput {
     pub fn flush(&self) -> Result<()> {
         let (done, wait) = bounded(1);
         self.command(Command::Flush(done))?;
-        wait.recv().map_err(|_| Error::Stopped)
+        // A command that is still queued when the thread ends is never dropped.
+        select! {
+            recv(wait) -> answer => answer,
+            recv(self.life) -> _ => wait.try_recv().map_err(|_| RecvError),
+        }
+        .map_err(|_| Error::Stopped)
     }
 
     fn command(&self, command: Command) -> Result<()> {
@@ -66,7 +73,7 @@ impl EmbeddedStreams {
         output: impl FnMut(Vec<RawRecord>) + Send + 'static,
     ) -> Result<Self> {
         let (commands, queue) = bounded(QUEUED_BATCHES);
-        let (opened, wait) = bounded(1);
+        let ((opened, wait), (alive, life)) = (bounded(1), bounded(0));
         let (topology, config) = (topology.clone(), config.clone());
         let stores = topology
             .sub_topologies()
@@ -75,11 +82,15 @@ impl EmbeddedStreams {
             .map(|store| (store.name.clone(), 1));
         let (router, queries) = Router::new(&config.application_id, stores.collect(), 1);
         let body = move || {
+            let _alive = alive;
             let job = Embedded::open(&topology, &config)?;
             let handle = Handle { router: Arc::new(router), ..job.handle() };
             let _ = opened.send(handle.clone());
             // `handle` keeps the query queue open for as long as this runs.
             let result = catch_panic(|| run(job, &queue, &queries[0], output));
+            if let Err(error) = &result {
+                tracing::error!("the job has stopped: {error}");
+            }
             *handle.problem.lock() =
                 Some(result.as_ref().err().unwrap_or(&Error::Stopped).to_string());
             result
@@ -88,7 +99,7 @@ impl EmbeddedStreams {
             .name("kstreams".into())
             .spawn(body)
             .map_err(Error::processor)?;
-        let input = EmbeddedInput { commands, is_closing: Arc::default() };
+        let input = EmbeddedInput { commands, is_closing: Arc::default(), life };
         match wait.recv() {
             Ok(handle) => Ok(Self { input, handle, thread: Some(thread) }),
             Err(_) => Err(join(thread).err().unwrap_or(Error::Stopped)),

@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{ClientConfig, TopicPartitionList};
 
-use super::cluster::{commit_list, fetch_commits};
+use super::cluster::{REQUEST_TIMEOUT, commit_list, fetch_commits};
 use super::native::{Consumer, Polled};
 use super::reader::committed_consumer;
 use super::{Connection, failure};
@@ -18,7 +18,7 @@ use crate::{Config, Error, Result};
 
 pub(super) struct KafkaGroup {
     settings: ClientConfig,
-    topics: Vec<String>,
+    topic: Option<String>,
     consumer: Arc<Consumer>,
     owned: BTreeSet<Partition>,
     /// The id under which it was given `owned`.
@@ -32,7 +32,7 @@ impl KafkaGroup {
         connection: &Connection,
         config: &Config,
         name: Option<String>,
-        topics: Vec<String>,
+        topic: Option<String>,
     ) -> Result<Self> {
         let mut settings = connection.consumer_config();
         settings.set("group.id", &config.application_id).set("group.protocol", "classic");
@@ -45,20 +45,19 @@ impl KafkaGroup {
             Some(name) => settings.set("group.instance.id", name),
             None => settings.remove("group.instance.id"),
         };
-        Self::subscribe(settings, topics)
+        Self::subscribe(settings, topic)
     }
 
-    fn subscribe(settings: ClientConfig, topics: Vec<String>) -> Result<Self> {
+    fn subscribe(settings: ClientConfig, topic: Option<String>) -> Result<Self> {
         let consumer = Arc::new(committed_consumer(settings.clone())?);
-        let names: Vec<&str> = topics.iter().map(String::as_str).collect();
-        if !names.is_empty() {
-            consumer.client().subscribe(&names).map_err(failure::to("subscribe"))?;
+        if let Some(topic) = &topic {
+            consumer.client().subscribe(&[topic]).map_err(failure::to("subscribe"))?;
         }
         // A topology of global tables alone has nothing to share out.
-        let (owned, owes_assignment) = (BTreeSet::new(), topics.is_empty());
+        let (owned, owes_assignment) = (BTreeSet::new(), topic.is_none());
         Ok(Self {
             settings,
-            topics,
+            topic,
             consumer,
             owned,
             member_id: None,
@@ -110,7 +109,7 @@ impl Group for KafkaGroup {
             }
             Some(Polled::Failed(error)) if self.is_fenced() => {
                 tracing::warn!("{error}; joining the group again");
-                *self = Self::subscribe(self.settings.clone(), self.topics.clone())?;
+                *self = Self::subscribe(self.settings.clone(), self.topic.clone())?;
                 Ok(Some(Rebalance::Lost))
             }
             Some(Polled::Failed(error)) => Err(error),
@@ -151,9 +150,33 @@ impl Group for KafkaGroup {
     }
 
     fn settled_commits(&self, of: Vec<Partition>) -> Box<dyn FnOnce() -> Result<Commits> + Send> {
-        let consumer = self.consumer.clone();
-        Box::new(move || fetch_commits(&consumer, &of))
+        let (consumer, topic) = (self.consumer.clone(), self.topic.clone());
+        let group = self.settings.get("group.id").unwrap_or_default().to_owned();
+        Box::new(move || {
+            check_members(&consumer, &group, topic.as_deref())?;
+            fetch_commits(&consumer, &of)
+        })
     }
+}
+
+/// A member with another topology may be sharing out another topic, and so have the same tasks.
+fn check_members(consumer: &Consumer, group: &str, own: Option<&str>) -> Result<()> {
+    let deadline = Instant::now() + REQUEST_TIMEOUT;
+    let cause = loop {
+        match consumer.assigned_topics(group, REQUEST_TIMEOUT)? {
+            Some(topics) => match topics.iter().find(|topic| Some(&topic[..]) != own) {
+                Some(other) => {
+                    break format!(
+                        "a member of {group} that reads {other} runs another topology; stop it"
+                    );
+                }
+                None => return Ok(()),
+            },
+            None if Instant::now() > deadline => break format!("{group} is still rebalancing"),
+            None => std::thread::sleep(Duration::from_millis(50)),
+        }
+    };
+    Err(Error::Kafka { action: "start tasks".into(), cause })
 }
 
 impl Drop for KafkaGroup {

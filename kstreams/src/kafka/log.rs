@@ -82,8 +82,8 @@ impl Log for KafkaLog {
         Ok(Box::new(KafkaProducer::new(&self.connection, &self.config, name, any_topic)?))
     }
 
-    fn join(&self, name: Option<String>, topics: Vec<String>) -> Result<Box<dyn Group>> {
-        Ok(Box::new(KafkaGroup::join(&self.connection, &self.config, name, topics)?))
+    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>> {
+        Ok(Box::new(KafkaGroup::join(&self.connection, &self.config, name, topic)?))
     }
 
     fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()> {

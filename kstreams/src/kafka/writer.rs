@@ -33,7 +33,8 @@ impl Writer {
     }
 
     /// Queues a copy of the record for every partition of its topic, each behind what was sent there
-    /// before. It asks the cluster how many there are.
+    /// before. It asks the cluster how many there are. If the topic feeds a join, leave the key
+    /// null or empty: one key in several partitions stops the job.
     pub fn send_to_all(&mut self, record: &RawRecord) -> Result<()> {
         let topic = &record.topic;
         let metadata = self.0.client().client().fetch_metadata(Some(topic), REQUEST_TIMEOUT);

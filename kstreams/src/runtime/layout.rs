@@ -1,8 +1,9 @@
 //! A topology's tasks, and the partitions that each one owns.
 //!
 //! A task owns one partition number of each of its inputs and changelogs. So where a sub-topology
-//! has state, all of those must have the same count. The group shares out only one input of each
-//! sub-topology, its *lead*, and the others go with it: a task is never split.
+//! has state, all of those must have the same count. The group shares out only one input, the *lead*.
+//! Whoever has a partition of it has every task with that number. So a task is never split, and each
+//! worker gets an equal part of every sub-topology.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -44,30 +45,19 @@ impl InputTopic {
     }
 }
 
-impl SubLayout {
-    fn lead(&self) -> Option<&InputTopic> {
-        self.inputs.iter().find(|input| input.info.partitions == self.tasks)
-    }
-}
-
 impl Layout {
-    pub fn leads(&self) -> impl Iterator<Item = &InputTopic> {
-        self.subs.iter().filter_map(SubLayout::lead)
+    /// The first input with the most partitions. `None` if there are only global tables.
+    pub fn lead(&self) -> Option<&InputTopic> {
+        self.subs.iter().flat_map(|sub| &sub.inputs).min_by_key(|input| -input.info.partitions)
     }
 
-    /// The task that an assigned partition stands for.
-    pub fn task(&self, (topic, partition): &Partition) -> Result<TaskId> {
-        let leads = |sub: &SubLayout| sub.lead().is_some_and(|lead| lead.name == *topic);
-        match self.subs.iter().position(leads) {
-            Some(sub_topology) if *partition < self.subs[sub_topology].tasks => {
-                Ok(TaskId { sub_topology, partition: *partition })
-            }
-            Some(_) => Err(has_grown(topic)),
-            None => Err(Error::Config(format!(
-                "the group assigned {topic}; all instances with one application id must run the \
-                 same topology"
-            ))),
+    /// The tasks that go with these partitions of the lead.
+    pub fn tasks_with(&self, partitions: &[Partition]) -> Result<Vec<TaskId>> {
+        let count = self.lead().map_or(0, |lead| lead.info.partitions);
+        if let Some((topic, _)) = partitions.iter().find(|(_, number)| *number >= count) {
+            return Err(has_grown(topic));
         }
+        Ok(self.tasks().filter(|task| partitions.iter().any(|it| it.1 == task.partition)).collect())
     }
 
     pub fn tasks_of(&self, sub_topology: usize) -> impl Iterator<Item = TaskId> + use<> {

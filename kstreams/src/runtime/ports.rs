@@ -64,9 +64,9 @@ pub trait Log: Send + Sync {
     /// A producer that fences any earlier one of this name.
     fn producer(&self, name: &str) -> Result<Box<dyn Producer>>;
 
-    /// Joins the group, which shares out the partitions of `topics`. A member with a `name` takes
+    /// Joins the group, which shares out the partitions of `topic`. A member with a `name` takes
     /// the place of an earlier one of that name.
-    fn join(&self, name: Option<String>, topics: Vec<String>) -> Result<Box<dyn Group>>;
+    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>>;
 
     /// Runs questions that may take long, without holding up the caller.
     fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()>;

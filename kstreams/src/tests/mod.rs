@@ -2,8 +2,10 @@
 
 #[cfg(feature = "rocksdb")]
 mod damage;
+mod expiry;
 mod misuse;
 mod processors;
+mod time;
 mod windows;
 
 use std::time::Duration;

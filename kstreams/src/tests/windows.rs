@@ -2,6 +2,7 @@
 //! with Kafka Streams has to leave out.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use proptest::prelude::*;
 
@@ -152,4 +153,34 @@ fn more_windows_than_one_slice_all_close_and_then_expire() {
     assert!((100..3000).contains(&kept()), "{}", kept());
     driver.input("in", Utf8, Long).pipe_at("b", 1, 7000).unwrap();
     assert_eq!(kept(), 0);
+}
+
+#[test]
+fn a_fetch_reads_no_window_beyond_its_range() {
+    static DECODED: AtomicUsize = AtomicUsize::new(0);
+    #[derive(Clone, serde::Serialize)]
+    struct Counted(i64);
+    impl<'de> serde::Deserialize<'de> for Counted {
+        fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            DECODED.fetch_add(1, Ordering::SeqCst);
+            i64::deserialize(from).map(Self)
+        }
+    }
+
+    let (builder, windows) =
+        (StreamsBuilder::new(), store("w", Json::new()).windowed().retention(ms(100_000)));
+    grouped(&builder).windowed_by(Windows::tumbling(ms(10))).aggregate(
+        || Counted(0),
+        |_, _, it| it,
+        &windows,
+    );
+    let driver = TestDriver::new(&builder.build().unwrap()).unwrap();
+    (0..1000).for_each(|n| driver.input("in", Utf8, Long).pipe_at("key", 1, n * 10).unwrap());
+    let driver = restart(driver);
+    DECODED.store(0, Ordering::SeqCst);
+    assert_eq!(
+        driver.window_store(&windows).unwrap().fetch(&"key".into(), 100..130).unwrap().len(),
+        3
+    );
+    assert!(DECODED.load(Ordering::SeqCst) <= 5, "{DECODED:?}");
 }

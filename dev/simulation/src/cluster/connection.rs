@@ -121,8 +121,8 @@ impl Log for Connection {
         Ok(Box::new(Sender::new(self.clone(), name)))
     }
 
-    fn join(&self, name: Option<String>, topics: Vec<String>) -> Result<Box<dyn Group>> {
-        let partitions = topics.iter().flat_map(|topic| {
+    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>> {
+        let partitions = topic.iter().flat_map(|topic| {
             let count = self.cluster.lock().broker.topics[topic].info.partitions;
             (0..count).map(|number| (topic.clone(), number))
         });

@@ -1,6 +1,6 @@
-//! What a topic is: its id, its partitions and its settings.
+//! What a topic is: its id, its partitions and its settings. And which topics a group reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 use std::time::Duration;
 
@@ -87,18 +87,64 @@ impl Consumer {
             Ok(settings.collect())
         }
     }
+
+    /// The topics that the group has given to any member. `None` during a rebalance.
+    pub fn assigned_topics(
+        &self,
+        group: &str,
+        timeout: Duration,
+    ) -> Result<Option<BTreeSet<String>>> {
+        let (name, client) = (c_string(group)?, self.client().client().native_ptr());
+        // SAFETY: the client is live, and the request copies the name.
+        let queue = unsafe {
+            let queue = Queue::new(sys::rd_kafka_queue_new(client));
+            sys::rd_kafka_DescribeConsumerGroups(
+                client,
+                &mut name.as_ptr(),
+                1,
+                ptr::null(),
+                queue.ptr(),
+            );
+            queue
+        };
+        let event = answer(&queue, group, timeout)?;
+        // SAFETY: as in `describe`. A member without an assignment has a null list.
+        unsafe {
+            let (mut count, mut topics) = (0, BTreeSet::new());
+            let result = sys::rd_kafka_event_DescribeConsumerGroups_result(event.ptr());
+            let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+            if count == 0 {
+                return Ok(None);
+            }
+            let error = sys::rd_kafka_ConsumerGroupDescription_error(*groups);
+            match sys::rd_kafka_error_code(error).into() {
+                Code::NoError => {}
+                code => return Err(failed(group, code, &text(sys::rd_kafka_error_string(error)))),
+            }
+            for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(*groups) {
+                let member = sys::rd_kafka_ConsumerGroupDescription_member(*groups, index);
+                let assignment = sys::rd_kafka_MemberDescription_assignment(member);
+                if let Some(list) = sys::rd_kafka_MemberAssignment_partitions(assignment).as_ref() {
+                    let topic = |at| text((*list.elems.add(at)).topic).into_owned();
+                    topics.extend((0..list.cnt as usize).map(topic));
+                }
+            }
+            let stable = sys::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
+            Ok((sys::rd_kafka_ConsumerGroupDescription_state(*groups) == stable).then_some(topics))
+        }
+    }
 }
 
-fn answer(queue: &Queue, topic: &str, timeout: Duration) -> Result<Event> {
+fn answer(queue: &Queue, name: &str, timeout: Duration) -> Result<Event> {
     match queue.poll(timeout) {
-        None => Err(failed(topic, Code::OperationTimedOut, "no broker answered")),
+        None => Err(failed(name, Code::OperationTimedOut, "no broker answered")),
         Some(event) if event.code() != Code::NoError => {
-            Err(failed(topic, event.code(), &event.cause()))
+            Err(failed(name, event.code(), &event.cause()))
         }
         Some(event) => Ok(event),
     }
 }
 
-fn failed(topic: &str, code: Code, cause: &str) -> Error {
-    failure::from_code(format_args!("look up {topic}"), code, cause)
+fn failed(name: &str, code: Code, cause: &str) -> Error {
+    failure::from_code(format_args!("look up {name}"), code, cause)
 }

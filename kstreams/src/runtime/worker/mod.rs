@@ -3,9 +3,9 @@
 //! Every step answers the group, moves the starting tasks on a little, and gives the running ones a
 //! batch. The running tasks share a transaction, so they fail together; a task that is starting, or
 //! one that comes or goes in a rebalance, does not disturb them.
-//!
-//! Two workers can never both commit for one task. The group hands a task on only after its owner
-//! has released it or lost its membership, and refuses the offsets of a worker that has lost that.
+
+mod membership;
+mod reports;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +14,9 @@ use crossbeam_channel::Receiver;
 
 use super::batch::{Feeder, IDLE_WAIT};
 use super::globals::GlobalTables;
-use super::health::{Position, WorkerStatus};
+use super::health::WorkerStatus;
 use super::output::Output;
-use super::ports::{Group, Partition, Rebalance};
+use super::ports::Group;
 use super::running::RunningTask;
 use super::starting::Starter;
 use super::tasks::{Kind, Phase, Slot, Tasks};
@@ -24,15 +24,13 @@ use super::{Instance, commit, steps};
 use crate::error::catch_panic;
 use crate::metrics::Shared;
 use crate::processor::Name;
-use crate::query::{Held, OpenStore, Query};
+use crate::query::Query;
 use crate::{Error, Recovery, Result, TaskId};
 
 /// While some answer from aside is due.
 const SHORT_WAIT: Duration = Duration::from_millis(2);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
-/// With no input to prove it by a commit, running this long counts as having recovered.
-const RECOVERED_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Worker {
     instance: Arc<Instance>,
@@ -60,16 +58,15 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(instance: &Arc<Instance>, index: usize) -> Result<Self> {
-        // A static member gets its old partitions back unasked, so other inputs need another name.
-        let leads =
-            instance.layout.leads().map(|it| format!("{} {} ", it.name, it.info.partitions));
-        let (id, Name(leads)) =
-            (instance.directory.instance_id(), Name::hash(&String::from_iter(leads)));
-        let name = instance.config.static_membership.then(|| format!("{id}-{leads:08x}-{index}"));
-        let topics = instance.layout.leads().map(|lead| lead.name.clone()).collect();
+        let (id, lead) = (instance.directory.instance_id(), instance.layout.lead());
+        // A static member gets its old partitions back unasked, so another lead needs another name.
+        let name = lead.filter(|_| instance.config.static_membership).map(|lead| {
+            let Name(lead) = Name::of(&lead.name, &lead.info.partitions.to_string());
+            format!("{id}-{lead:08x}-{index}")
+        });
         let now = instance.clock.uptime();
         Ok(Self {
-            group: instance.log.join(name, topics)?,
+            group: instance.log.join(name, lead.map(|lead| lead.name.clone()))?,
             output: Output::new(instance, index)?,
             starter: Starter::new(instance)?,
             feeder: Feeder::new(instance)?,
@@ -271,67 +268,6 @@ impl Worker {
         self.instance.clock.uptime()
     }
 
-    fn follow_group(&mut self, wait: Duration) -> Result<()> {
-        let outcome = match self.group.poll(wait) {
-            Ok(None) => return Ok(()),
-            Ok(Some(Rebalance::Assigned(partitions))) => self.take_on(&partitions),
-            Ok(Some(Rebalance::Revoked(partitions))) => self.hand_over(&partitions),
-            Ok(Some(Rebalance::Lost)) => self.lose_all(),
-            Err(error) => Err(error),
-        };
-        self.report_positions();
-        match outcome {
-            Err(error) if error.recovery() == Recovery::Retry => {
-                tracing::warn!("{error}");
-                self.note_failure(&error);
-                Ok(())
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn take_on(&mut self, partitions: &[Partition]) -> Result<()> {
-        for partition in partitions {
-            self.tasks.0.entry(self.instance.layout.task(partition)?).or_default();
-        }
-        self.assignments_due = self.assignments_due.saturating_sub(1);
-        let names: Vec<_> = self.tasks.0.keys().map(TaskId::to_string).collect();
-        tracing::info!("thread {} has tasks [{}]", self.index, names.join(", "));
-        Ok(())
-    }
-
-    fn hand_over(&mut self, partitions: &[Partition]) -> Result<()> {
-        let is_committed = self.commit().or_else(|error| self.recover(error).map(|()| true))?;
-        let leaving = partitions.iter().filter_map(|it| self.instance.layout.task(it).ok());
-        for id in Vec::from_iter(leaving) {
-            let Some(slot) = self.tasks.0.get(&id) else { continue };
-            if matches!(slot.phase, Phase::Restoring(_)) {
-                tracing::info!("a rebalance interrupts the restore of task {id}");
-            }
-            let stores = slot.stores.as_ref().filter(|_| is_committed);
-            stores.map_or(Ok(()), |it| it.save()).unwrap_or_else(|error| tracing::warn!("{error}"));
-            self.drop_task(id)?;
-        }
-        self.assignments_due = 2;
-        self.group.release()
-    }
-
-    fn lose_all(&mut self) -> Result<()> {
-        let cause = "it moved on without this member".into();
-        self.recover(Error::Kafka { action: "stay in the group".into(), cause })?;
-        Vec::from_iter(self.tasks.0.keys().copied())
-            .into_iter()
-            .try_for_each(|id| self.drop_task(id))?;
-        self.assignments_due = 1;
-        self.group.release()
-    }
-
-    fn drop_task(&mut self, id: TaskId) -> Result<()> {
-        self.instance.handle.metrics.lock().tasks.remove(&id);
-        self.tasks.0.remove(&id);
-        self.stop_reading(id)
-    }
-
     fn stop_reading(&mut self, id: TaskId) -> Result<()> {
         self.starter.stop_reading(id).and(self.feeder.stop_reading(&self.instance, id))
     }
@@ -389,64 +325,5 @@ impl Worker {
     fn note_failure(&mut self, error: &Error) {
         self.unsettled_at = self.now();
         self.status.lock().failures.note(error, self.unsettled_at);
-    }
-
-    fn is_settled(&self) -> bool {
-        self.assignments_due == 0
-            && !self.tasks.any(Slot::is_starting)
-            && self.globals.as_ref().is_some_and(GlobalTables::are_loaded)
-    }
-
-    fn report_positions(&self) {
-        let positions = self.tasks.running().flat_map(|running| {
-            let task = running.task.id();
-            running.owned().map(move |it| Position {
-                task,
-                partition: it.partition.clone(),
-                committed: it.committed,
-            })
-        });
-        let mut status = self.status.lock();
-        (status.positions, status.is_settled) = (positions.collect(), self.is_settled());
-    }
-
-    fn report(&mut self, has_worked: bool) {
-        let (now, is_settled, mut status) = (self.now(), self.is_settled(), self.status.lock());
-        (status.is_assigned, status.is_settled) = (self.assignments_due == 0, is_settled);
-        status.refusals = (self.feeder.breakers().find_map(|breaker| breaker.problem()))
-            .or_else(|| self.globals.as_ref()?.problem());
-        if has_worked || is_settled {
-            status.advanced_at = now;
-        }
-        if !is_settled {
-            self.unsettled_at = now;
-        } else if now - self.unsettled_at > RECOVERED_AFTER {
-            status.failures.clear();
-            self.failures = 0;
-        }
-    }
-
-    /// Answers the waiting queries, unless there is uncommitted state for them to see.
-    fn answer_queries(&self) {
-        if !self.queries.is_empty() && !commit::is_needed(&self.tasks, &self.output) {
-            let waiting = self.queries.try_iter().take(self.queries.len());
-            waiting.for_each(|query| query(&|store, partition| self.find(store, partition)));
-        }
-    }
-
-    fn find(&self, store: &str, partition: i32) -> Held<OpenStore> {
-        let topology = &self.instance.topology;
-        let Some(sub_topology) = topology.owner(store) else { return Held::Elsewhere };
-        let open = match self.tasks.0.get(&TaskId { sub_topology, partition }) {
-            _ if topology.sub_topologies()[sub_topology].is_global() => {
-                self.globals.as_ref().filter(|it| it.are_loaded()).and_then(|it| it.find(store))
-            }
-            Some(Slot { phase: Phase::Running(running), stores: Some(stores), .. }) => {
-                stores.find(store).map(|store| (store.clone(), running.task.clock().clone()))
-            }
-            None if self.assignments_due == 0 => return Held::Elsewhere,
-            _ => None,
-        };
-        open.map_or(Held::Restoring, Held::Ready)
     }
 }
