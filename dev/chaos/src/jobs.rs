@@ -9,9 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use rand::{Rng, RngExt};
-use rtd_e2e::{Pipeline, PrivateServers};
+use rtd_e2e::{Disk, Pipeline, PrivateServers};
 
-use crate::disk::Disk;
 use crate::plan::Kind;
 use crate::stage::Stage;
 use crate::trap::{self, Action, Trap};

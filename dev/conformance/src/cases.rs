@@ -101,7 +101,7 @@ impl Case {
                 1..=3 => random.random_range(0..12),
                 _ => 0,
             };
-            let input = Input {
+            let mut input = Input {
                 topic: if has_two_inputs && random.random_bool(0.5) { "b" } else { "a" },
                 key: random.random_bool(0.92).then(|| format!("k{}", random.random_range(0..3))),
                 value: random
@@ -109,12 +109,13 @@ impl Case {
                     .then(|| format!("k{}.{index}", random.random_range(0..4))),
                 time: i64::max(clock - delay, 0) * step,
             };
+            let is_whole = input.key.is_some() && input.value.is_some();
+            // Here a record that is skipped still brings its time. In Kafka Streams it does not.
+            if !is_whole && GROUPINGS[3..].contains(&case.family()) {
+                input.time = input.time.min(highest);
+            }
             if !case.differs_on_purpose(&input, highest) {
-                highest = if input.key.is_some() && input.value.is_some() {
-                    highest.max(input.time)
-                } else {
-                    highest
-                };
+                highest = if is_whole { highest.max(input.time) } else { highest };
                 case.inputs.push(input);
             }
         }

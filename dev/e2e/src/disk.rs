@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use rtd_e2e::Process;
+
+use crate::Process;
 
 const MOUNT: &str = r#"mount -t tmpfs -o size=96m none "$0" && echo mounted >&2 && exec sleep 1d"#;
 

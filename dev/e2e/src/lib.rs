@@ -1,7 +1,9 @@
 //! Support for running the built binaries against the servers of `./x up`, in tests and
 //! benchmarks. Whatever is started or created here is removed when its value is dropped.
 
+pub mod chained;
 mod depositor;
+mod disk;
 mod job;
 mod mqtt;
 mod offsets;
@@ -17,6 +19,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use depositor::Depositor;
+pub use disk::Disk;
 pub use job::{run_job, setting};
 pub use mqtt::{Mosquitto, Received, Subscriber};
 pub use offsets::Offsets;

@@ -77,10 +77,11 @@ impl Trial {
     fn finish(&mut self, mut job: Process) -> Result<()> {
         self.write(ORDERS)?;
         // Much later records, in every partition before and after the repartition, close the rest.
-        self.app.write(
-            (0..100i64)
-                .map(|n| self.app.record("orders", &format!("end-{n}"), n.to_be_bytes(), END)),
-        )?;
+        for topic in ["orders", "payments"] {
+            let end =
+                |n: i64| self.app.record(topic, &format!("{topic}-{n}"), n.to_be_bytes(), END);
+            self.app.write((0..100).map(end))?;
+        }
 
         let mut sums = BTreeMap::new();
         (0..ORDERS).for_each(|n| *sums.entry((n % 7, n / 1000 * 1000)).or_insert(0) += n);
@@ -155,8 +156,8 @@ fn results_survive_rebalances() -> Result<()> {
     trial.write(3)?;
     let mut second = trial.start("second")?;
     let state = trial.app.0.path("second").join(&trial.app.0.name);
-    let has_task = |name: &str| state.join(name).exists();
-    wait_until("the second instance has tasks", || Ok(has_task("1_0") || has_task("1_3")))?;
+    let has_task = |number| state.join(format!("1_{number}")).exists();
+    wait_until("the second instance has tasks", || Ok((0..4).any(has_task)))?;
     trial.advance(&mut second, 6)?;
     trial.write(3)?;
     first.stop()?;

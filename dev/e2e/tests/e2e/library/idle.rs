@@ -1,4 +1,4 @@
-//! Final results must not wait for records that will never come.
+//! Final results must not wait for records that will never come, and waiting must cost nothing.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -7,9 +7,9 @@ use anyhow::Result;
 use kstreams::kafka::Writer;
 use kstreams::now_millis;
 use kstreams::prelude::*;
-use rtd_e2e::wait_until;
+use rtd_e2e::{chained, wait_until};
 
-use super::App;
+use super::{App, catch_up};
 
 #[test]
 fn a_window_closes_although_busy_partitions_send_it_nothing() -> Result<()> {
@@ -49,4 +49,51 @@ fn a_window_closes_although_busy_partitions_send_it_nothing() -> Result<()> {
     })?;
     assert_eq!(app.lines("out")?, ["error 1"]);
     Ok(())
+}
+
+#[test]
+fn unmatched_records_come_out_although_the_other_side_is_rekeyed_and_silent() -> Result<()> {
+    let app = App::new("unmatched", &["orders", "refunds", "out"])?;
+    let builder = StreamsBuilder::new();
+    let [orders, refunds] = ["orders", "refunds"]
+        .map(|topic| builder.stream(&app.topic(topic), Consumed::with(Utf8, Utf8)));
+    let (windows, store) = (
+        JoinWindows::within(Duration::from_secs(1)),
+        StreamJoined::persistent("j", Utf8, Utf8, Utf8),
+    );
+    orders
+        .left_join(&refunds.select_key(|_, order| order.clone()), |order, _| order, windows, store)
+        .to(&app.topic("out"), Produced::with(Utf8, Utf8));
+    let _streams = app.start(&builder.build()?, &app.config("state"))?;
+
+    // Orders keep coming, as they do in a live job.
+    let mut writer = Writer::new(&app.0.servers.connection()?)?;
+    wait_until("every customer has an unmatched order", || {
+        for customer in 0..20 {
+            writer.send(&app.record("orders", &customer.to_string(), "order", now_millis()))?;
+        }
+        writer.flush()?;
+        std::thread::sleep(Duration::from_millis(500));
+        let mut customers = app.lines("out")?;
+        customers.dedup();
+        Ok(customers.len() == 20)
+    })
+}
+
+#[test]
+fn a_repartition_topic_holds_only_data_and_an_idle_job_writes_nothing() -> Result<()> {
+    let app = App::new("quiet", &chained::INPUTS)?;
+    app.write(chained::input(&app.0.name, 0..1000))?;
+    let mut config = app.config("state");
+    config.idle_timeout = Some(Duration::from_secs(2));
+    let streams = app.start(&chained::topology(&app.0.name)?, &config)?;
+    catch_up(&streams)?;
+    assert_eq!(app.0.committed_records(&app.topic("short-repartition"))?.len(), 1000);
+
+    let commits = || streams.handle().metrics().commits;
+    wait_until("nothing is committed for several idle timeouts", || {
+        let before = commits();
+        std::thread::sleep(Duration::from_secs(8));
+        Ok(commits() == before)
+    })
 }

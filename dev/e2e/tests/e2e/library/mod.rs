@@ -1,16 +1,28 @@
 //! The `kstreams` runtime on Kafka, apart from the pipeline.
 
 mod backlog;
+mod doubt;
 mod faults;
+mod hangs;
 mod idle;
+mod pauses;
+mod placement;
+mod released;
 mod retention;
 mod state;
 mod tables;
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use kstreams::kafka::{KafkaStreams, TopicSpec, Writer, create_topics};
 use kstreams::{Config, RawRecord, Topology};
+use rdkafka::admin::AdminClient;
+use rdkafka::client::DefaultClientContext;
+use rdkafka::producer::{BaseProducer, Producer};
 use rtd_e2e::{Pipeline, wait_until};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// An application with topics of its own.
 struct App(Pipeline);
@@ -52,19 +64,45 @@ impl App {
         Ok(writer.flush()?)
     }
 
+    /// The error with which the job refuses to start, or stops by itself.
+    fn refusal(&self, topology: &Topology, config: &Config) -> Result<String> {
+        match self.start(topology, config) {
+            Ok(streams) => cause_of_stop(streams),
+            Err(error) => Ok(error.to_string()),
+        }
+    }
+
+    fn admin(&self) -> Result<AdminClient<DefaultClientContext>> {
+        Ok(self.0.servers.connection()?.client_config().create()?)
+    }
+
+    /// Another program's producer, with a transaction begun.
+    fn transaction(&self) -> Result<BaseProducer> {
+        let mut config = self.0.servers.connection()?.client_config();
+        config.set("transaction.timeout.ms", "600000");
+        let producer: BaseProducer = config.set("transactional.id", &self.0.name).create()?;
+        producer.init_transactions(TIMEOUT)?;
+        producer.begin_transaction()?;
+        Ok(producer)
+    }
+
     /// A topic's committed records as sorted `key value` lines.
     fn lines(&self, topic: &str) -> Result<Vec<String>> {
-        let text = |bytes: &Option<Vec<u8>>| {
-            String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()).into_owned()
-        };
         let records = self.0.committed_records(&self.topic(topic))?;
-        let mut lines: Vec<_> = records
-            .iter()
-            .map(|record| format!("{} {}", text(&record.key), text(&record.value)))
-            .collect();
+        let mut lines: Vec<_> = records.iter().map(line).collect();
         lines.sort();
         Ok(lines)
     }
+}
+
+fn line(record: &RawRecord) -> String {
+    let [key, value] = [&record.key, &record.value].map(|it| it.as_deref().unwrap_or_default());
+    format!("{} {}", String::from_utf8_lossy(key), String::from_utf8_lossy(value))
+}
+
+fn cause_of_stop(streams: KafkaStreams) -> Result<String> {
+    wait_until("the job stops", || Ok(streams.has_stopped()))?;
+    Ok(streams.wait().err().context("the job stopped without an error")?.to_string())
 }
 
 fn catch_up(streams: &KafkaStreams) -> Result<()> {

@@ -1,19 +1,14 @@
-//! What the broker removes while a job is down must neither stall it nor cost it its state.
-
-use std::time::Duration;
+//! What the broker removes while a job is down must neither go unnoticed nor cost it its state.
 
 use anyhow::Result;
 use kstreams::kafka::{TopicSpec, create_topics};
-use rdkafka::admin::{AdminClient, AdminOptions};
-use rdkafka::client::DefaultClientContext;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::admin::AdminOptions;
+use rdkafka::producer::{BaseRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 use rtd_e2e::wait_until;
 
 use super::state::{counting, write_keys};
-use super::{App, catch_up};
-
-const TIMEOUT: Duration = Duration::from_secs(60);
+use super::{App, TIMEOUT, catch_up};
 
 fn app(name: &str) -> Result<App> {
     let mut app = App::new(name, &[])?;
@@ -33,19 +28,25 @@ fn count(app: &App, state: &str) -> Result<(Option<i64>, u64)> {
 }
 
 #[test]
-fn a_committed_offset_that_has_expired_gives_way_to_the_oldest_record() -> Result<()> {
+fn input_that_was_deleted_unread_stops_the_job_or_is_counted() -> Result<()> {
     let app = app("expired")?;
     write_keys(&app, 0..10)?;
     count(&app, "state")?;
     write_keys(&app, 0..10)?;
     write_keys(&app, 0..10)?;
-    let admin: AdminClient<DefaultClientContext> =
-        app.0.servers.connection()?.client_config().create()?;
     let mut expired = TopicPartitionList::new();
     expired.add_partition_offset(&app.topic("in"), 0, Offset::Offset(20))?;
-    futures_executor::block_on(admin.delete_records(&expired, &AdminOptions::new()))?;
+    futures_executor::block_on(app.admin()?.delete_records(&expired, &AdminOptions::new()))?;
 
-    assert_eq!(count(&app, "state")?, (Some(2), 0));
+    let ((topology, counts), mut config) =
+        (counting(&app, kstreams::serdes::Utf8)?, app.config("state"));
+    let refusal = app.refusal(&topology, &config)?;
+    assert!(refusal.contains("-in-0 lost the offsets 10 to 19"), "{refusal}");
+    config.skip_lost_input = true;
+    let streams = app.start(&topology, &config)?;
+    catch_up(&streams)?;
+    assert_eq!(streams.handle().get(&counts, "key-0000".into())?, Some(2));
+    assert_eq!(streams.handle().metrics().lost_input, 10);
     Ok(())
 }
 
@@ -62,10 +63,7 @@ fn a_compacted_changelog_that_ends_in_no_record_keeps_saved_state_and_restores_t
         count(&app, state)?;
     }
 
-    let mut config = app.0.servers.connection()?.client_config();
-    let zombie: BaseProducer = config.set("transactional.id", &app.0.name).create()?;
-    zombie.init_transactions(TIMEOUT)?;
-    zombie.begin_transaction()?;
+    let zombie = app.transaction()?;
     let wrong = BaseRecord::to(&changelog).key("key-0000").payload(&[9; 8]);
     zombie.send(wrong).map_err(|(error, _)| error)?;
     zombie.flush(TIMEOUT)?;

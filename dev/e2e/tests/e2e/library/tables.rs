@@ -87,3 +87,25 @@ fn a_global_table_is_loaded_first_then_followed_and_survives_a_restart() -> Resu
     let streams = app.start(&topology, &config)?;
     wait_until("the table is back", || is_renamed(streams.handle()))
 }
+
+#[test]
+fn the_rows_of_a_global_table_expire() -> Result<()> {
+    let app = App::new("global-expiry", &["orders", "names"])?;
+    let names =
+        Store::persistent("names", Utf8, Utf8).time_to_live(std::time::Duration::from_secs(10));
+    let builder = StreamsBuilder::new();
+    builder.global_table(&app.topic("names"), Consumed::with(Utf8, Utf8), &names);
+    builder.stream(&app.topic("orders"), Consumed::with(Utf8, Utf8));
+    let topology = builder.build()?;
+    app.write([app.record("names", "old", "x", 1000), app.record("names", "new", "x", 60_000)])?;
+    catch_up(&app.start(&topology, &app.config("state"))?)?;
+
+    // Without the time to live, a row that was only hidden would show again.
+    let (builder, names) = (StreamsBuilder::new(), Store::persistent("names", Utf8, Utf8));
+    builder.global_table(&app.topic("names"), Consumed::with(Utf8, Utf8), &names);
+    builder.stream(&app.topic("orders"), Consumed::with(Utf8, Utf8));
+    let streams = app.start(&builder.build()?, &app.config("state"))?;
+    catch_up(&streams)?;
+    assert_eq!(streams.handle().range(&names, .., 10)?.entries, [("new".into(), "x".into())]);
+    Ok(())
+}
