@@ -5,7 +5,6 @@ It decodes in the processor, so that a rejected record can be passed on as it ar
 
 import io
 import json
-import math
 import os
 import struct
 import urllib.request
@@ -19,20 +18,13 @@ from fastavro.types import Schema
 from h3.api.basic_str import latlng_to_cell  # type: ignore[import-untyped]
 from quixstreams import Application, State, message_context
 from quixstreams.state.rocksdb import RocksDBOptions
+from track import RejectedError, Track
 
 FIRST_MILLISECOND_TIMESTAMP = 100_000_000_000
 MAX_TEXT_BYTES = 1024
-MAX_AHEAD_MS = 300_000
-MAX_GAP_MS = 300_000
-FORGET_AFTER_MS = 24 * 3_600_000
-MAX_MPH = 140
-MPH_PER_METER_PER_SECOND = 3600 / 1609.344
-EARTH_RADIUS_METERS = 6_371_000
 H3_RESOLUTION = 12
 
 FRAME_HEADER = struct.Struct(">bi")
-# A vehicle's last accepted report (time, lon, lat), and when the feed last mentioned the vehicle.
-SIGHTING = struct.Struct(">qddq")
 
 Report = dict[str, Any]
 Headers = Sequence[tuple[str, str | bytes]]
@@ -43,10 +35,6 @@ class Outcome(NamedTuple):
 
     value: bytes
     rejection: str | None = None
-
-
-class RejectedError(Exception):
-    """Carries the reason."""
 
 
 def call_registry(path: str, body: dict[str, str] | None = None) -> dict[str, Any]:
@@ -92,50 +80,20 @@ def encode(report: Report) -> bytes:
     return frame.getvalue()
 
 
-def check(report: Report, published: int) -> None:
-    """Applies the rules that need no earlier report, and puts the timestamp in milliseconds."""
-    lon, lat = report["location"]["lon"], report["location"]["lat"]
-    on_earth = abs(lat) <= 90 and abs(lon) <= 180 and (lat != 0 or lon != 0)
-    if not (on_earth and report["id"] and report["timestamp"] > 0):
+def check_text(report: Report) -> None:
+    if not report["id"]:
         raise RejectedError("invalid")
     for name in ("id", "label", "routeId", "tripId", "stopId"):
         if report[name] and len(report[name].encode()) > MAX_TEXT_BYTES:
             raise RejectedError("invalid")
-    if report["timestamp"] < FIRST_MILLISECOND_TIMESTAMP:
-        report["timestamp"] *= 1000
-    if report["timestamp"] > published + MAX_AHEAD_MS:
-        raise RejectedError("future")
 
 
-def meters_between(lon: float, lat: float, other_lon: float, other_lat: float) -> float:
-    half_lat = math.sin(math.radians(other_lat - lat) / 2)
-    half_lon = math.sin(math.radians(other_lon - lon) / 2)
-    parallels = math.cos(math.radians(lat)) * math.cos(math.radians(other_lat))
-    haversine = half_lat * half_lat + parallels * half_lon * half_lon
-    return 2 * EARTH_RADIUS_METERS * math.asin(min(math.sqrt(haversine), 1))
-
-
-def track(report: Report, published: int, state: State[str, bytes]) -> bool:
-    """Adds the movement since the last accepted report. Returns False for a repeat."""
-    time, lon, lat = report["timestamp"], report["location"]["lon"], report["location"]["lat"]
-    mph = meters = seconds = None
-    mentioned = published
-    if stored := state.get_bytes("last"):
-        last_time, last_lon, last_lat, last_mentioned = SIGHTING.unpack(stored)
-        mentioned = max(published, last_mentioned)
-        if published - last_mentioned <= FORGET_AFTER_MS and time - last_time <= MAX_GAP_MS:
-            if time > last_time:
-                meters = meters_between(last_lon, last_lat, lon, lat)
-                seconds = (time - last_time) / 1000
-                mph = meters / seconds * MPH_PER_METER_PER_SECOND
-            if mph is None or mph >= MAX_MPH:
-                state.set_bytes("last", SIGHTING.pack(last_time, last_lon, last_lat, mentioned))
-                if time == last_time:
-                    return False
-                raise RejectedError("older" if mph is None else "too_fast")
-    state.set_bytes("last", SIGHTING.pack(time, lon, lat, mentioned))
-    report["milesPerHour"], report["meters"], report["seconds"] = mph, meters, seconds
-    return True
+def epoch_millis(timestamp: int) -> int:
+    if timestamp < FIRST_MILLISECOND_TIMESTAMP:
+        return max(timestamp * 1000, -(2**63))
+    while timestamp >= FIRST_MILLISECOND_TIMESTAMP * 1000:
+        timestamp //= 1000
+    return timestamp
 
 
 def enrich(
@@ -144,12 +102,20 @@ def enrich(
     """Quix Streams keeps state by the record's key, which is the vehicle id."""
     try:
         report = decode(value)
-        check(report, published)
-        if not track(report, published, state):
-            return None
+        check_text(report)
+        report["timestamp"] = epoch_millis(report["timestamp"])
+        location, bearing = report["location"], report["bearing"]
+        fix = (report["timestamp"], location["lon"], location["lat"])
+        track = Track.load(state.get_bytes("track"), published)
+        try:
+            movement = track.judge(fix, report["timeSource"] == "header", published)
+        finally:
+            state.set_bytes("track", track.dump())
     except RejectedError as reason:
         return Outcome(value, str(reason))
-    location, bearing = report["location"], report["bearing"]
+    if movement is None:
+        return None
+    report["milesPerHour"], report["meters"], report["seconds"] = movement
     report["h3"] = latlng_to_cell(location["lat"], location["lon"], H3_RESOLUTION)
     if bearing is not None and not 0 <= bearing <= 360:
         report["bearing"] = None

@@ -6,10 +6,13 @@
 
 #[cfg(test)]
 mod captures;
+mod clock;
 mod decode;
+mod identity;
 mod polling;
 mod publish;
 mod rules;
+mod sequence;
 mod settings;
 mod simulator;
 mod snapshot;
@@ -18,6 +21,7 @@ mod source;
 pub use decode::{DecodeError, MAX_ENTITIES, decode};
 pub use polling::Feed;
 pub use publish::{KafkaPublisher, PositionEncoder};
+pub use sequence::Sequence;
 pub use settings::{DEFAULT_FEED_URL, FeedSettings, FetchSettings, SimulationSettings};
 pub use simulator::Simulator;
 pub use snapshot::{EntityCounts, EntityOutcome, Snapshot};

@@ -1,12 +1,11 @@
 //! The feed rules: which entities become positions, and under which id and time.
 
-use foldhash::{HashMap, HashSet};
-use rtd_model::{BusPositionFeed, Location, epoch_millis, valid_bearing};
+use rtd_model::{BusPositionFeed, Location, TimeSource, epoch_millis, valid_bearing};
 
+use crate::clock::Reading;
 use crate::decode::messages::{FeedEntity, VehiclePosition};
-use crate::snapshot::{EntityCounts, EntityOutcome, Snapshot};
-
-const MAX_MILLIS_AHEAD_OF_HEADER: i64 = 300_000;
+use crate::identity;
+use crate::snapshot::{EntityCounts, EntityOutcome, Snapshot, count_vehicles};
 
 /// Collects entities. Ids and times are settled last, since they depend on the other entities
 /// and on the header, which may come after them.
@@ -38,44 +37,32 @@ impl SnapshotBuilder {
 
     pub fn finish(mut self, header_timestamp: Option<u64>) -> Snapshot {
         let timestamp = millis(header_timestamp);
-        self.stand_in_entity_ids();
+        let named = self.reports.iter_mut().map(|it| (&mut it.record, it.entity_id.as_deref()));
+        identity::stand_in(&mut named.collect::<Vec<_>>());
+        for report in self.reports.iter_mut().filter(|report| report.record.timestamp == 0) {
+            report.record.timestamp = timestamp.unwrap_or(0);
+            report.record.time_source = TimeSource::Header;
+        }
+        let usable = self.reports.iter().filter(|report| report.fault().is_none());
+        let clock = Reading::of(timestamp, usable.map(|report| report.record.timestamp));
 
         let mut counts = self.counts;
         let mut positions = Vec::with_capacity(self.reports.len());
-        for mut report in self.reports {
-            if report.record.timestamp == 0 {
-                report.record.timestamp = timestamp.unwrap_or(0);
-            }
-            let outcome = report.outcome(timestamp);
-            counts.count(outcome);
-            if outcome == EntityOutcome::Accepted {
+        for report in self.reports {
+            let is_ahead = report.record.timestamp > clock.latest_believed;
+            let fault = report.fault().or(is_ahead.then_some(EntityOutcome::AheadOfHeader));
+            counts.count(fault.unwrap_or(EntityOutcome::Accepted));
+            if fault.is_none() {
                 positions.push(report.record);
             }
         }
 
-        let vehicles = positions.iter().map(|position| &position.id).collect::<HashSet<_>>().len();
+        let vehicles = count_vehicles(&positions);
         if vehicles < positions.len() {
             // The job would refuse a vehicle's older report after its newer one.
             positions.sort_by_key(|position| position.timestamp);
         }
-        Snapshot { timestamp, positions, vehicles, counts, first_fault: None }
-    }
-
-    /// Gives a vehicle without an id its entity's, unless that could also mean another vehicle.
-    fn stand_in_entity_ids(&mut self) {
-        if self.reports.iter().all(|report| !report.record.id.is_empty()) {
-            return;
-        }
-        let mut uses = HashMap::<String, usize>::default();
-        for report in &self.reports {
-            for id in report.entity_id.iter().chain([&report.record.id]) {
-                *uses.entry(id.clone()).or_default() += 1;
-            }
-        }
-        for report in self.reports.iter_mut().filter(|report| report.record.id.is_empty()) {
-            report.record.id =
-                report.entity_id.take().filter(|id| uses[id] == 1).unwrap_or_default();
-        }
+        Snapshot { timestamp, time: clock.time, positions, vehicles, counts, ..Snapshot::default() }
     }
 }
 
@@ -97,28 +84,25 @@ impl Report {
             direction_id: trip.direction_id.and_then(|direction| direction.try_into().ok()),
             stop_id: text(vehicle.stop_id),
             reported_speed: position.speed.filter(|speed| speed.is_finite()).map(f64::from),
+            time_source: TimeSource::Vehicle,
         };
         Self { record, entity_id: text(entity_id), has_position: location.is_some() }
     }
 
-    fn outcome(&self, header: Option<i64>) -> EntityOutcome {
+    fn fault(&self) -> Option<EntityOutcome> {
         let record = &self.record;
         if !self.has_position {
-            EntityOutcome::NoPosition
+            Some(EntityOutcome::NoPosition)
         } else if !record.location.is_valid() {
-            EntityOutcome::InvalidPosition
+            Some(EntityOutcome::InvalidPosition)
         } else if record.id.is_empty() {
-            EntityOutcome::NoId
+            Some(EntityOutcome::NoId)
         } else if record.has_oversized_text() {
-            EntityOutcome::OversizedText
+            Some(EntityOutcome::OversizedText)
         } else if record.timestamp == 0 {
-            EntityOutcome::NoTimestamp
-        } else if header
-            .is_some_and(|header| record.timestamp - header > MAX_MILLIS_AHEAD_OF_HEADER)
-        {
-            EntityOutcome::AheadOfHeader
+            Some(EntityOutcome::NoTimestamp)
         } else {
-            EntityOutcome::Accepted
+            None
         }
     }
 }
@@ -137,15 +121,15 @@ fn text(bytes: Vec<u8>) -> Option<String> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use serde_json::{Value, json};
 
     use super::*;
 
-    const HEADER: u64 = 1_700_000_000;
+    pub const HEADER: u64 = 1_700_000_000;
 
     /// A good report with `changes` laid over it.
-    fn entity(id: &str, changes: Value) -> Value {
+    pub fn entity(id: &str, changes: Value) -> Value {
         let mut vehicle = json!({
             "vehicle": {"id": format!("bus {id}")},
             "timestamp": HEADER - 10,
@@ -155,7 +139,7 @@ mod tests {
         json!({"id": id, "vehicle": vehicle})
     }
 
-    fn snapshot(header: Option<u64>, entities: &[Value]) -> Snapshot {
+    pub fn snapshot(header: Option<u64>, entities: &[Value]) -> Snapshot {
         let message = json!({"header": {"timestamp": header}, "entity": entities});
         crate::decode(message.to_string().as_bytes(), usize::MAX).unwrap()
     }
@@ -168,7 +152,6 @@ mod tests {
         deleted["is_deleted"] = json!(true);
         for (entity, outcome) in [
             (entity("1", json!({"timestamp": HEADER + 300})), Accepted),
-            (entity("1", json!({"timestamp": HEADER + 301})), AheadOfHeader),
             (entity("1", json!({"timestamp": u64::MAX})), AheadOfHeader),
             (entity("1", json!({"position": null})), NoPosition),
             (entity("1", at(json!(39), json!(null))), NoPosition),
@@ -187,20 +170,27 @@ mod tests {
     }
 
     #[test]
-    fn an_entity_id_stands_in_only_when_it_means_one_vehicle() {
-        let anonymous = |id| entity(id, json!({"vehicle": null}));
-        let entities = [
-            anonymous("alone"),
-            json!({"id": "alone", "trip_update": {}}),
-            anonymous("twice"),
-            anonymous("twice"),
-            anonymous("bus 7"),
-            entity("7", json!({})),
-        ];
-        let snapshot = snapshot(Some(HEADER), &entities);
-        let ids: Vec<_> = snapshot.positions.iter().map(|position| &position.id).collect();
-        assert_eq!(ids, ["alone", "bus 7"]);
-        assert_eq!(snapshot.counts[EntityOutcome::NoId], 3);
+    fn a_clock_is_judged_by_the_fleet_and_not_by_the_header_alone() {
+        const HOUR: i64 = 3600;
+        // Seconds after the header: of the reports, of those that pass, and of the snapshot.
+        for (reports, accepted, time) in [
+            (&[0, -20, 300, 301][..], &[0, -20, 300][..], 0),
+            (&[0, HOUR], &[0], 0),
+            (&[HOUR], &[HOUR], 0),
+            (&[HOUR, HOUR + 9, -HOUR, -HOUR, 2 * HOUR], &[HOUR, HOUR + 9, -HOUR, -HOUR], HOUR + 9),
+            (&[900 * HOUR, 900 * HOUR], &[900 * HOUR, 900 * HOUR], 900 * HOUR),
+            (&[900 * HOUR], &[], 0),
+        ] {
+            let dated = |(id, second): (usize, &i64)| {
+                entity(&id.to_string(), json!({"timestamp": HEADER as i64 + second}))
+            };
+            let entities: Vec<_> = reports.iter().enumerate().map(dated).collect();
+            let snapshot = snapshot(Some(HEADER), &entities);
+            let after_header = |millis: i64| millis / 1000 - HEADER as i64;
+            let found: Vec<_> =
+                snapshot.positions.iter().map(|it| after_header(it.timestamp)).collect();
+            assert_eq!((&found[..], snapshot.time.map(after_header)), (accepted, Some(time)));
+        }
     }
 
     #[test]
@@ -213,6 +203,9 @@ mod tests {
                 snapshot(Some(header), &entities).positions.iter().map(|p| p.timestamp).collect();
             assert_eq!(times, [1_700_000_000_000; 3]);
         }
+        let sources =
+            snapshot(Some(HEADER), &entities).positions.into_iter().map(|p| p.time_source);
+        assert!(sources.eq([TimeSource::Header, TimeSource::Header, TimeSource::Vehicle]));
         let undated = snapshot(None, &entities);
         assert_eq!((undated.counts[EntityOutcome::NoTimestamp], undated.positions.len()), (2, 1));
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{AddAssign, Index};
 
+use foldhash::HashSet;
 use rtd_model::BusPositionFeed;
 
 /// The usable positions of one feed file.
@@ -10,6 +11,8 @@ use rtd_model::BusPositionFeed;
 pub struct Snapshot {
     /// The header's time in epoch milliseconds.
     pub timestamp: Option<i64>,
+    /// When it was made: the header's time, unless there is none or the vehicles are all later.
+    pub time: Option<i64>,
     /// In the feed's order, or oldest first when a vehicle is listed twice.
     pub positions: Vec<BusPositionFeed>,
     /// The number of different ids among the positions.
@@ -17,19 +20,48 @@ pub struct Snapshot {
     pub counts: EntityCounts,
     /// What was wrong with the first malformed entity.
     pub first_fault: Option<String>,
+    /// The ids that this snapshot is the first to show on more than one vehicle.
+    pub newly_shared_ids: Vec<String>,
 }
 
 impl Snapshot {
     /// What a person should hear about a file that could be read.
-    pub fn warning(&self) -> Option<String> {
-        match &self.first_fault {
-            Some(fault) => Some(format!("skipped malformed {fault}")),
-            None if self.positions.is_empty() && self.counts.total() > 0 => {
-                Some(format!("no usable vehicle positions ({})", self.counts))
-            }
-            None => None,
-        }
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let malformed = self.first_fault.as_ref().map(|fault| format!("skipped malformed {fault}"));
+        let is_useless = self.positions.is_empty() && self.counts.total() > 0;
+        let useless = || format!("no usable vehicle positions ({})", self.counts);
+        let refusal = self.counts.refusal().or_else(|| is_useless.then(useless));
+        let shared = self.newly_shared_ids.first().map(|id| {
+            let others = match self.newly_shared_ids.len() - 1 {
+                0 => String::new(),
+                others => format!(", and so do {others} other ids"),
+            };
+            let id: String = id.chars().take(80).collect();
+            format!(
+                "the id {id:?} stands for several vehicles{others}; each goes by \
+                 <id>#<its label, trip or route>, or is left out if it has none"
+            )
+        });
+        [malformed, refusal, shared].into_iter().flatten()
     }
+
+    /// Keeps the positions that `keep` passes, and counts the others under `outcome`.
+    pub(crate) fn retain(
+        &mut self,
+        outcome: EntityOutcome,
+        keep: impl FnMut(&mut BusPositionFeed) -> bool,
+    ) {
+        let before = self.positions.len();
+        self.positions.retain_mut(keep);
+        let removed = (before - self.positions.len()) as u64;
+        self.counts.0[EntityOutcome::Accepted as usize] -= removed;
+        self.counts.0[outcome as usize] += removed;
+        self.vehicles = count_vehicles(&self.positions);
+    }
+}
+
+pub(crate) fn count_vehicles(positions: &[BusPositionFeed]) -> usize {
+    positions.iter().map(|position| &position.id).collect::<HashSet<_>>().len()
 }
 
 /// What became of an entity. Each ends in exactly one.
@@ -44,12 +76,12 @@ pub enum EntityOutcome {
     NoPosition,
     /// At 0,0, not finite, or out of range.
     InvalidPosition,
-    /// No vehicle id, and no entity id that could stand in.
+    /// Nothing names it that could not also mean another vehicle.
     NoId,
     OversizedText,
     /// Neither it nor the header is dated.
     NoTimestamp,
-    /// Dated too long after the header.
+    /// Dated too long after both the header and the other vehicles.
     AheadOfHeader,
 }
 
@@ -82,6 +114,20 @@ impl EntityOutcome {
             Self::AheadOfHeader => "ahead-of-header",
         }
     }
+
+    /// What is wrong with a vehicle that ends so, if anything is.
+    fn fault(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Accepted | Self::NotAVehicle | Self::Deleted => return None,
+            Self::Malformed => "they cannot be decoded",
+            Self::NoPosition => "they have no coordinates",
+            Self::InvalidPosition => "they are at 0,0 or not on Earth",
+            Self::NoId => "no id or label tells them apart",
+            Self::OversizedText => "an id or label is too long",
+            Self::NoTimestamp => "neither they nor the header have a time",
+            Self::AheadOfHeader => "they are dated long after the header and the other vehicles",
+        })
+    }
 }
 
 /// Entities by outcome.
@@ -95,6 +141,17 @@ impl EntityCounts {
 
     pub fn total(&self) -> u64 {
         self.0.iter().sum()
+    }
+
+    /// Says so if most vehicles were left out for one reason.
+    pub fn refusal(&self) -> Option<String> {
+        let vehicles =
+            self.total() - self[EntityOutcome::NotAVehicle] - self[EntityOutcome::Deleted];
+        EntityOutcome::ALL.into_iter().find_map(|outcome| {
+            let (count, name) = (self[outcome], outcome.name());
+            let fault = outcome.fault().filter(|_| count * 2 > vehicles)?;
+            Some(format!("{count} of {vehicles} vehicles are {name}: {fault}; check FEED_URL"))
+        })
     }
 
     /// The reasons for which entities were left out, with how many each.

@@ -4,7 +4,7 @@
 use kstreams::serdes::AvroRecord;
 use serde::{Deserialize, Serialize};
 
-use crate::{BusPositionSpeed, Location};
+use crate::{BusPositionSpeed, Location, TimeSource};
 
 /// The speed in one H3 cell during one window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ pub enum EventKind {
     Recovered,
 }
 
-/// A change in a vehicle's status.
+/// An alarm about a vehicle in service, or the end of one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct VehicleEvent {
@@ -63,6 +63,8 @@ pub struct VehicleEvent {
     pub route_id: Option<String>,
     pub label: Option<String>,
     pub seconds: f64,
+    pub trip_id: Option<String>,
+    pub stop_id: Option<String>,
 }
 
 impl AvroRecord for VehicleEvent {
@@ -96,6 +98,8 @@ pub struct VehicleState {
     pub meters: Option<f64>,
     pub seconds: Option<f64>,
     pub status: VehicleStatus,
+    #[serde(default)]
+    pub time_source: TimeSource,
 }
 
 impl VehicleState {
@@ -116,6 +120,7 @@ impl VehicleState {
             meters: last.meters,
             seconds: last.seconds,
             status,
+            time_source: last.time_source,
         }
     }
 }

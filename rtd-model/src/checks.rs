@@ -8,10 +8,17 @@ pub const SIMULATED_ID_PREFIX: &str = "sim-";
 
 /// As seconds this is the year 5138, as milliseconds 1973.
 const FIRST_MILLISECOND_TIMESTAMP: i64 = 100_000_000_000;
+const FIRST_MICROSECOND_TIMESTAMP: i64 = FIRST_MILLISECOND_TIMESTAMP * 1000;
+const FIRST_NANOSECOND_TIMESTAMP: i64 = FIRST_MICROSECOND_TIMESTAMP * 1000;
 
-/// Epoch milliseconds from a timestamp in seconds or milliseconds, told apart by size.
+/// Epoch milliseconds from a timestamp in any unit from seconds to nanoseconds, told apart by size.
 pub fn epoch_millis(timestamp: i64) -> i64 {
-    if timestamp < FIRST_MILLISECOND_TIMESTAMP { timestamp.saturating_mul(1000) } else { timestamp }
+    match timestamp {
+        ..FIRST_MILLISECOND_TIMESTAMP => timestamp.saturating_mul(1000),
+        FIRST_MILLISECOND_TIMESTAMP..FIRST_MICROSECOND_TIMESTAMP => timestamp,
+        FIRST_MICROSECOND_TIMESTAMP..FIRST_NANOSECOND_TIMESTAMP => timestamp / 1000,
+        FIRST_NANOSECOND_TIMESTAMP.. => timestamp / 1_000_000,
+    }
 }
 
 /// The bearing, unless it is outside 0 to 360. Some feeds write 65535 for "unknown".
@@ -29,9 +36,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn seconds_and_milliseconds_give_the_same_instant() {
-        assert_eq!(epoch_millis(1_669_078_800), 1_669_078_800_000);
-        assert_eq!(epoch_millis(1_669_078_800_000), 1_669_078_800_000);
+    fn all_units_give_the_same_instant() {
+        for per_second in [1, 1000, 1_000_000, 1_000_000_000] {
+            assert_eq!(epoch_millis(1_669_078_800 * per_second), 1_669_078_800_000);
+        }
         assert_eq!(epoch_millis(i64::MIN), i64::MIN);
     }
 

@@ -8,4 +8,4 @@ pub mod topics;
 
 pub use analytics::{CellSpeed, EventKind, RouteSpeed, VehicleEvent, VehicleState, VehicleStatus};
 pub use checks::{MAX_TEXT_BYTES, SIMULATED_ID_PREFIX, epoch_millis, is_simulated, valid_bearing};
-pub use records::{BusPositionFeed, BusPositionSpeed, Location, miles_per_hour};
+pub use records::{BusPositionFeed, BusPositionSpeed, Location, TimeSource, miles_per_hour};

@@ -1,7 +1,7 @@
 //! The position records. The schemas in `schemas/` document each field.
 
 use kstreams::avro_datum;
-use kstreams::serdes::{AvroRecord, Direct};
+use kstreams::serdes::{AvroRecord, Datum, Direct};
 use serde::{Deserialize, Serialize};
 
 const EARTH_RADIUS_METERS: f64 = 6_371_000.0;
@@ -39,6 +39,26 @@ impl Location {
     }
 }
 
+/// What gave a report its time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TimeSource {
+    #[default]
+    Vehicle,
+    /// The report had no time of its own, so the position may be older than its timestamp.
+    Header,
+}
+
+impl Datum for TimeSource {
+    fn write(&self, out: &mut Vec<u8>) {
+        (*self as i32).write(out);
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        [Self::Vehicle, Self::Header].get(usize::try_from(i32::read(bytes)?).ok()?).copied()
+    }
+}
+
 /// One report of one vehicle, as the feed gave it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,6 +75,8 @@ pub struct BusPositionFeed {
     pub stop_id: Option<String>,
     /// Should be metres per second, but some agencies write km/h.
     pub reported_speed: Option<f64>,
+    #[serde(default)]
+    pub time_source: TimeSource,
 }
 
 impl BusPositionFeed {
@@ -78,7 +100,8 @@ avro_datum!(BusPositionFeed {
     trip_id,
     direction_id,
     stop_id,
-    reported_speed
+    reported_speed,
+    time_source
 });
 
 impl AvroRecord for BusPositionFeed {
@@ -95,7 +118,7 @@ pub struct BusPositionSpeed {
     pub timestamp: i64,
     pub location: Location,
     pub bearing: Option<f64>,
-    /// `None` for a first sighting or after a gap, as are `meters` and `seconds`.
+    /// Over at least the last 15 s. It can be unknown where `meters` and `seconds` are known.
     pub miles_per_hour: Option<f64>,
     pub h3: String,
     pub label: Option<String>,
@@ -106,6 +129,8 @@ pub struct BusPositionSpeed {
     pub reported_speed: Option<f64>,
     pub meters: Option<f64>,
     pub seconds: Option<f64>,
+    #[serde(default)]
+    pub time_source: TimeSource,
 }
 
 avro_datum!(BusPositionSpeed {
@@ -122,7 +147,8 @@ avro_datum!(BusPositionSpeed {
     stop_id,
     reported_speed,
     meters,
-    seconds
+    seconds,
+    time_source
 });
 
 impl AvroRecord for BusPositionSpeed {
@@ -176,12 +202,13 @@ mod tests {
             [label, route_id, trip_id, stop_id] in any::<[Option<String>; 4]>(),
             [bearing, reported_speed, miles_per_hour, meters, seconds] in any::<[Option<f64>; 5]>(),
             direction_id: Option<i32>,
+            time_source in prop::sample::select(vec![TimeSource::Vehicle, TimeSource::Header]),
             cut: usize,
         ) {
             let location = Location { lon, lat };
             let speed = BusPositionSpeed {
                 id, timestamp, location, bearing, miles_per_hour, h3, label, route_id, trip_id,
-                direction_id, stop_id, reported_speed, meters, seconds,
+                direction_id, stop_id, reported_speed, meters, seconds, time_source,
             };
             assert_same_as_serde(&speed, cut);
             let feed = serde_json::from_value(serde_json::json!(speed)).unwrap();

@@ -1,15 +1,15 @@
 //! The processor that applies the rules and builds the enriched record.
 
 use kstreams::prelude::*;
-use rtd_model::{BusPositionFeed, BusPositionSpeed, epoch_millis, miles_per_hour, valid_bearing};
+use rtd_model::{BusPositionFeed, BusPositionSpeed, epoch_millis, valid_bearing};
 
 use crate::cells::{CellFinder, hexadecimal};
-use crate::last_position::LastPosition;
-use crate::rules::{Leg, Limits, Outcome, Verdict};
+use crate::rules::{Limits, Outcome, Verdict, text_fault};
+use crate::track::{Leg, Movement, Track};
 
 pub(crate) struct Enrich {
     pub limits: Limits,
-    pub last_positions: KeyValueStore<String, LastPosition>,
+    pub tracks: KeyValueStore<String, Track>,
     pub cells: CellFinder,
 }
 
@@ -21,22 +21,18 @@ impl Processor<(), BusPositionFeed, String, BusPositionSpeed> for Enrich {
     ) -> kstreams::Result<()> {
         let Record { value: mut report, timestamp: published, headers, .. } = record;
         report.timestamp = epoch_millis(report.timestamp);
-        if let Some((outcome, cause)) = self.limits.fault(&report, published) {
-            return context.dead_letter(outcome.name(), cause);
+        if let Some(cause) = text_fault(&report) {
+            return context.dead_letter(Outcome::Invalid.name(), cause);
         }
-        let last = self.last_positions.get(&report.id)?;
-        let verdict = self.limits.judge(&report, last);
-        let remembered = match (&verdict, last) {
-            // Written again as it is, which renews its time to live: the feed still mentions it.
-            (Verdict::Repeat | Verdict::Reject(..), Some(last)) => last,
-            _ => LastPosition { timestamp: report.timestamp, location: report.location },
-        };
-        self.last_positions.put(&report.id, &remembered)?;
+        let mut track = self.tracks.get(&report.id)?.unwrap_or_default();
+        let verdict = self.limits.judge(&report, published, &mut track);
+        // Even unchanged, which renews its time to live: the feed still mentions the vehicle.
+        self.tracks.put(&report.id, &track)?;
         match verdict {
-            Verdict::Accept(outcome, leg) => {
+            Verdict::Accept(outcome, movement) => {
                 context.count(outcome.name());
                 let h3 = self.cells.find(report.location).map(hexadecimal).unwrap_or_default();
-                let (key, value) = (report.id.clone(), enriched(report, leg, h3));
+                let (key, value) = (report.id.clone(), enriched(report, movement, h3));
                 context.forward(Record { key, value, timestamp: published, headers })
             }
             Verdict::Repeat => {
@@ -48,13 +44,13 @@ impl Processor<(), BusPositionFeed, String, BusPositionSpeed> for Enrich {
     }
 }
 
-fn enriched(report: BusPositionFeed, leg: Option<Leg>, h3: String) -> BusPositionSpeed {
+fn enriched(report: BusPositionFeed, movement: Movement, h3: String) -> BusPositionSpeed {
     BusPositionSpeed {
         id: report.id,
         timestamp: report.timestamp,
         location: report.location,
         bearing: report.bearing.and_then(valid_bearing),
-        miles_per_hour: leg.map(|leg| miles_per_hour(leg.meters, leg.seconds)),
+        miles_per_hour: movement.miles_per_hour,
         h3,
         label: report.label,
         route_id: report.route_id,
@@ -62,7 +58,8 @@ fn enriched(report: BusPositionFeed, leg: Option<Leg>, h3: String) -> BusPositio
         direction_id: report.direction_id,
         stop_id: report.stop_id,
         reported_speed: report.reported_speed.filter(|speed| speed.is_finite()),
-        meters: leg.map(|leg| leg.meters),
-        seconds: leg.map(|leg| leg.seconds),
+        meters: movement.leg.map(|leg| leg.meters),
+        seconds: movement.leg.map(Leg::seconds),
+        time_source: report.time_source,
     }
 }

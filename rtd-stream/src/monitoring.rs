@@ -6,8 +6,8 @@ use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, IntCounter, IntCounterVec, Opts};
 use rtd_service::{Health, Monitor};
 
-use crate::Outcome;
 use crate::analytics::SAMPLE_OUTCOMES;
+use crate::{Outcome, refusals};
 
 /// The name of the job's health check.
 pub const CHECK_NAME: &str = "stream";
@@ -17,6 +17,7 @@ pub fn watch(monitor: &Monitor, handle: Handle) -> anyhow::Result<()> {
     let descriptions =
         collectors(&Metrics::default())?.iter().flat_map(|c| c.desc()).cloned().collect();
     monitor.registry().register(Box::new(JobMetrics { handle: handle.clone(), descriptions }))?;
+    refusals::watch(monitor, handle.clone())?;
     monitor.add_check(CHECK_NAME, move || match handle.health() {
         Ok(()) => {
             let tasks = handle.metrics().tasks;

@@ -1,12 +1,12 @@
-//! What becomes of a report, given the vehicle's last accepted one.
+//! What becomes of a report, given what is known of its vehicle.
 
 use std::time::Duration;
 
 use kstreams::Counts;
-use rtd_model::{BusPositionFeed, miles_per_hour};
+use rtd_model::{BusPositionFeed, TimeSource};
 use rtd_service::settings::positive_duration;
 
-use crate::last_position::LastPosition;
+use crate::track::{Fix, Movement, Track, seconds};
 
 /// The limits in the rules.
 #[derive(Clone, Debug, clap::Args)]
@@ -39,6 +39,8 @@ pub enum Outcome {
     Measured,
     FirstSighting,
     AfterGap,
+    /// It agrees with a report that was too fast, and not with the last accepted one.
+    Restarted,
     Repeat,
     Older,
     Future,
@@ -51,10 +53,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Measured,
         Self::FirstSighting,
         Self::AfterGap,
+        Self::Restarted,
         Self::Repeat,
         Self::Older,
         Self::Future,
@@ -70,6 +73,7 @@ impl Outcome {
             Self::Measured => "measured",
             Self::FirstSighting => "first-sighting",
             Self::AfterGap => "after-gap",
+            Self::Restarted => "restarted",
             Self::Repeat => "repeat",
             Self::Older => "older",
             Self::Future => "future",
@@ -82,7 +86,7 @@ impl Outcome {
 
     /// Whether such a report gives an enriched record.
     pub fn is_emitted(self) -> bool {
-        matches!(self, Self::Measured | Self::FirstSighting | Self::AfterGap)
+        matches!(self, Self::Measured | Self::FirstSighting | Self::AfterGap | Self::Restarted)
     }
 
     /// Each outcome with its count.
@@ -91,36 +95,43 @@ impl Outcome {
     }
 }
 
-/// The way from the last accepted position.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Leg {
-    pub meters: f64,
-    pub seconds: f64,
-}
-
 pub(crate) enum Verdict {
-    Accept(Outcome, Option<Leg>),
+    Accept(Outcome, Movement),
     Repeat,
     Reject(Outcome, String),
 }
 
 impl Limits {
-    /// Why a report cannot be used at all, whatever came before it. Times are in milliseconds.
-    pub(crate) fn fault(
+    /// Decides on a report, and leaves in `track` what the next one is judged by. Times are in
+    /// milliseconds.
+    pub(crate) fn judge(
         &self,
         report: &BusPositionFeed,
         published: i64,
-    ) -> Option<(Outcome, String)> {
-        let invalid = |cause: &str| Some((Outcome::Invalid, cause.to_owned()));
+        track: &mut Track,
+    ) -> Verdict {
+        let verdict = match self.fault(report, published) {
+            Some((outcome, cause)) => Verdict::Reject(outcome, cause),
+            None => self.follow(report, track),
+        };
+        match verdict {
+            // A feed lists a report until the next one comes.
+            Verdict::Reject(..) if track.rejected_at == Some(report.timestamp) => Verdict::Repeat,
+            Verdict::Reject(..) => {
+                track.rejected_at = Some(report.timestamp);
+                verdict
+            }
+            _ => verdict,
+        }
+    }
+
+    /// Why a report cannot be used at all, whatever came before it.
+    fn fault(&self, report: &BusPositionFeed, published: i64) -> Option<(Outcome, String)> {
         let ahead = report.timestamp.saturating_sub(published) as f64 / 1000.0;
-        if report.id.is_empty() {
-            invalid("the vehicle id is empty")
-        } else if report.has_oversized_text() {
-            invalid(&format!("an id or label is over {} bytes", rtd_model::MAX_TEXT_BYTES))
-        } else if !report.location.is_valid() {
-            invalid("the position is 0,0 or not on Earth")
+        if !report.location.is_valid() {
+            Some((Outcome::Invalid, "the position is 0,0 or not on Earth".into()))
         } else if report.timestamp <= 0 {
-            invalid("it has no timestamp")
+            Some((Outcome::Invalid, "it has no timestamp".into()))
         } else if ahead > self.max_ahead.as_secs_f64() {
             Some((Outcome::Future, format!("it is dated {ahead:.0} s after it was published")))
         } else {
@@ -128,30 +139,64 @@ impl Limits {
         }
     }
 
-    pub(crate) fn judge(&self, report: &BusPositionFeed, last: Option<LastPosition>) -> Verdict {
-        let Some(last) = last else { return Verdict::Accept(Outcome::FirstSighting, None) };
-        let seconds = (report.timestamp - last.timestamp) as f64 / 1000.0;
-        if seconds == 0.0 {
+    fn follow(&self, report: &BusPositionFeed, track: &mut Track) -> Verdict {
+        let fix = Fix { timestamp: report.timestamp, location: report.location };
+        let start = |track: &mut Track, outcome| {
+            track.start_at(fix);
+            Verdict::Accept(outcome, Movement::default())
+        };
+        let Some(last) = track.last else { return start(track, Outcome::FirstSighting) };
+        let millis = fix.timestamp - last.timestamp;
+        if millis == 0 || track.doubted.is_some_and(|it| it.timestamp == fix.timestamp) {
             return Verdict::Repeat;
         }
-        if seconds < 0.0 {
-            return Verdict::Reject(
-                Outcome::Older,
-                format!("it is {} s older than the last accepted report", -seconds),
-            );
+        if millis < 0 {
+            let cause = format!("it is {} s older than the last accepted report", seconds(-millis));
+            return Verdict::Reject(Outcome::Older, cause);
         }
-        if seconds > self.max_gap.as_secs_f64() {
-            return Verdict::Accept(Outcome::AfterGap, None);
+        if seconds(millis) > self.max_gap.as_secs_f64() {
+            return start(track, Outcome::AfterGap);
         }
-        let meters = last.location.meters_to(report.location);
-        match miles_per_hour(meters, seconds) {
-            speed if speed < self.max_speed_mph => {
-                Verdict::Accept(Outcome::Measured, Some(Leg { meters, seconds }))
-            }
-            speed => Verdict::Reject(
-                Outcome::TooFast,
-                format!("{meters:.0} m in {seconds} s is {speed:.0} mph"),
-            ),
+        if report.time_source == TimeSource::Header && self.is_not_renewed(fix, last, track) {
+            track.repeated_at = track.repeated_at.max(Some(fix.timestamp));
+            return Verdict::Repeat;
         }
+
+        let leg = last.leg_to(fix);
+        let speed = leg.miles_per_hour();
+        // The old position comes within reach again as time passes, so reach alone proves nothing.
+        let doubted = track.doubted.filter(|doubted| doubted.timestamp < fix.timestamp);
+        if doubted.is_some_and(|it| it.leg_to(fix).miles_per_hour() < speed.min(self.max_speed_mph))
+        {
+            return start(track, Outcome::Restarted);
+        }
+        if speed < self.max_speed_mph {
+            return Verdict::Accept(Outcome::Measured, track.move_to(fix, leg));
+        }
+        if track.doubted.is_none() || doubted.is_some() {
+            track.doubted = Some(fix);
+        }
+        let cause = format!("{:.0} m in {} s is {speed:.0} mph", leg.meters, leg.seconds());
+        Verdict::Reject(Outcome::TooFast, cause)
+    }
+
+    /// Whether a report without a time of its own is taken for the fix before it. A vehicle that
+    /// really stands must still be measured before its gap grows too long, even if a poll fails.
+    fn is_not_renewed(&self, fix: Fix, last: Fix, track: &Track) -> bool {
+        let latest = track.doubted.unwrap_or(last);
+        let poll = fix.timestamp - track.repeated_at.unwrap_or(0).max(latest.timestamp);
+        fix.location == latest.location
+            && seconds(fix.timestamp - last.timestamp + 2 * poll) <= self.max_gap.as_secs_f64()
+    }
+}
+
+/// Why a report cannot be tied to a vehicle, or is too large to keep.
+pub(crate) fn text_fault(report: &BusPositionFeed) -> Option<String> {
+    if report.id.is_empty() {
+        Some("the vehicle id is empty".into())
+    } else if report.has_oversized_text() {
+        Some(format!("an id or label is over {} bytes", rtd_model::MAX_TEXT_BYTES))
+    } else {
+        None
     }
 }

@@ -7,7 +7,7 @@ use rtd_service::TopicSettings;
 
 use crate::cells::CellFinder;
 use crate::enrich::Enrich;
-use crate::last_position::LastPositionSerde;
+use crate::track::TrackSerde;
 use crate::{Limits, StreamSettings, analytics};
 
 /// The whole job: [`enrichment`], and the analytics unless they are turned off.
@@ -43,8 +43,8 @@ fn enrich(
     registry: &Registry,
 ) -> KStream<String, BusPositionSpeed> {
     let limits = limits.clone();
-    let store = Store::persistent("busPositionStore", Utf8, LastPositionSerde)
-        .time_to_live(limits.forget_after);
+    let store =
+        Store::persistent("busPositionStore", Utf8, TrackSerde).time_to_live(limits.forget_after);
     builder.dead_letters_to(&topics::rejected(&topics.position_topic));
     let enriched = builder
         // The id in the value is the one that counts, so a producer's choice of key cannot matter.
@@ -52,7 +52,7 @@ fn enrich(
         .named("positions")
         .process(move |setup| Enrich {
             limits: limits.clone(),
-            last_positions: setup.store(&store),
+            tracks: setup.store(&store),
             cells: CellFinder::default(),
         })
         .named("enrich");

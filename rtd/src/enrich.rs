@@ -9,10 +9,10 @@ use anyhow::{Context, ensure};
 use kstreams::embedded::Embedded;
 use kstreams::serdes::{Avro, Registry, Serde};
 use kstreams::{Config, now_millis};
-use rtd_feed::{FetchSettings, Input, PositionEncoder, Snapshot, Source};
+use rtd_feed::{FetchSettings, Input, PositionEncoder, Sequence, Snapshot, Source};
 use rtd_model::BusPositionSpeed;
 use rtd_service::{Shutdown, TopicSettings};
-use rtd_stream::Limits;
+use rtd_stream::{Limits, Refusal};
 
 use crate::json_lines::JsonLines;
 use crate::totals::Totals;
@@ -41,6 +41,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     let (inputs, mut failures) = open_sources(&settings);
     let (input_count, mut last_progress) = (inputs.len(), Instant::now());
+    let mut sequence = Sequence::default();
     for (done, mut input) in inputs.into_iter().enumerate() {
         ensure!(!shutdown.is_requested(), "stopped after {done} of {input_count} files");
         if last_progress.elapsed() >= PROGRESS_INTERVAL {
@@ -52,8 +53,9 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         }
         match input.read() {
             Ok(snapshot) => {
-                let snapshot = snapshot.unwrap_or_default();
-                if let Some(warning) = snapshot.warning() {
+                let mut snapshot = snapshot.unwrap_or_default();
+                sequence.admit(&mut snapshot);
+                for warning in snapshot.warnings() {
                     tell(format_args!("warning: {input}: {warning}"));
                 }
                 job.process(&snapshot)?;
@@ -69,7 +71,11 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     }
 
     if !job.out.is_closed() && job.totals.snapshots > 0 {
-        tell(job.finish()?);
+        let totals = job.finish()?;
+        tell(&totals);
+        if let Some(refusal) = Refusal::of(&totals.job) {
+            tell(format_args!("warning: {refusal}"));
+        }
     }
     ensure!(failures == 0, "{failures} of the inputs could not be read");
     Ok(())

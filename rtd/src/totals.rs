@@ -50,8 +50,8 @@ impl Totals {
 impl Output {
     pub fn add(&mut self, record: &BusPositionSpeed) {
         self.records += 1;
+        self.with_speed += u64::from(record.miles_per_hour.is_some());
         if let (Some(meters), Some(seconds)) = (record.meters, record.seconds) {
-            self.with_speed += 1;
             self.meters += meters;
             self.seconds += seconds;
         }
@@ -60,7 +60,7 @@ impl Output {
     /// Total distance over total time since `earlier`. A mean of speeds would favour the vehicles
     /// that report most often.
     pub fn average_mph_since(&self, earlier: &Output) -> Option<f64> {
-        (self.with_speed > earlier.with_speed)
+        (self.seconds > earlier.seconds)
             .then(|| miles_per_hour(self.meters - earlier.meters, self.seconds - earlier.seconds))
     }
 }

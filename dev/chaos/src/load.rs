@@ -20,9 +20,10 @@ use crate::wait_until;
 const START: i64 = 1_700_000_000_000;
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
 const PACE: Duration = Duration::from_millis(500);
-/// Each vehicle is away for one shift in this many, and so goes silent and recovers.
+/// Each vehicle is away for one shift in this many, for longer than a layover, and so raises an
+/// alarm and recovers.
 const SHIFTS: usize = 10;
-const POLLS_PER_SHIFT: usize = 40;
+const POLLS_PER_SHIFT: usize = 65;
 /// After the last fault. The windows and events of this last half hour are not compared, since the
 /// wall clock decides whether they come out.
 const CLOSING_POLLS: usize = 60;

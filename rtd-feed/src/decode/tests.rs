@@ -68,6 +68,7 @@ fn every_field_arrives_plain_or_gzipped() {
         direction_id: Some(1),
         stop_id: Some("s".into()),
         reported_speed: Some(4.5),
+        time_source: rtd_model::TimeSource::Vehicle,
     }];
     let plain = sample(1_700_000_000);
     for bytes in [gzip(&gzip(&plain)), gzip(&plain), plain] {
@@ -117,7 +118,7 @@ fn a_feed_without_vehicles_is_an_empty_snapshot() {
     for text in
         [r#"{"header": {"timestamp": 5}}"#, r#"{"header": {"timestamp": 5}, "entity": null}"#]
     {
-        let expected = Snapshot { timestamp: Some(5000), ..Snapshot::default() };
+        let expected = Snapshot { timestamp: Some(5000), time: Some(5000), ..Snapshot::default() };
         assert_eq!(decode(text.as_bytes(), LIMIT).unwrap(), expected);
     }
 }

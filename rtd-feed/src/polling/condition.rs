@@ -16,6 +16,8 @@ pub(super) struct Condition {
     failures_in_a_row: u32,
     last_failure: String,
     content: Option<Content>,
+    /// Why most vehicles of the last snapshot were left out, and in how many in a row they were.
+    refusal: Option<(String, u32)>,
 }
 
 struct Content {
@@ -27,7 +29,8 @@ struct Content {
 
 impl Condition {
     pub fn new(frozen_after: Option<Duration>) -> Self {
-        Self { frozen_after, failures_in_a_row: 0, last_failure: String::new(), content: None }
+        let last_failure = String::new();
+        Self { frozen_after, failures_in_a_row: 0, last_failure, content: None, refusal: None }
     }
 
     pub fn failed(&mut self, cause: String) {
@@ -39,6 +42,13 @@ impl Condition {
     pub fn answered(&mut self, snapshot: Option<&Snapshot>, now: Instant) {
         self.failures_in_a_row = 0;
         if let Some(snapshot) = snapshot {
+            // A feed that has never been usable gets no benefit of the doubt.
+            let earlier = match (&self.refusal, &self.content) {
+                (Some((_, in_a_row)), _) => *in_a_row,
+                (None, Some(_)) => 0,
+                (None, None) => FAILURES_UNTIL_UNHEALTHY,
+            };
+            self.refusal = snapshot.counts.refusal().map(|why| (why, earlier.saturating_add(1)));
             let fingerprint = fingerprint(snapshot);
             if self.content.as_ref().is_none_or(|content| content.fingerprint != fingerprint) {
                 let vehicles = snapshot.vehicles;
@@ -59,6 +69,9 @@ impl Condition {
     }
 
     pub fn health(&self) -> Health {
+        if let Some((why, FAILURES_UNTIL_UNHEALTHY..)) = &self.refusal {
+            return Health::failing(why);
+        }
         match (&self.content, self.failures_in_a_row, self.frozen_for()) {
             (None, 0, _) => Health::failing("waiting for the first poll"),
             (content, failures @ 1.., frozen) => Health {
@@ -125,6 +138,19 @@ mod tests {
         assert_eq!(condition.frozen_for(), None);
         condition.answered(Some(&snapshot(2, &[])), start + 2 * MINUTE);
         assert_eq!(condition.frozen_for(), Some(MINUTE));
+    }
+
+    #[test]
+    fn health_fails_while_most_vehicles_are_left_out() {
+        let mut refused = snapshot(1, &[]);
+        refused.counts.count(crate::EntityOutcome::NoId);
+        let (usable, mut condition) = (snapshot(1, &[1]), Condition::new(None));
+        let healthy = [&refused, &usable, &refused, &refused, &refused].map(|snapshot| {
+            condition.answered(Some(snapshot), Instant::now());
+            condition.health().healthy
+        });
+        assert_eq!(healthy, [false, true, true, true, false]);
+        assert!(condition.health().detail.starts_with("1 of 1 vehicles are no-id"));
     }
 
     #[test]

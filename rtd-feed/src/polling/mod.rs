@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail, ensure};
 use rtd_service::{Backoff, Monitor, Shutdown};
 
-use crate::{FeedSettings, Snapshot};
+use crate::{FeedSettings, Sequence, Snapshot};
 use backlog::{Backlog, Next, WhenBehind};
 use schedule::Schedule;
 use status::Status;
@@ -148,13 +148,14 @@ struct Poller {
 impl Poller {
     /// Returns the number of failed polls.
     fn run(mut self) -> u64 {
-        let mut failures = 0;
+        let (mut sequence, mut failures) = (Sequence::default(), 0);
         loop {
             let started = Instant::now();
             let Some(poll) = self.schedule.poll() else { return failures };
             let source = self.schedule.polled();
             let failure = match poll {
-                Ok(snapshot) => {
+                Ok(mut snapshot) => {
+                    snapshot.iter_mut().for_each(|snapshot| sequence.admit(snapshot));
                     self.status.polled(snapshot.as_ref(), &source);
                     self.status.dropped(snapshot.map_or(0, |snapshot| self.backlog.push(snapshot)));
                     self.status.backlog.set(self.backlog.positions() as i64);

@@ -96,7 +96,7 @@ impl Status {
         }
         self.vehicles.set(snapshot.vehicles as i64);
         self.snapshot_time.set(snapshot.timestamp.unwrap_or(0) / 1000);
-        if let Some(warning) = snapshot.warning() {
+        for warning in snapshot.warnings() {
             tracing::warn!("{source}: {warning}");
         }
     }

@@ -26,6 +26,8 @@ pub(super) struct FleetClock {
     others_spoke_since_leader: bool,
 }
 
+impl super::stored::Stored for FleetClock {}
+
 impl FleetClock {
     /// Takes in a report, and says whether its time can be believed.
     pub fn observe(&mut self, id: &str, time: i64, published: i64) -> bool {

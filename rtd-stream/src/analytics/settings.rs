@@ -33,9 +33,14 @@ pub struct AnalyticsSettings {
     #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
     pub silent_after: Duration,
 
-    /// A vehicle in service that stays within STUCK_RADIUS for this long is stuck
+    /// A vehicle in service that stays within STUCK_RADIUS for this long, and past MAX_LAYOVER, is
+    /// stuck
     #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     pub stuck_after: Duration,
+
+    /// The longest ordinary layover. No alarm is raised for a silence or a stand that could be one
+    #[arg(long, env, value_name = "DURATION", default_value = "30m", value_parser = duration)]
+    pub max_layover: Duration,
 
     /// Movement within this distance counts as standing
     #[arg(long, env, value_name = "METERS", default_value = "50", value_parser = positive_number)]

@@ -7,7 +7,7 @@ use rtd_model::{CellSpeed, Location, RouteSpeed, miles_per_hour};
 use serde::{Deserialize, Serialize};
 
 use super::AnalyticsSettings;
-use super::stored::Versioned;
+use super::stored::{Stored, Versioned};
 use super::vehicle::Route;
 
 /// In whole numbers, so that a sum does not depend on the order in which partitions interleave.
@@ -20,6 +20,10 @@ pub(super) struct Totals {
     /// When the latest sample was published.
     published: i64,
 }
+
+impl Stored for Totals {}
+
+impl Stored for Route {}
 
 impl Totals {
     pub fn sample(meters: f64, seconds: f64, is_new_vehicle: bool, published: i64) -> Self {

@@ -1,53 +1,67 @@
 //! The stored form of the analytics' state: a format byte, then postcard.
 
+use std::marker::PhantomData;
+
 use kstreams::Headers;
-use kstreams::serdes::{Place, Postcard, Serde, SerdeError};
+use kstreams::serdes::{Place, Serde, SerdeError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-const FORMAT: u8 = 1;
+/// A type that is kept in a store or a repartition topic.
+pub(super) trait Stored: Clone + Serialize + DeserializeOwned + 'static {
+    const FORMAT: u8 = 1;
 
-#[derive(Clone)]
-pub(super) struct Versioned<T>(Postcard<T>);
+    /// Reads what an earlier release wrote.
+    fn upgrade(_format: u8, _bytes: &[u8]) -> Option<Self> {
+        None
+    }
 
-impl<T> Versioned<T> {
-    pub fn new() -> Self {
-        Self(Postcard::new())
+    fn to_bytes(&self, out: &mut Vec<u8>) -> Result<(), SerdeError> {
+        out.push(Self::FORMAT);
+        postcard::to_io(self, out).map(drop).map_err(SerdeError::invalid)
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self, SerdeError> {
+        let later =
+            || SerdeError::invalid("the stored analytics are in a format of a later release");
+        match bytes.split_first().ok_or_else(later)? {
+            (&format, rest) if format == Self::FORMAT => {
+                postcard::from_bytes(rest).map_err(SerdeError::invalid)
+            }
+            (&format, rest) => Self::upgrade(format, rest).ok_or_else(later),
+        }
     }
 }
 
-impl<T: Clone + 'static> Serde for Versioned<T>
-where
-    Postcard<T>: Serde<Item = T>,
-{
+#[derive(Clone)]
+pub(super) struct Versioned<T>(PhantomData<fn() -> T>);
+
+impl<T> Versioned<T> {
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<T: Stored> Serde for Versioned<T> {
     type Item = T;
 
-    fn serialize(
-        &mut self,
-        place: Place<'_>,
-        item: &T,
-        out: &mut Vec<u8>,
-    ) -> Result<(), SerdeError> {
-        out.push(FORMAT);
-        self.0.serialize(place, item, out)
+    fn serialize(&mut self, _: Place<'_>, item: &T, out: &mut Vec<u8>) -> Result<(), SerdeError> {
+        item.to_bytes(out)
     }
 
     fn deserialize(
         &mut self,
-        place: Place<'_>,
+        _: Place<'_>,
         bytes: &[u8],
-        headers: &mut Headers,
+        _: &mut Headers,
     ) -> Result<T, SerdeError> {
-        match bytes.split_first() {
-            Some((&FORMAT, rest)) => self.0.deserialize(place, rest, headers),
-            _ => {
-                Err(SerdeError::invalid("the stored analytics are in a format of a later release"))
-            }
-        }
+        T::from_bytes(bytes)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use rtd_model::BusPositionSpeed;
+    use rtd_model::{BusPositionSpeed, EventKind, VehicleStatus};
 
     use super::super::fleet_clock::FleetClock;
     use super::super::speeds::Totals;
@@ -58,11 +72,33 @@ mod tests {
     #[test]
     fn the_stored_types_keep_their_size() {
         let vehicle = Vehicle::new(BusPositionSpeed::default(), 0);
-        assert_eq!(Versioned::new().encode_value("t", &vehicle).unwrap().len(), 52);
+        assert_eq!(Versioned::new().encode_value("t", &vehicle).unwrap().len(), 55);
         assert_eq!(Versioned::new().encode_value("t", &FleetClock::default()).unwrap().len(), 9);
         assert_eq!(
             Versioned::new().encode_value("t", &Totals::sample(1e-6, 0.002, true, 3)).unwrap(),
             [1, 2, 4, 2, 2, 6]
         );
+    }
+
+    #[test]
+    fn a_silent_vehicle_of_format_1_keeps_its_report_and_its_open_alarm() {
+        let (place, rest_of_report) =
+            (&[0; 16][..], &[0, 0, 0, 0, 1, 1, b'r', 0, 0, 0, 0, 0, 0][..]);
+        let bytes = [&[1, 1, b'a', 14], place, rest_of_report, &[2, 20], place, &[14, 0, 0, 0]];
+        let mut vehicle = Vehicle::from_bytes(&bytes.concat()).unwrap();
+        let state = vehicle.state();
+        assert_eq!(
+            (&*state.id, state.timestamp, state.route_id.as_deref(), state.status),
+            ("a", 7, Some("r"), VehicleStatus::Silent)
+        );
+        let Defaults { analytics } = clap::Parser::parse_from(["test"]);
+        let event = vehicle.report(BusPositionSpeed::default(), 0, &analytics).unwrap();
+        assert_eq!((event.kind, event.timestamp), (EventKind::Recovered, 300_011));
+    }
+
+    #[derive(clap::Parser)]
+    struct Defaults {
+        #[command(flatten)]
+        analytics: crate::AnalyticsSettings,
     }
 }

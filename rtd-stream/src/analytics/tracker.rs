@@ -80,8 +80,12 @@ impl Tracker {
         }
         for entry in self.vehicles.all() {
             let (id, mut vehicle) = entry?;
-            if let Some(event) = vehicle.check_silence(now, &self.settings.analytics) {
+            let mut has_changed = vehicle.falls_silent(now, &self.settings.analytics);
+            if let Some(event) = vehicle.silence_alarm(now, &self.settings.analytics) {
                 context.forward(Record::new(id.clone(), Finding::Event(event), published))?;
+                has_changed = true;
+            }
+            if has_changed {
                 self.save(context, id.clone(), &vehicle, published)?;
             }
             if now - vehicle.heard_at > millis(self.settings.limits.forget_after) {

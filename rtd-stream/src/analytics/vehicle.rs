@@ -1,10 +1,16 @@
-//! What is remembered of one vehicle, and how its status changes.
+//! What is remembered of one vehicle, and when it raises an alarm.
+//!
+//! Vehicles stand still and switch off at the end of every trip. Without a timetable that looks
+//! just like a breakdown, so only its length tells them apart.
 
-use rtd_model::{BusPositionSpeed, EventKind, Location, VehicleEvent, VehicleState, VehicleStatus};
+use rtd_model::{
+    BusPositionSpeed, EventKind, Location, TimeSource, VehicleEvent, VehicleState, VehicleStatus,
+};
 use serde::{Deserialize, Serialize};
 
 use super::AnalyticsSettings;
 use super::settings::millis;
+use super::stored::Stored;
 
 pub(super) type Route = (String, Option<i32>);
 
@@ -18,6 +24,9 @@ pub(super) struct Vehicle {
     anchor: Location,
     anchored_at: i64,
     pub visits: Visits,
+    /// The alarm that no `recovered` has ended yet.
+    alarm: Option<EventKind>,
+    last_event_at: i64,
 }
 
 /// Where a vehicle has been counted in its current window. Its reports come in time order, so this
@@ -55,6 +64,8 @@ impl Vehicle {
             anchor,
             anchored_at,
             visits: Visits::default(),
+            alarm: None,
+            last_event_at: 0,
         }
     }
 
@@ -72,58 +83,113 @@ impl Vehicle {
         heard_at: i64,
         settings: &AnalyticsSettings,
     ) -> Option<VehicleEvent> {
-        let (time, previous_time) = (report.timestamp, self.last.timestamp);
-        let standing_for = time - self.anchored_at;
-        // A parked vehicle is not stuck, and nothing is known of the time in which one was silent.
-        let is_standing = (report.route_id.is_some() || report.trip_id.is_some())
-            && self.status != VehicleStatus::Silent
+        let time = report.timestamp;
+        let (silent_for, standing_for) = (time - self.last.timestamp, time - self.anchored_at);
+        let limit = millis(settings.stuck_after.max(settings.max_layover));
+        // In a long silence it may have made a round trip.
+        let was_in_sight = match self.alarm {
+            Some(alarm) => alarm == EventKind::Stuck,
+            None => silent_for < limit,
+        };
+        let is_standing = was_in_sight
+            && is_in_service(&self.last)
+            && is_in_service(&report)
             && self.anchor.meters_to(report.location) <= settings.stuck_radius;
         if !is_standing {
             (self.anchor, self.anchored_at) = (report.location, time);
         }
         (self.last, self.heard_at) = (report, heard_at);
-        match self.status {
-            VehicleStatus::Silent => self.change(EventKind::Recovered, time, time - previous_time),
-            VehicleStatus::Stuck if !is_standing => {
-                self.change(EventKind::Recovered, time, standing_for)
-            }
-            VehicleStatus::Active
-                if is_standing && standing_for >= millis(settings.stuck_after) =>
-            {
-                self.change(EventKind::Stuck, time, standing_for)
+        let event = match self.alarm {
+            Some(EventKind::Silent) => Some(self.event(EventKind::Recovered, time, silent_for)),
+            Some(_) if !is_standing => Some(self.event(EventKind::Recovered, time, standing_for)),
+            None if is_standing && standing_for >= limit => {
+                Some(self.event(EventKind::Stuck, time, standing_for))
             }
             _ => None,
-        }
+        };
+        self.status = self.alarm.map_or(VehicleStatus::Active, |_| VehicleStatus::Stuck);
+        event
     }
 
-    /// The event is dated when the silence became long enough, however much later that is noticed.
-    pub fn check_silence(
+    /// Whether it has fallen silent since the last call.
+    pub fn falls_silent(&mut self, now: i64, settings: &AnalyticsSettings) -> bool {
+        now - self.heard_at > millis(settings.silent_after)
+            && std::mem::replace(&mut self.status, VehicleStatus::Silent) != VehicleStatus::Silent
+    }
+
+    /// The alarm is dated when the silence became long enough, however much later that is noticed.
+    pub fn silence_alarm(
         &mut self,
         now: i64,
         settings: &AnalyticsSettings,
     ) -> Option<VehicleEvent> {
-        let deadline = self.heard_at + millis(settings.silent_after);
-        if self.status == VehicleStatus::Silent || now <= deadline {
-            return None;
-        }
-        self.change(EventKind::Silent, deadline, (deadline - self.last.timestamp).max(0))
+        let limit = millis(settings.silent_after.max(settings.max_layover));
+        let deadline = self.heard_at + limit;
+        // Feeds go on listing a parked vehicle's last trip.
+        let is_leftover =
+            self.last.seconds.is_none() && self.heard_at - self.last.timestamp > limit;
+        let is_due = now > deadline && self.alarm != Some(EventKind::Silent);
+        (is_due && is_in_service(&self.last) && !is_leftover).then(|| {
+            self.event(EventKind::Silent, deadline, (deadline - self.last.timestamp).max(0))
+        })
     }
 
-    fn change(&mut self, kind: EventKind, timestamp: i64, lasted: i64) -> Option<VehicleEvent> {
-        self.status = match kind {
-            EventKind::Silent => VehicleStatus::Silent,
-            EventKind::Stuck => VehicleStatus::Stuck,
-            EventKind::Recovered => VehicleStatus::Active,
+    /// Silence is dated by the fleet's clock and the rest by the vehicle's, which may be behind.
+    fn event(&mut self, kind: EventKind, timestamp: i64, lasted: i64) -> VehicleEvent {
+        self.alarm = Some(kind).filter(|kind| *kind != EventKind::Recovered);
+        self.last_event_at = timestamp.max(self.last_event_at + 1);
+        let BusPositionSpeed { id, location, route_id, label, trip_id, stop_id, .. } =
+            self.last.clone();
+        let (timestamp, seconds) = (self.last_event_at, lasted as f64 / 1000.0);
+        VehicleEvent { id, timestamp, kind, location, route_id, label, seconds, trip_id, stop_id }
+    }
+}
+
+fn is_in_service(report: &BusPositionSpeed) -> bool {
+    report.route_id.is_some() || report.trip_id.is_some()
+}
+
+impl Stored for Vehicle {
+    const FORMAT: u8 = 2;
+
+    /// Format 1 had no time source in its report, and an alarm for every status but `active`.
+    fn upgrade(format: u8, bytes: &[u8]) -> Option<Self> {
+        type Text = Option<String>;
+        type Number = Option<f64>;
+        type Report = (
+            (String, i64, Location, Number, Number, String),
+            (Text, Text, Text, Option<i32>, Text, Number, Number, Number),
+        );
+        /// The default of `SILENT_AFTER`, which dated its alarms.
+        const SILENT_AFTER: i64 = 300_000;
+
+        let (report, status, heard_at, anchor, anchored_at, visits): (Report, _, i64, _, _, _) =
+            postcard::from_bytes(bytes).ok().filter(|_| format == 1)?;
+        let (id, timestamp, location, bearing, miles_per_hour, h3) = report.0;
+        let (label, route_id, trip_id, direction_id, stop_id, reported_speed, meters, seconds) =
+            report.1;
+        let (alarm, last_event_at) = match status {
+            VehicleStatus::Active => (None, 0),
+            VehicleStatus::Stuck => (Some(EventKind::Stuck), timestamp),
+            VehicleStatus::Silent => (Some(EventKind::Silent), heard_at + SILENT_AFTER),
         };
-        let BusPositionSpeed { id, location, route_id, label, .. } = self.last.clone();
-        Some(VehicleEvent {
+        let last = BusPositionSpeed {
             id,
             timestamp,
-            kind,
             location,
-            route_id,
+            bearing,
+            miles_per_hour,
+            h3,
             label,
-            seconds: lasted as f64 / 1000.0,
-        })
+            route_id,
+            trip_id,
+            direction_id,
+            stop_id,
+            reported_speed,
+            meters,
+            seconds,
+            time_source: TimeSource::Vehicle,
+        };
+        Some(Self { last, status, heard_at, anchor, anchored_at, visits, alarm, last_event_at })
     }
 }

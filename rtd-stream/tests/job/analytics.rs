@@ -13,9 +13,9 @@ use crate::{Job, START, report};
 
 const HOUR: i64 = 3600;
 /// When a replay publishes its reports.
-const MUCH_LATER: i64 = 10_000 * HOUR;
+pub const MUCH_LATER: i64 = 10_000 * HOUR;
 
-fn on_route(id: &str, second: i64, north: f64) -> BusPositionFeed {
+pub fn on_route(id: &str, second: i64, north: f64) -> BusPositionFeed {
     BusPositionFeed {
         route_id: Some("15".into()),
         direction_id: Some(1),
@@ -24,16 +24,16 @@ fn on_route(id: &str, second: i64, north: f64) -> BusPositionFeed {
 }
 
 impl Job {
-    fn read<T: AvroRecord>(&self, topic: &str) -> Vec<T> {
+    pub fn read<T: AvroRecord>(&self, topic: &str) -> Vec<T> {
         self.driver.output(topic, Utf8, Avro::new(&self.registry)).values().unwrap()
     }
 
-    fn events(&self) -> Vec<(String, EventKind, i64)> {
+    pub fn events(&self) -> Vec<(String, EventKind, i64)> {
         let events = self.read::<VehicleEvent>(topics::VEHICLE_EVENTS).into_iter();
         events.map(|event| (event.id, event.kind, (event.timestamp - START) / 1000)).collect()
     }
 
-    fn statuses(&self) -> Vec<Option<VehicleStatus>> {
+    pub fn statuses(&self) -> Vec<Option<VehicleStatus>> {
         let latest = Nullable(Avro::<VehicleState>::new(&self.registry));
         let states = self.driver.output(topics::VEHICLE_LATEST, Utf8, latest).values().unwrap();
         states.into_iter().map(|state| state.map(|state| state.status)).collect()
@@ -107,37 +107,6 @@ fn one_bad_clock_closes_no_window_and_old_reports_are_counted() {
             3 * 19
         );
     }
-}
-
-#[test]
-fn a_vehicle_goes_silent_and_recovers_live_and_in_a_replay() {
-    for published in [0, MUCH_LATER] {
-        let job = Job::new(&[]);
-        for second in (0..=600).step_by(30) {
-            let ids =
-                if (60..500).contains(&second) { &["a", "b"][..] } else { &["a", "b", "quiet"] };
-            ids.iter()
-                .for_each(|id| job.publish(report(id, second, second as f64), published + second));
-        }
-        assert_eq!(
-            job.events(),
-            [("quiet".into(), EventKind::Silent, 330), ("quiet".into(), EventKind::Recovered, 510)]
-        );
-    }
-}
-
-#[test]
-fn only_a_vehicle_in_service_gets_stuck() {
-    let job = Job::new(&[]);
-    for second in (0..=720).step_by(60) {
-        let north = if second < 720 { (second % 120) as f64 / 2.0 } else { 200.0 };
-        job.publish(on_route("bus", second, north), second);
-        job.publish(report("parked", second, 0.0), second);
-    }
-    assert_eq!(
-        job.events(),
-        [("bus".into(), EventKind::Stuck, 600), ("bus".into(), EventKind::Recovered, 720)]
-    );
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn speed_is_distance_over_time_also_across_a_restart() {
 }
 
 #[test]
-fn refused_reports_are_neither_emitted_nor_remembered() {
+fn refused_reports_are_neither_emitted_nor_measured_from() {
     let job = Job::new(&[]);
     job.publish(report("a", 0, 0.0), 0);
     job.publish(report("a", 0, 50.0), 30);
@@ -67,6 +67,18 @@ fn refused_reports_are_neither_emitted_nor_remembered() {
         rejections(&job),
         ["older", "future", "too-fast", "invalid", "invalid", "undecodable"]
     );
+}
+
+#[test]
+fn a_report_is_rejected_once_however_often_the_feed_lists_it() {
+    for (second, north, reason) in [(-5, 0.0, "older"), (900, 0.0, "future"), (9, 9e3, "too-fast")]
+    {
+        let job = Job::new(&[]);
+        job.publish(report("a", 0, 0.0), 0);
+        (1..5).for_each(|poll| job.publish(report("a", second, north), 30 * poll));
+        assert_eq!(rejections(&job), [reason]);
+        assert_eq!(job.driver.counts().get("repeat"), 3);
+    }
 }
 
 #[test]
@@ -125,10 +137,11 @@ proptest! {
         prop_assert_eq!(total(|_| true), reports.len());
         prop_assert_eq!(total(Outcome::is_emitted), records.len());
         prop_assert_eq!(total(|o| !o.is_emitted() && o != Outcome::Repeat), rejections(&job).len());
+        prop_assert_eq!(total(|o| o == Outcome::Measured), records.iter().filter(|record| record.seconds.is_some()).count());
         for (index, record) in records.iter().enumerate() {
             let gap = records[..index].iter().rfind(|earlier| earlier.id == record.id).map(|earlier| (record.timestamp - earlier.timestamp) as f64 / 1000.0);
             prop_assert!(gap.is_none_or(|gap| gap > 0.0));
-            prop_assert_eq!(record.seconds, gap.filter(|gap| *gap <= 300.0));
+            prop_assert!(record.seconds.is_none() || record.seconds == gap.filter(|gap| *gap <= 300.0));
             prop_assert!(record.miles_per_hour.is_none_or(|speed| (0.0..140.0).contains(&speed)));
         }
     }

@@ -1,7 +1,9 @@
 //! The job's behaviour, through the library's test driver.
 
+mod alarms;
 mod analytics;
 mod enrichment;
+mod speeds;
 
 use clap::Parser;
 use kstreams::serdes::{Avro, Registry, Utf8};

@@ -64,3 +64,17 @@ fn a_closed_pipe_ends_it_quietly() {
     // Another test's child may hold the pipe open for a moment, and then there is a summary.
     assert!(!text(&output.stderr).contains("error"), "{}", text(&output.stderr));
 }
+
+#[test]
+fn a_rule_that_refuses_most_reports_is_named_with_its_setting() {
+    for (seconds, steps, setting) in [(30, 12, "MAX_SPEED_MPH"), (301, 1, "MAX_GAP")] {
+        let home = tempfile::tempdir().unwrap();
+        for poll in 0..5 {
+            let path = home.path().join(format!("day/{poll}"));
+            write_snapshot(&path, seconds * u64::from(poll), steps * poll);
+        }
+        let messages = text(&rtd(home.path()).args(["enrich", "day"]).output().unwrap().stderr);
+        let last = messages.lines().last().unwrap();
+        assert!(last.starts_with("warning: 4 of 4 ") && last.contains(setting), "{messages}");
+    }
+}

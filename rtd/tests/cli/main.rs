@@ -23,11 +23,12 @@ fn rtd(home: &Path) -> Command {
 /// Writes a snapshot of one bus, `steps` of 1/512 degree (217.2 m) north of where it starts.
 fn write_snapshot(path: &Path, second: u64, steps: u32) {
     let position = json!({"latitude": 39.75 + f64::from(steps) / 512.0, "longitude": -105.0});
+    let time = 1_700_000_000 + second;
     let entities = json!([
-        {"id": "1", "vehicle": {"vehicle": {"id": "bus"}, "position": position}},
+        {"id": "1", "vehicle": {"vehicle": {"id": "bus"}, "position": position, "timestamp": time}},
         {"id": "2", "alert": {}},
     ]);
-    let message = json!({"header": {"timestamp": 1_700_000_000 + second}, "entity": entities});
+    let message = json!({"header": {"timestamp": time}, "entity": entities});
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path, message.to_string()).unwrap();
 }

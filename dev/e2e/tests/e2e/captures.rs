@@ -18,10 +18,10 @@ fn replay(source: &str) -> Result<Pipeline> {
 #[ignore = "reads SHARED_DATA"]
 fn real_feeds_give_the_known_counts_and_speeds() -> Result<()> {
     for (source, records, with_speed, mean_mph) in [
-        ("mbta/sequence-30s", 35_283, 34_716, Some("13.40")),
-        ("mbta/sequence-5s", 25_057, 24_612, Some("17.02")),
-        ("mbta/rail-sequence-30s", 6_627, 6_465, Some("13.63")),
-        ("get-bakersfield/sequence-30s", 40_529, 40_458, Some("11.53")),
+        ("mbta/sequence-30s", 35_283, 34_674, Some("13.37")),
+        ("mbta/sequence-5s", 25_057, 24_197, Some("16.22")),
+        ("mbta/rail-sequence-30s", 6_628, 6_458, Some("13.09")),
+        ("get-bakersfield/sequence-30s", 40_529, 40_455, Some("11.53")),
         ("rtd-denver/20251111T173302Z.pb", 402, 0, None),
     ] {
         let pipeline = replay(source)?;

@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use kstreams::serdes::{Avro, Registry, Serde};
 use prost::encoding::{bytes, float, uint64};
-use rtd_feed::{EntityOutcome, PositionEncoder, Snapshot, decode};
+use rtd_feed::{EntityOutcome, PositionEncoder, Sequence, Snapshot, decode};
 use rtd_model::BusPositionFeed;
 use serde_json::json;
 
@@ -27,6 +27,9 @@ pub fn run(input: &[u8]) {
         Err(error) => return assert_brief(error),
     };
     check(&snapshot);
+    let mut admitted = snapshot.clone();
+    Sequence::default().admit(&mut admitted);
+    check(&admitted);
     if let Ok(text) = str::from_utf8(input)
         && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
     {
@@ -38,7 +41,7 @@ pub fn run(input: &[u8]) {
 fn check(snapshot: &Snapshot) {
     assert_eq!(snapshot.counts[EntityOutcome::Accepted], snapshot.positions.len() as u64);
     assert!(snapshot.vehicles <= snapshot.positions.len());
-    snapshot.warning().into_iter().for_each(assert_brief);
+    snapshot.warnings().for_each(assert_brief);
     for position in &snapshot.positions {
         assert!(position.location.is_valid() && position.timestamp > 0);
         assert!(!position.id.trim().is_empty() && !position.has_oversized_text());

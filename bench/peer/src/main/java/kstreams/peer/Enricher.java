@@ -6,9 +6,11 @@ import com.uber.h3core.H3Core;
 import io.woolford.rtd.BusPositionFeed;
 import io.woolford.rtd.BusPositionSpeed;
 import io.woolford.rtd.Location;
+import io.woolford.rtd.TimeSource;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.Arrays;
+import kstreams.peer.Track.Verdict;
 import org.apache.avro.AvroRuntimeException;
 import org.apache.avro.util.Utf8;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -36,11 +38,7 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
 
   private static final long FIRST_MILLISECOND_TIMESTAMP = 100_000_000_000L;
   private static final int MAX_TEXT_BYTES = 1024;
-  private static final long MAX_AHEAD_MS = 300_000;
-  private static final long MAX_GAP_MS = 300_000;
   private static final long FORGET_AFTER_MS = Duration.ofHours(24).toMillis();
-  private static final double MAX_MPH = 140;
-  private static final double MPH_PER_METER_PER_SECOND = 3600 / 1609.344;
   private static final int H3_RESOLUTION = 12;
 
   private final H3Core h3;
@@ -48,7 +46,7 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
   private final FrameWriter<BusPositionSpeed> writer;
   private final BusPositionSpeed output = new BusPositionSpeed();
   private ProcessorContext<byte[], byte[]> context;
-  private KeyValueStore<byte[], Sighting> store;
+  private KeyValueStore<byte[], Track> store;
 
   private Enricher(H3Core h3, Registry registry, String outputTopic) {
     this.h3 = h3;
@@ -66,7 +64,7 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
         .addProcessor("enrich", () -> new Enricher(h3, registry, outputTopic), "positions")
         .addStateStore(
             Stores.keyValueStoreBuilder(
-                    Stores.persistentKeyValueStore(STORE), Serdes.ByteArray(), Sighting.SERDE)
+                    Stores.persistentKeyValueStore(STORE), Serdes.ByteArray(), Track.SERDE)
                 .withCachingEnabled(),
             "enrich")
         .addSink(ENRICHED, outputTopic, out, out, "enrich")
@@ -89,67 +87,43 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
       reject(record, "undecodable");
       return;
     }
-    long timestamp = report.getTimestamp();
-    if (timestamp <= 0 || !hasValidText(report) || !isValid(report.getLocation())) {
+    if (!hasValidText(report)) {
       reject(record, "invalid");
       return;
     }
-    if (timestamp < FIRST_MILLISECOND_TIMESTAMP) {
-      timestamp *= 1000;
-    }
-    if (timestamp > record.timestamp() + MAX_AHEAD_MS) {
-      reject(record, "future");
-      return;
-    }
-    track(record, report, timestamp);
-  }
-
-  private void track(Record<byte[], byte[]> record, BusPositionFeed report, long timestamp) {
     Utf8 idText = (Utf8) report.getId();
     byte[] id = Arrays.copyOf(idText.getBytes(), idText.getByteLength());
     long published = record.timestamp();
+    Track track = store.get(id);
+    if (track == null || published - track.mentionedAt > FORGET_AFTER_MS) {
+      track = new Track();
+    }
+    long timestamp = epochMillis(report.getTimestamp());
     Location location = report.getLocation();
-    Sighting last = store.get(id);
-    if (last != null && published - last.mentionedAt() > FORGET_AFTER_MS) {
-      last = null;
-    }
+    Fix fix = new Fix(timestamp, location.getLon(), location.getLat());
+    Verdict verdict = track.judge(fix, report.getTimeSource() == TimeSource.header, published);
+    store.put(id, track);
 
-    if (last == null || timestamp - last.timestamp() > MAX_GAP_MS) {
-      setMovement(null, null, null);
-    } else if (timestamp <= last.timestamp()) {
-      mention(id, last, published);
-      if (timestamp < last.timestamp()) {
-        reject(record, "older");
-      }
-      return;
-    } else {
-      double meters = last.metersTo(location.getLon(), location.getLat());
-      double seconds = (timestamp - last.timestamp()) / 1000.0;
-      double mph = meters / seconds * MPH_PER_METER_PER_SECOND;
-      if (mph >= MAX_MPH) {
-        mention(id, last, published);
-        reject(record, "too_fast");
-        return;
-      }
-      setMovement(mph, meters, seconds);
-    }
-
-    long mentionedAt = last == null ? published : Math.max(last.mentionedAt(), published);
-    store.put(id, new Sighting(timestamp, location.getLon(), location.getLat(), mentionedAt));
-    setPosition(report, timestamp);
-    context.forward(new Record<>(id, writer.write(output), published), ENRICHED);
-  }
-
-  private void mention(byte[] id, Sighting last, long published) {
-    if (published > last.mentionedAt()) {
-      store.put(id, new Sighting(last.timestamp(), last.lon(), last.lat(), published));
+    if (verdict.rejection() != null) {
+      reject(record, verdict.rejection());
+    } else if (verdict.isAccepted()) {
+      output.setMilesPerHour(verdict.milesPerHour());
+      output.setMeters(verdict.leg() == null ? null : verdict.leg().meters());
+      output.setSeconds(verdict.leg() == null ? null : verdict.leg().seconds());
+      setPosition(report, timestamp);
+      context.forward(new Record<>(id, writer.write(output), published), ENRICHED);
     }
   }
 
-  private void setMovement(Double mph, Double meters, Double seconds) {
-    output.setMilesPerHour(mph);
-    output.setMeters(meters);
-    output.setSeconds(seconds);
+  private static long epochMillis(long timestamp) {
+    if (timestamp < FIRST_MILLISECOND_TIMESTAMP) {
+      return timestamp < Long.MIN_VALUE / 1000 ? Long.MIN_VALUE : timestamp * 1000;
+    }
+    long millis = timestamp;
+    while (millis >= FIRST_MILLISECOND_TIMESTAMP * 1000) {
+      millis /= 1000;
+    }
+    return millis;
   }
 
   private void setPosition(BusPositionFeed report, long timestamp) {
@@ -166,6 +140,7 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
     output.setDirectionId(report.getDirectionId());
     output.setStopId(report.getStopId());
     output.setReportedSpeed(report.getReportedSpeed());
+    output.setTimeSource(report.getTimeSource());
   }
 
   private void reject(Record<byte[], byte[]> record, String reason) {
@@ -180,10 +155,10 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
   }
 
   private void forgetVehicles(long streamTime) {
-    try (KeyValueIterator<byte[], Sighting> vehicles = store.all()) {
+    try (KeyValueIterator<byte[], Track> vehicles = store.all()) {
       while (vehicles.hasNext()) {
-        KeyValue<byte[], Sighting> vehicle = vehicles.next();
-        if (streamTime - vehicle.value.mentionedAt() > FORGET_AFTER_MS) {
+        KeyValue<byte[], Track> vehicle = vehicles.next();
+        if (streamTime - vehicle.value.mentionedAt > FORGET_AFTER_MS) {
           store.delete(vehicle.key);
         }
       }
@@ -201,11 +176,5 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
 
   private static int byteLength(CharSequence text) {
     return text == null ? 0 : ((Utf8) text).getByteLength();
-  }
-
-  private static boolean isValid(Location location) {
-    double lat = location.getLat();
-    double lon = location.getLon();
-    return Math.abs(lat) <= 90 && Math.abs(lon) <= 180 && (lat != 0 || lon != 0);
   }
 }

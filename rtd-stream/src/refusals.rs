@@ -1,0 +1,173 @@
+//! Notices when one rule turns away most of a feed, which is then a wrong setting or a broken feed
+//! and no longer a few bad reports.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kstreams::{Counts, Handle};
+use parking_lot::Mutex;
+use rtd_service::{Health, Monitor};
+
+use crate::Outcome;
+
+const CHECK_NAME: &str = "rules";
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Fewer reports, or fewer polls after a gap, can be chance.
+const ENOUGH: u64 = 3;
+/// The recent past is this long, but no less than this many checks that found new reports.
+const RECENT: Duration = Duration::from_secs(120);
+const RECENT_CHECKS: usize = 5;
+
+/// By the order of [`Outcome::ALL`].
+type Tally = [u64; Outcome::ALL.len()];
+
+/// An outcome other than a speed that most new reports have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    outcome: Outcome,
+    count: u64,
+    judged: u64,
+}
+
+impl Refusal {
+    /// The one in `counts`, if there is one.
+    pub fn of(counts: &Counts) -> Option<Self> {
+        Self::most_of(&judged(counts)).filter(|refusal| refusal.count >= ENOUGH)
+    }
+
+    /// Whether the reports are lost, and not only their speeds.
+    pub fn loses_reports(self) -> bool {
+        !self.outcome.is_emitted()
+    }
+
+    fn most_of(tally: &Tally) -> Option<Self> {
+        let judged = tally.iter().sum();
+        let (outcome, &count) = Outcome::ALL.into_iter().zip(tally).max_by_key(|it| it.1)?;
+        (outcome != Outcome::Measured && count * 2 > judged).then_some(Self {
+            outcome,
+            count,
+            judged,
+        })
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = match self.outcome {
+            Outcome::AfterGap => {
+                "they have no speed, since they are further apart than MAX_GAP; raise it, or poll \
+                 more often"
+            }
+            Outcome::Older => {
+                "the feed's clock has gone back, or this time has been read before. Reports count \
+                 again once they pass their vehicle's last one, or after `rtd reset`; \
+                 `rtd backfill` reads the past"
+            }
+            Outcome::Future => {
+                "they are dated over MAX_AHEAD after they were published; check the feed's clock \
+                 and this machine's"
+            }
+            Outcome::TooFast | Outcome::Restarted => {
+                "they imply MAX_SPEED_MPH or more; raise it if the vehicles are that fast"
+            }
+            _ => "check what writes to POSITION_TOPIC; its rejected topic has the details",
+        };
+        let Self { outcome, count, judged } = self;
+        write!(formatter, "{count} of {judged} new reports are {}: {cause}", outcome.name())
+    }
+}
+
+/// Without repeats and first sightings, which say nothing of the rules.
+fn judged(counts: &Counts) -> Tally {
+    Outcome::ALL.map(|outcome| match outcome {
+        Outcome::Repeat | Outcome::FirstSighting => 0,
+        _ => counts.get(outcome.name()),
+    })
+}
+
+/// What each recent check found to be new.
+#[derive(Default)]
+struct Recent {
+    total: Tally,
+    checks: VecDeque<(Instant, Tally)>,
+}
+
+impl Recent {
+    fn check(&mut self, total: Tally, now: Instant) -> Option<Refusal> {
+        if total != self.total {
+            let new = std::array::from_fn(|index| total[index].saturating_sub(self.total[index]));
+            self.total = total;
+            self.checks.push_back((now, new));
+            while self.checks.len() > RECENT_CHECKS && now - self.checks[0].0 > RECENT {
+                self.checks.pop_front();
+            }
+        }
+        let tallies = || self.checks.iter().map(|(_, tally)| tally);
+        let sum = std::array::from_fn(|index| tallies().map(|tally| tally[index]).sum());
+        let refusal = Refusal::most_of(&sum)?;
+        let evidence = match refusal.outcome {
+            // After any outage the whole fleet has a gap, but only once.
+            Outcome::AfterGap => {
+                let most = tallies().filter_map(Refusal::most_of);
+                most.filter(|most| most.outcome == Outcome::AfterGap).count() as u64
+            }
+            _ => refusal.count,
+        };
+        (evidence >= ENOUGH).then_some(refusal)
+    }
+}
+
+/// Tells the log and the health check, for as long as `monitor` lives.
+pub(crate) fn watch(monitor: &Monitor, job: Handle) -> std::io::Result<()> {
+    let shown = Arc::new(Mutex::new(None::<Refusal>));
+    let current = Arc::downgrade(&shown);
+    monitor.add_check(CHECK_NAME, move || match *shown.lock() {
+        Some(refusal) => Health::failing(refusal.to_string()),
+        None => Health::ok("no rule refuses most of the reports"),
+    });
+    let body = move || {
+        let mut recent = Recent::default();
+        while let Some(current) = current.upgrade() {
+            let found = recent.check(judged(&job.metrics().counts), Instant::now());
+            let before = std::mem::replace(&mut *current.lock(), found);
+            match found {
+                _ if found.map(|it| it.outcome) == before.map(|it| it.outcome) => {}
+                Some(refusal) => tracing::warn!("{refusal}"),
+                None => tracing::info!("no rule refuses most of the reports any more"),
+            }
+            drop(current);
+            std::thread::sleep(CHECK_INTERVAL);
+        }
+    };
+    std::thread::Builder::new().name(CHECK_NAME.into()).spawn(body).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether health fails after each poll, in which 100 vehicles have the one outcome.
+    fn failing(polls: &[Outcome]) -> Vec<bool> {
+        let (mut recent, mut total, start) = (Recent::default(), Tally::default(), Instant::now());
+        let check = |(poll, outcome): (u32, &Outcome)| {
+            total[*outcome as usize] += 100;
+            recent.check(total, start + poll * Duration::from_secs(30)).is_some()
+        };
+        (0..).zip(polls).map(check).collect()
+    }
+
+    #[test]
+    fn health_follows_the_recent_past_however_long_the_run() {
+        let polls =
+            [vec![Outcome::Measured; 100], vec![Outcome::Older; 4], vec![Outcome::Measured; 3]];
+        assert_eq!(failing(&polls.concat())[100..], [false, false, true, true, true, true, false]);
+    }
+
+    #[test]
+    fn one_outage_is_no_fault_but_gaps_at_every_poll_are() {
+        assert_eq!(failing(&[Outcome::AfterGap, Outcome::Measured]), [false, false]);
+        assert_eq!(failing(&[Outcome::AfterGap; 3]), [false, false, true]);
+    }
+}
