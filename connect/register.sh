@@ -27,6 +27,10 @@ request() {
         -X "$1" "$url$2" "${@:3}") || true
     status=${reply##*$'\n'}
     reply=${reply%$'\n'*}
+    # The path of CONNECT_URL may hold a key, and error pages quote it.
+    if [[ ${base%/} =~ ://[^/]+(/.+) ]]; then
+        reply=${reply//"${BASH_REMATCH[1]}"/...}
+    fi
 }
 
 wait_or_give_up() {

@@ -16,6 +16,8 @@ use crate::ElasticSettings;
 pub const JSON: &str = "application/json";
 const MAX_REPLY_BYTES: u64 = 16 << 20;
 const QUOTED_BYTES: usize = 400;
+/// Hiding a shorter part of the path wherever it occurs would garble the server's words.
+const SHORTEST_KEY: usize = 6;
 
 /// An answer other than 2xx.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +44,10 @@ pub struct Client {
 struct Server {
     /// Without user info or a final slash.
     base: String,
+    /// What a message may say of it.
+    shown: String,
+    /// The path and its longer parts. They may be a key, and error pages quote them.
+    hidden: Vec<String>,
     authorization: Option<HeaderValue>,
 }
 
@@ -74,7 +80,7 @@ impl Client {
         body: &[u8],
     ) -> anyhow::Result<Vec<u8>> {
         let turn = self.current.load(Ordering::Relaxed);
-        let Server { base, authorization } = &self.servers[turn % self.servers.len()];
+        let Server { base, shown, hidden, authorization } = &self.servers[turn % self.servers.len()];
         let mut request = Request::builder().method(method).uri(format!("{base}/{path}"));
         request = request.header("kbn-xsrf", "true");
         if let Some(authorization) = authorization {
@@ -92,11 +98,13 @@ impl Client {
         if !outcome.as_ref().is_ok_and(|(status, _)| status.as_u16() < 500) {
             self.current.store(turn.wrapping_add(1), Ordering::Relaxed);
         }
-        let (status, reply) = outcome.with_context(|| format!("cannot reach {base}"))?;
+        let (status, reply) = outcome.with_context(|| format!("cannot reach {shown}"))?;
         if !status.is_success() {
-            let quoted = String::from_utf8_lossy(&reply[..reply.len().min(QUOTED_BYTES)]);
-            let body = quoted.replace(char::is_control, " ");
-            bail!(Refusal { server: base.clone(), status: status.as_u16(), body });
+            let text = String::from_utf8_lossy(&reply).into_owned();
+            let text = hidden.iter().fold(text, |text, part| text.replace(part, "..."));
+            let body =
+                text[..text.floor_char_boundary(QUOTED_BYTES)].replace(char::is_control, " ");
+            bail!(Refusal { server: shown.clone(), status: status.as_u16(), body });
         }
         Ok(reply)
     }
@@ -113,7 +121,15 @@ impl Server {
             .then(|| basic(&decode(url.username()), &decode(url.password().unwrap_or_default())));
         let mut authorization = given.or(in_url).map(HeaderValue::try_from).transpose()?;
         authorization.iter_mut().for_each(|value| value.set_sensitive(true));
-        Ok(Self { base: redact_url(url.as_str()).trim_end_matches('/').into(), authorization })
+        let path = url.path().trim_end_matches('/');
+        let parts = path.split('/').filter(|part| part.len() >= SHORTEST_KEY);
+        let hidden = std::iter::once(path).filter(|path| !path.is_empty()).chain(parts);
+        Ok(Self {
+            base: format!("{}{path}", url.origin().ascii_serialization()),
+            shown: redact_url(url.as_str()),
+            hidden: hidden.flat_map(|part| [part.to_owned(), decode(part).into_owned()]).collect(),
+            authorization,
+        })
     }
 }
 

@@ -35,13 +35,14 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// A URL fit for a log: without user info, query and fragment, where API keys travel.
+/// A URL fit for a log: scheme, host and port. An API key may be anywhere in the rest.
 pub fn redact_url(url: &str) -> String {
     match url::Url::parse(url) {
-        // An `@` in the path suggests a password with an unescaped `/`.
-        Ok(url) if url.has_host() && !url.path().contains('@') => {
-            let address = &url[url::Position::BeforeHost..url::Position::AfterPath];
-            format!("{}://{address}", url.scheme())
+        // An `@` in the rest suggests a login with an unescaped `/`, `?` or `#`, read as the host.
+        Ok(url) if url.has_host() && !url[url::Position::BeforePath..].contains('@') => {
+            let address = &url[url::Position::BeforeHost..url::Position::AfterPort];
+            let rest = if matches!(url.path(), "" | "/") { "" } else { "/..." };
+            format!("{}://{address}{rest}", url.scheme())
         }
         _ => "<hidden URL>".to_owned(),
     }
@@ -52,12 +53,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn urls_lose_user_info_and_query() {
+    fn urls_keep_only_their_server() {
         assert_eq!(
-            redact_url("https://me:hunter2@feed.example:8443/vp.pb?key=hunter2#hunter2"),
-            "https://feed.example:8443/vp.pb"
+            redact_url("https://me:hunter2@feed.example:8443/hunter2/vp.pb?key=hunter2#hunter2"),
+            "https://feed.example:8443/..."
         );
-        for malformed in ["me:hunter2@feed.example", "http://me:12/hunter2@feed.example"] {
+        assert_eq!(redact_url("http://feed.example/?key=hunter2"), "http://feed.example");
+        for malformed in [
+            "me:hunter2@feed.example",
+            "http://me:12/hunter2@feed.example",
+            "http://hunter2?x@feed.example",
+        ] {
             assert_eq!(redact_url(malformed), "<hidden URL>");
         }
     }

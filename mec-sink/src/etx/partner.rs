@@ -196,8 +196,11 @@ impl Partner {
         token: Option<&Secret>,
     ) -> Result<Vec<u8>, ApiError> {
         let url = format!("{}{path}", self.settings.base_url.as_str().trim_end_matches('/'));
-        let unreachable =
-            |error: ureq::Error| ApiError::Unreachable { path, cause: error.to_string() };
+        let unreachable = |error| match error {
+            // Its text would quote the URL.
+            ureq::Error::BadUri(_) => ApiError::Unreachable { path, cause: "bad URL".into() },
+            error => ApiError::Unreachable { path, cause: error.to_string() },
+        };
         let mut response = match request {
             Request::Post(body) => authorized(self.agent.post(url), token).send_json(body),
             Request::Get { device_id } => {

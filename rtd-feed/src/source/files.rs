@@ -76,7 +76,12 @@ pub(super) fn not_found(path: &Path, error: io::Error) -> anyhow::Error {
         Some((user_info, rest)) if user_info.contains(':') => rest,
         _ => without_query,
     };
-    anyhow!("{name}: {error}")
+    match name.split_once('/') {
+        Some((host, _)) if !host.is_empty() && !Path::new(host).exists() => {
+            anyhow!("{host}/...: {error}")
+        }
+        _ => anyhow!("{name}: {error}"),
+    }
 }
 
 pub(super) fn shown(path: &Path) -> String {
@@ -101,8 +106,8 @@ mod tests {
 
     #[test]
     fn a_url_mistaken_for_a_path_keeps_its_credentials() {
-        let path = Path::new("me:hunter2@feed.example/vp?key=hunter2");
+        let path = Path::new("me:hunter2@feed.example/hunter2/vp?key=hunter2");
         let error = not_found(path, io::ErrorKind::NotFound.into()).to_string();
-        assert!(error.starts_with("feed.example/vp: "), "{error}");
+        assert!(error.starts_with("feed.example/...: "), "{error}");
     }
 }

@@ -7,6 +7,7 @@ mod confluent;
 mod elastic;
 mod exactly_once;
 mod inbox;
+mod leaks;
 mod library;
 mod live;
 mod mec;

@@ -130,7 +130,7 @@ impl HttpFeed {
         {
             ureq::Error::Timeout(_) => ReadError::Timeout(self.timeout),
             ureq::Error::Io(error) => ReadError::Request(error.to_string()),
-            // Its text would quote the query.
+            // Its text would quote the path and the query.
             ureq::Error::BadUri(_) => ReadError::Request("the URL is not valid".into()),
             error => ReadError::Request(error.to_string()),
         })

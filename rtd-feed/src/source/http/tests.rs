@@ -58,7 +58,7 @@ fn each_failure_names_its_cause_and_no_secret() {
         (Reply::Hang(unannounced), "FEED_MAX_SIZE"),
     ] {
         let server = TestServer::start([reply]);
-        let url = format!("http://me:hunter2@{}/feed?key=hunter2", server.address);
+        let url = format!("http://me:hunter2@{}/hunter2/feed?key=hunter2", server.address);
         let mut input = input(&url, &["--feed-max-size=1000"]);
         let error = input.read().unwrap_err();
         let message = format!("{input}: {error}");
