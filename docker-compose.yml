@@ -255,7 +255,20 @@ services:
       <<: *patience
       test: [CMD, curl, -fsS, "http://127.0.0.1:8083/connectors"]
 
-  # One-shot. It waits for the templates, which apply only when an index is created.
+  # One-shot: the templates and the daily names, without which the connector uses a shard a day.
+  connect-names:
+    <<: *our-image
+    profiles: [connect]
+    command: [elastic-sink, reserve]
+    environment:
+      <<: *addresses
+      ELASTICSEARCH_TOPICS: ${ENRICHED_TOPIC:-rtd-bus-position-enriched}
+    restart: on-failure:5
+    depends_on:
+      elasticsearch:
+        condition: service_healthy
+
+  # One-shot: registers the connector.
   connect-setup:
     <<: *our-image
     profiles: [connect]
@@ -267,7 +280,7 @@ services:
     depends_on:
       connect:
         condition: service_healthy
-      elastic-setup:
+      connect-names:
         condition: service_completed_successfully
 
 configs:

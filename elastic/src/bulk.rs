@@ -1,5 +1,6 @@
 //! The bulk API's two formats: records as request lines, and the reply as a verdict on each.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use jiff::civil::Date;
@@ -46,11 +47,13 @@ pub struct Encoder {
     serde: Avro<Value>,
     /// The topic and day of the last record, and its action line up to the partition.
     action: Option<(String, Date, String)>,
+    /// The topics and days that it has begun to write to. The caller takes them out.
+    pub new_days: BTreeSet<(String, Date)>,
 }
 
 impl Encoder {
     pub fn new(registry: &Registry) -> Self {
-        Self { serde: Avro::any(registry), action: None }
+        Self { serde: Avro::any(registry), action: None, new_days: BTreeSet::new() }
     }
 
     /// The action line and the document line. The outer error is an outage of the registry.
@@ -61,6 +64,7 @@ impl Encoder {
         };
         self.action.take_if(|(topic, known, _)| *known != day || *topic != record.topic);
         let (_, _, action) = self.action.get_or_insert_with(|| {
+            self.new_days.insert((record.topic.clone(), day));
             // A topic's name holds nothing that JSON escapes.
             let routed = naming::routed_topic(&record.topic, day);
             let index = naming::index(&routed);

@@ -80,7 +80,8 @@ impl Client {
         body: &[u8],
     ) -> anyhow::Result<Vec<u8>> {
         let turn = self.current.load(Ordering::Relaxed);
-        let Server { base, shown, hidden, authorization } = &self.servers[turn % self.servers.len()];
+        let Server { base, shown, hidden, authorization } =
+            &self.servers[turn % self.servers.len()];
         let mut request = Request::builder().method(method).uri(format!("{base}/{path}"));
         request = request.header("kbn-xsrf", "true");
         if let Some(authorization) = authorization {

@@ -8,6 +8,7 @@ mod bulk;
 mod dead_letters;
 mod http;
 pub mod kibana;
+pub mod months;
 pub mod naming;
 pub mod retention;
 mod settings;

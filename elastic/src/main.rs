@@ -4,7 +4,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use elastic_sink::{Client, ElasticSettings, STAGE, Sink, kibana, retention, template};
+use elastic_sink::{
+    Client, ElasticSettings, STAGE, Sink, kibana, months, naming, retention, template,
+};
 use rtd_service::inbox::Inbox;
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Secret, Shutdown, TopicSettings,
@@ -40,6 +42,8 @@ enum Action {
     Run,
     /// Install the index templates, and import the dashboard if KIBANA_URL is set
     Setup,
+    /// Install the templates and create the daily names of the next three years, for Kafka Connect
+    Reserve,
     /// Print the Kibana objects, to import by hand
     Dashboard,
     /// Apply ELASTICSEARCH_RETENTION_DAYS once
@@ -50,6 +54,7 @@ fn main() -> ExitCode {
     rtd_service::main(|settings: Settings| match settings.action {
         Action::Run => run(&settings),
         Action::Setup => set_up(&settings),
+        Action::Reserve => reserve(&settings),
         Action::Dashboard => {
             let objects = kibana::export(&settings.topics.enriched_topic);
             Ok(std::io::stdout().write_all(objects.as_bytes())?)
@@ -78,6 +83,17 @@ fn set_up(Settings { elastic, topics, kibana_url, .. }: &Settings) -> Result<()>
         None => tracing::info!("the templates are in place; set KIBANA_URL for the dashboard"),
     }
     Ok(())
+}
+
+fn reserve(Settings { elastic, topics, .. }: &Settings) -> Result<()> {
+    let (client, topics) = (elastic.client()?, elastic.topics(topics));
+    template::install(&client, &topics)?;
+    if elastic.elasticsearch_daily_indices {
+        tracing::info!("ELASTICSEARCH_DAILY_INDICES is set, so there is nothing to reserve");
+        return Ok(());
+    }
+    let today = naming::day(kstreams::now_millis()).context("the clock is before 1970")?;
+    months::reserve(&client, &topics, today)
 }
 
 fn prune(Settings { elastic, topics, .. }: &Settings) -> Result<()> {

@@ -1,9 +1,9 @@
 //! Index names and document ids, as Confluent's connector makes them with `key.ignore` behind a
 //! `TimestampRouter`. A record always gets the same pair, so a replay overwrites its own document.
 
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
+use jiff::{Timestamp, ToSpan};
 
 const MAX_INDEX_NAME: usize = 255;
 const DAY_FORMAT: &str = "%Y%m%d";
@@ -32,6 +32,30 @@ pub fn day_of_index(topic: &str, index_name: &str) -> Option<Date> {
     (index(&routed_topic(topic, day)) == index_name).then_some(day)
 }
 
+/// What the names of a month's days, and of its index, start with.
+pub fn month_prefix(topic: &str, day: Date) -> String {
+    format!("{}-{}", index(topic), day.strftime("%Y%m"))
+}
+
+/// `<topic>-yyyyMM-month`, the index behind the daily names, unless that is too long for a name.
+pub fn month_index(topic: &str, day: Date) -> Option<String> {
+    Some(month_prefix(topic, day) + "-month").filter(|name| name.len() <= MAX_INDEX_NAME)
+}
+
+/// The first day that `index` holds, if it is one of `topic`'s months.
+pub fn month_of_index(topic: &str, index_name: &str) -> Option<Date> {
+    day_of_index(topic, &format!("{}01", index_name.strip_suffix("-month")?))
+}
+
+pub fn days_of_month(day: Date) -> impl Iterator<Item = Date> {
+    day.first_of_month().series(1.day()).take_while(move |it| *it <= day.last_of_month())
+}
+
+/// The routing value that tells a day's documents from the rest of their month.
+pub fn routing(day: Date) -> String {
+    day.strftime(DAY_FORMAT).to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use jiff::civil::date;
@@ -49,6 +73,18 @@ mod tests {
     fn an_index_is_lower_case_and_short_and_starts_legally() {
         assert_eq!(index(&routed_topic("_Bus", date(2019, 1, 2))), "bus-20190102");
         assert_eq!(index(&routed_topic(&"x".repeat(249), date(2019, 1, 2))).len(), 255);
+    }
+
+    #[test]
+    fn a_month_has_one_index_which_is_no_day() {
+        let index = month_index("Bus", date(2020, 2, 17)).unwrap();
+        assert_eq!((index.as_str(), day_of_index("Bus", &index)), ("bus-202002-month", None));
+        assert_eq!(month_of_index("Bus", &index), Some(date(2020, 2, 1)));
+        for other in ["bus-202002", "bus-20200201", "bus-west-202002-month", "bus-202013-month"] {
+            assert_eq!(month_of_index("bus", other), None, "{other}");
+        }
+        assert_eq!(days_of_month(date(2020, 2, 17)).count(), 29);
+        assert_eq!(month_index(&"x".repeat(249), date(2020, 2, 17)), None);
     }
 
     #[test]

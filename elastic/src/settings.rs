@@ -44,9 +44,13 @@ pub struct ElasticSettings {
     #[arg(long, env, value_name = "GROUP")]
     pub elasticsearch_group_id: Option<String>,
 
-    /// Delete a daily index this many days after its day has ended [default: never]
+    /// Delete a day's documents this many days after it has ended [default: never]
     #[arg(long, env, value_name = "DAYS", value_parser = value_parser!(u16).range(1..))]
     pub elasticsearch_retention_days: Option<u16>,
+
+    /// Give each day an index of its own, for a lifecycle policy, in place of an alias on its month's
+    #[arg(long, env)]
+    pub elasticsearch_daily_indices: bool,
 
     /// Leave the index templates to somebody else, for an account that may only write
     #[arg(long, env)]

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use jiff::civil::Date;
 use kstreams::kafka::{Connection, create_topics};
 use kstreams::serdes::Registry;
 use kstreams::{RawRecord, now_millis};
@@ -18,6 +19,7 @@ use rtd_service::{
 
 use crate::bulk::{self, Rejection};
 use crate::http::Refusal;
+use crate::months::Months;
 use crate::worker::{Destination, Worker};
 use crate::{Client, ElasticSettings, dead_letters, retention, template};
 
@@ -45,6 +47,7 @@ pub struct Sink {
     registry: Registry,
     kafka: Option<Connection>,
     templates_checked: Mutex<Option<Instant>>,
+    months: Months,
     was_admitted: AtomicBool,
     problems: Problems,
     records: IntCounterVec,
@@ -76,6 +79,7 @@ impl Sink {
             registry: registry.clone(),
             kafka: kafka.cloned(),
             templates_checked: Mutex::default(),
+            months: Months::default(),
             was_admitted: AtomicBool::new(false),
             problems,
             records: monitor.register(IntCounterVec::new(records, &["outcome"])?)?,
@@ -142,13 +146,16 @@ impl Sink {
 
             // Credentials that have worked may work again, after a restart or a rotation.
             let is_refused = matches!(Refusal::status_of(&error), Some(401 | 403));
-            if is_refused && !self.was_admitted.load(Ordering::Relaxed) {
+            // Embedded, a cluster that comes up late must not end a run that others rely on by now.
+            let may_end = self.kafka.is_some() || self.retries.get() == 0;
+            if is_refused && may_end && !self.was_admitted.load(Ordering::Relaxed) {
                 return Err(error.context("check the ELASTICSEARCH_ credentials and their role"));
             }
             self.retries.inc();
             if !stop.sleep(backoff.next_delay()) && self.kafka.is_none() && worker.unsettled() > 0 {
                 if stuck_since.get_or_insert_with(Instant::now).elapsed() >= LAST_CHANCE {
-                    return Err(error.context("stopped with records that are not indexed"));
+                    let left = worker.unsettled();
+                    return Err(error.context(format!("stopped with {left} records not indexed")));
                 }
                 std::thread::sleep(IDLE_WAIT);
             }
@@ -156,7 +163,7 @@ impl Sink {
         Ok(())
     }
 
-    /// An index that is created without its template keeps the wrong types for the whole day.
+    /// An index that is created without its template keeps the wrong types for the whole month.
     fn check_templates(&self) -> Result<()> {
         let mut checked = self.templates_checked.lock();
         let is_due = checked.is_none_or(|at| at.elapsed() >= TEMPLATE_INTERVAL);
@@ -199,6 +206,14 @@ impl Sink {
 }
 
 impl Destination for Sink {
+    fn prepare(&self, topic: &str, day: Date) -> Result<()> {
+        if self.settings.elasticsearch_daily_indices {
+            return Ok(());
+        }
+        let prepared = self.months.prepare(&self.client, topic, day);
+        prepared.inspect_err(|_| *self.templates_checked.lock() = None)
+    }
+
     fn bulk(&self, body: &[u8]) -> Result<Vec<u8>> {
         let reply = self.client.call("POST", bulk::PATH, "application/x-ndjson", body);
         match reply {

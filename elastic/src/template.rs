@@ -24,22 +24,52 @@ pub fn for_topic(topic: &str) -> Value {
 pub fn install(client: &Client, topics: &[String]) -> anyhow::Result<()> {
     for topic in topics {
         let (name, template) = (naming::index(topic), for_topic(topic));
-        let path = format!("_index_template/{name}");
-        let installed: Value = match client.call("GET", &path, JSON, &[]) {
-            Ok(reply) => serde_json::from_slice(&reply)
-                .context("ELASTICSEARCH_URL does not answer like Elasticsearch")?,
-            Err(error) if Refusal::status_of(&error) == Some(404) => Value::Null,
-            Err(error) => return Err(error.context("cannot read the index templates")),
-        };
-        let version = &installed["index_templates"][0]["index_template"]["version"];
-        if version.as_u64() < template["version"].as_u64() {
+        let version = installed(client, topic)?["version"].as_u64();
+        if version < template["version"].as_u64() {
+            let path = format!("_index_template/{name}");
             client
                 .call("PUT", &path, JSON, template.to_string().as_bytes())
                 .with_context(|| format!("cannot install the index template {name}"))?;
             tracing::info!("installed the index template {name}");
+            if version.is_some() {
+                update_months(client, &name, &template["template"]["mappings"]);
+            }
         }
     }
     Ok(())
+}
+
+/// A template shapes only new indices, and a month's may have been reserved years ahead.
+fn update_months(client: &Client, name: &str, mappings: &Value) {
+    let path = format!("{name}-2*-month/_mapping?allow_no_indices=true");
+    match client.call("PUT", &path, JSON, mappings.to_string().as_bytes()) {
+        Err(error) if Refusal::status_of(&error) != Some(404) => {
+            tracing::warn!("the existing months of {name} keep their mappings: {error:#}");
+        }
+        _ => {}
+    }
+}
+
+/// Whether the installed template names an ILM or ISM policy, as far as the account may see.
+pub(crate) fn names_a_lifecycle(client: &Client, topic: &str) -> anyhow::Result<bool> {
+    let settings = match installed(client, topic) {
+        Ok(template) => template["template"]["settings"].to_string(),
+        Err(error) if Refusal::status_of(&error) == Some(403) => return Ok(false),
+        Err(error) => return Err(error),
+    };
+    Ok(["lifecycle", "index_state_management"].iter().any(|word| settings.contains(word)))
+}
+
+/// Null if there is none.
+fn installed(client: &Client, topic: &str) -> anyhow::Result<Value> {
+    let path = format!("_index_template/{}", naming::index(topic));
+    let reply: Value = match client.call("GET", &path, JSON, &[]) {
+        Ok(reply) => serde_json::from_slice(&reply)
+            .context("ELASTICSEARCH_URL does not answer like Elasticsearch")?,
+        Err(error) if Refusal::status_of(&error) == Some(404) => Value::Null,
+        Err(error) => return Err(error.context("cannot read the index templates")),
+    };
+    Ok(reply["index_templates"][0]["index_template"].clone())
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //! whatever else happens to it is retried.
 
 use anyhow::{Result, bail};
+use jiff::civil::Date;
 use kstreams::RawRecord;
 use kstreams::serdes::Registry;
 use rtd_service::inbox::Delivery;
@@ -13,6 +14,9 @@ const MAX_REQUEST_BYTES: usize = 5 << 20;
 
 /// The world outside a worker.
 pub trait Destination {
+    /// Makes a day's name ready to be written to.
+    fn prepare(&self, topic: &str, day: Date) -> Result<()>;
+
     /// Sends a bulk request, and returns the reply.
     fn bulk(&self, body: &[u8]) -> Result<Vec<u8>>;
 
@@ -60,6 +64,10 @@ impl Worker {
     /// Settles the whole batch, or as much as it can and says what is in the way of the rest.
     pub fn advance(&mut self, destination: &impl Destination) -> Result<()> {
         self.encode(destination)?;
+        while let Some((topic, day)) = self.encoder.new_days.first() {
+            destination.prepare(topic, *day)?;
+            self.encoder.new_days.pop_first();
+        }
         let indexed = self.index(destination);
         if !self.rejected.is_empty() {
             let letters = self.rejected.iter().map(|(delivery, why)| (&delivery.record, why));
@@ -162,6 +170,10 @@ mod tests {
     }
 
     impl Destination for Scripted {
+        fn prepare(&self, _: &str, _: Date) -> Result<()> {
+            Ok(())
+        }
+
         fn bulk(&self, body: &[u8]) -> Result<Vec<u8>> {
             if body.len() > 2000 {
                 bail!(Refusal { server: "proxy".into(), status: 413, body: String::new() });

@@ -92,7 +92,9 @@ fn connect_takes_the_config_and_routes_to_the_names_of_our_sink() -> Result<()> 
     let mut ours = BTreeSet::new();
     for hit in reply["hits"]["hits"].as_array().context("no hits")? {
         let id = hit["_id"].as_str().context("no id")?;
-        assert_eq!(id.to_lowercase().split('+').next(), hit["_index"].as_str());
+        let daily_name = id.split('+').next().context("no name")?.to_lowercase();
+        let found = search.search(&daily_name, &json!({"query": {"ids": {"values": [id]}}}))?;
+        assert_eq!(found["hits"]["total"]["value"], 1, "{id}");
         ours.insert(id.to_owned());
     }
     assert_eq!((ours.len(), &ours), (32, &routed));

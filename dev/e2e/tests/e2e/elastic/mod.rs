@@ -3,6 +3,7 @@
 mod captures;
 mod connect;
 mod credentials;
+mod months;
 mod panels;
 
 use anyhow::Result;
@@ -190,7 +191,7 @@ fn rtd_run_indexes_all_its_output_and_a_restart_overwrites_none() -> Result<()> 
 fn retention_deletes_only_our_own_old_days_and_only_when_asked() -> Result<()> {
     let (pipeline, search) = set_up("elastic-retention")?;
     let now = kstreams::now_millis();
-    for age in [0, 1, 5] {
+    for age in [0, 1, 5, 70] {
         write(&pipeline, &positions(&pipeline, now - age * DAY, &[1.0])?)?;
     }
     let foreign = format!("{}-west-20191128", pipeline.enriched);
@@ -200,7 +201,7 @@ fn retention_deletes_only_our_own_old_days_and_only_when_asked() -> Result<()> {
     let mut sink = Process::spawn(&mut command)?;
     wait_for_commit(&pipeline, &pipeline.enriched, &mut sink)?;
     sink.stop()?;
-    assert_eq!(search.count(&pipeline.enriched)?, 3);
+    assert_eq!(search.count(&pipeline.enriched)?, 4);
 
     let mut sink = Process::spawn(command.env("ELASTICSEARCH_RETENTION_DAYS", "2"))?;
     sink.wait_for_log("past its retention")?;
