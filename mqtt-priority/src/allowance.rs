@@ -23,6 +23,11 @@ impl Allowance {
         self.full_at.saturating_duration_since(now).saturating_sub(self.burst)
     }
 
+    /// How long until a unit can be taken that leaves nine tenths of a burst to others.
+    pub fn wait_for_spare(&self, now: Instant) -> Duration {
+        self.full_at.saturating_duration_since(now).saturating_sub(self.burst / 10)
+    }
+
     pub fn take(&mut self, now: Instant) {
         self.full_at = self.full_at.max(now) + self.unit;
     }

@@ -19,6 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::marker::Marker;
 use crate::outbox::{Job, Outbox};
+use crate::proof::Proof;
 use crate::publisher::Shared;
 use crate::{Endpoint, Lane, Link, Message, Outcome, PublisherOptions};
 
@@ -98,7 +99,7 @@ async fn connect_and_send<M: Message>(
 ) -> Result<(), String> {
     let wire = Wire::default();
     let (client, mut events) = client(endpoint, &shared.options, &wire)?;
-    let mut in_flight = VecDeque::new();
+    let (mut in_flight, mut proof) = (VecDeque::new(), Proof::new());
     let ending = async {
         let opening = open(shared, endpoint, link, &client, &mut events);
         let Some(opened) = expiring(shared, opening).await else { return Ok(()) };
@@ -124,7 +125,7 @@ async fn connect_and_send<M: Message>(
         tokio::select! {
             biased;
             cause = &mut listening => return Err(cause),
-            fed = feed(shared, &client, &wire, &mut in_flight) => fed?,
+            fed = feed(shared, &client, &wire, &mut in_flight, &mut proof) => fed?,
         }
         if client.try_disconnect_now().is_ok() {
             // The goodbye is a courtesy, so a broker that does not read it is not waited for.
@@ -141,12 +142,13 @@ async fn connect_and_send<M: Message>(
     for mut publish in in_flight {
         is_unbroken &= publish.confirmation.as_mut().await.is_ok();
         if is_unbroken {
-            confirm(shared, publish);
+            confirm(shared, publish, &mut proof);
         } else {
             unconfirmed.extend(publish.completes);
         }
     }
-    shared.with_outbox(|outbox| outbox.connection_lost(unconfirmed));
+    proof.written.append(&mut unconfirmed);
+    shared.with_outbox(|outbox| outbox.connection_lost(proof.written));
     ending
 }
 
@@ -212,13 +214,14 @@ async fn feed<M: Message>(
     client: &AsyncClient,
     wire: &Wire,
     in_flight: &mut VecDeque<InFlight<M>>,
+    proof: &mut Proof<M>,
 ) -> Result<(), String> {
     let window = usize::from(shared.options.in_flight.max(1));
     let mut given = 0;
     loop {
         let now = Instant::now();
         let mut to_mark = None;
-        let (publishes, pause, queued) = shared.with_outbox(|outbox| {
+        let (publishes, pause, unfinished) = shared.with_outbox(|outbox| {
             let room = window - in_flight.len();
             if room == 0 {
                 outbox.obstacle = Outcome::Backlog;
@@ -231,7 +234,7 @@ async fn feed<M: Message>(
                 if to_mark.is_some() { None } else { outbox.next(now) }
             };
             let publishes: Vec<_> = std::iter::from_fn(next).take(room).collect();
-            (publishes, outbox.pause(now), outbox.len())
+            (publishes, outbox.pause(now), outbox.unfinished())
         });
         given += publishes.len() as u64;
         for publish in publishes {
@@ -242,13 +245,17 @@ async fn feed<M: Message>(
             });
             in_flight.push_back(InFlight { confirmation, completes: publish.completes });
         }
-        let is_idle = queued == 0 && in_flight.is_empty();
+        let is_idle = unfinished == 0 && in_flight.is_empty();
         if shared.stop_by.get().is_some_and(|deadline| is_idle || *deadline <= now) {
             return Ok(());
         }
         tokio::select! {
             biased;
-            confirmed = oldest(in_flight) => confirm(shared, confirmed?),
+            read = proof.next(client) => {
+                let read = read?;
+                shared.with_outbox(|outbox| read.into_iter().for_each(|job| outbox.confirm(job)));
+            }
+            confirmed = oldest(in_flight) => confirm(shared, confirmed?, proof),
             marked = wire.mark(to_mark, given) => marked?,
             () = shared.wake.notified() => {}
             () = sleep(pause.map_or(TICK, |pause| pause.min(TICK))) => {}
@@ -267,10 +274,15 @@ async fn oldest<M>(in_flight: &mut VecDeque<InFlight<M>>) -> Result<InFlight<M>,
     Ok(in_flight.pop_front().expect("it was there a moment ago"))
 }
 
-fn confirm<M: Message>(shared: &Shared<M>, publish: InFlight<M>) {
+fn confirm<M: Message>(shared: &Shared<M>, publish: InFlight<M>, proof: &mut Proof<M>) {
     shared.published.fetch_add(1, Ordering::Relaxed);
-    if let Some(job) = publish.completes {
-        job.message.finish(Outcome::Sent);
+    match publish.completes {
+        // At QoS 0 it has only reached the socket, which a frozen broker's does too.
+        Some(job) if job.message.is_kept() && shared.options.qos == QoS::AtMostOnce => {
+            proof.written.push(job);
+        }
+        Some(job) => shared.with_outbox(|outbox| outbox.confirm(job)),
+        None => {}
     }
 }
 

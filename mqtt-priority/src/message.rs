@@ -23,6 +23,13 @@ pub trait Message: Send + 'static {
     /// How often to send it again when the connection breaks before it is confirmed.
     fn retries(&self) -> u32;
 
+    /// Whether it must arrive. It then never loses its place in the queue, so its sender must limit
+    /// how many it has waiting, and give them lanes of their own. A retry is used up only by a
+    /// connection that had no other such message on it.
+    fn is_kept(&self) -> bool {
+        false
+    }
+
     /// Called exactly once, on any thread. It must not block.
     fn finish(self, outcome: Outcome);
 }
@@ -30,7 +37,8 @@ pub trait Message: Send + 'static {
 /// Either `Sent`, or what was in the way when a message expired or lost its place in the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// Every topic was acknowledged or, at QoS 0, written to the socket.
+    /// Every topic was acknowledged or, at QoS 0, written to the socket. For a kept message the
+    /// broker has also answered a later request.
     Sent,
     /// There was no connection, or it broke.
     Offline,

@@ -85,7 +85,7 @@ impl<M: Message> Publisher<M> {
         Ok(Self { shared, thread: Mutex::new(Some(thread)) })
     }
 
-    /// Queues a message without waiting. If the queue is full, this or another one is dropped.
+    /// Queues a message without waiting. If the queue is full, one that is not kept is dropped.
     pub fn send(&self, message: M) {
         self.shared.with_outbox(|outbox| outbox.push(message));
         self.shared.wake.notify_one();

@@ -61,8 +61,19 @@ impl<T> PriorityQueue<T> {
     /// Adds an item, and returns the one that had to go, which may be the same.
     #[must_use]
     pub fn push(&mut self, lane: Lane, item: T) -> Option<T> {
+        self.push_sparing(lane, item, |_| false)
+    }
+
+    /// Like [`PriorityQueue::push`], but a lane that `is_spared` loses nothing, whatever the limits.
+    #[must_use]
+    pub fn push_sparing(
+        &mut self,
+        lane: Lane,
+        item: T,
+        is_spared: impl Fn(Lane) -> bool,
+    ) -> Option<T> {
         self.grow(lane).push_back(item);
-        if self.lane_len(lane) > self.limits.per_lane {
+        if !is_spared(lane) && self.lane_len(lane) > self.limits.per_lane {
             return self.pop(lane);
         }
         if self.len <= self.limits.total {
@@ -70,6 +81,7 @@ impl<T> PriorityQueue<T> {
         }
         let least_urgent = self
             .occupied()
+            .filter(|(lane, _)| !is_spared(*lane))
             .min_by_key(|(lane, waiting)| (lane.priority, Reverse(waiting.items.len())));
         self.pop(least_urgent?.0)
     }
@@ -81,11 +93,17 @@ impl<T> PriorityQueue<T> {
 
     /// The lane whose turn it is.
     pub fn next_lane(&self) -> Option<Lane> {
+        self.next_lane_by(|_| Some(true))
+    }
+
+    /// The lane whose turn it is, of those that have a `standing`, which counts before priority.
+    pub fn next_lane_by(&self, standing: impl Fn(Lane) -> Option<bool>) -> Option<Lane> {
         let is_relief = self.limits.relief.is_some_and(|every| (self.turn + 1) % every == 0);
-        let (lane, _) = self.occupied().max_by_key(|(lane, waiting)| {
-            (if is_relief { 0 } else { lane.priority }, Reverse(waiting.last_turn))
-        })?;
-        Some(lane)
+        let ranked = self.occupied().filter_map(|(lane, waiting)| {
+            let rank = (standing(lane)?, lane.priority);
+            Some(((!is_relief).then_some(rank), Reverse(waiting.last_turn), lane))
+        });
+        ranked.max().map(|(.., lane)| lane)
     }
 
     /// The item whose turn it is.
@@ -103,7 +121,11 @@ impl<T> PriorityQueue<T> {
 
     /// Takes the item whose turn it is.
     pub fn take(&mut self) -> Option<T> {
-        let lane = self.next_lane()?;
+        self.take_from(self.next_lane()?)
+    }
+
+    /// Gives `lane` a turn.
+    pub fn take_from(&mut self, lane: Lane) -> Option<T> {
         self.turn += 1;
         self.lanes.get_mut(&lane)?.last_turn = self.turn;
         self.pop(lane)
@@ -126,7 +148,7 @@ impl<T> PriorityQueue<T> {
         lanes.filter(|(_, waiting)| !waiting.items.is_empty())
     }
 
-    fn lane_len(&self, lane: Lane) -> usize {
+    pub(crate) fn lane_len(&self, lane: Lane) -> usize {
         self.lanes.get(&lane).map_or(0, |waiting| waiting.items.len())
     }
 
