@@ -1,28 +1,29 @@
 //! Buses as JSON over MQTT, as a stage in another program's process.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kstreams::serdes::Registry;
 use mqtt_priority::PrioritySettings;
 use rtd_service::inbox::{Inbox, Start, Subscription};
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings};
 
 use crate::MqttSettings;
-use crate::depositors::bus::{self, Outage};
+use crate::depositors::bus;
 use crate::dispatch::Dispatcher;
+use crate::kind::Source;
 use crate::meters::Meters;
 use crate::service::STOP_GRACE;
+use crate::settings::PLAIN_BROKER;
 use crate::workers::read_all;
 
-const IDLE_CHECK: Duration = Duration::from_millis(20);
+const IDLE_CHECK: Duration = Duration::from_millis(5);
 
 pub struct BusSink {
     dispatcher: Arc<Dispatcher>,
     registry: Registry,
     prefix: String,
-    outage: Outage,
 }
 
 impl BusSink {
@@ -37,7 +38,6 @@ impl BusSink {
     pub fn new(
         settings: &MqttSettings,
         priorities: &PrioritySettings,
-        outage: Outage,
         registry: &Registry,
         monitor: &Monitor,
     ) -> Result<Self> {
@@ -45,18 +45,54 @@ impl BusSink {
         let mut dispatcher = Dispatcher::new(Arc::new(Meters::new(monitor, None)?), priorities)?;
         dispatcher.add(target, endpoint, monitor)?;
         let prefix = settings.mqtt_topic_prefix.clone();
-        Ok(Self { dispatcher: Arc::new(dispatcher), registry: registry.clone(), prefix, outage })
+        Ok(Self { dispatcher: Arc::new(dispatcher), registry: registry.clone(), prefix })
     }
 
-    /// Publishes until the inbox has ended and the broker has it all, or until a stop.
-    pub fn run(self, inbox: &Inbox, stop: &Shutdown) -> Result<()> {
-        let Self { dispatcher, registry, prefix, outage } = self;
-        let mut handle = bus::json(dispatcher.clone(), &registry, prefix, outage);
-        // Records that keep nowhere else are read to their end, even after a stop.
-        let stop_reading = if outage == Outage::Wait { stop.clone() } else { Shutdown::new() };
-        let read = read_all(inbox, &stop_reading, |delivery| handle(delivery, stop));
-        while read.is_ok() && !dispatcher.is_idle() && stop.sleep(IDLE_CHECK) {}
+    /// Publishes until the inbox has ended and the broker has it all, or until a stop. Unless
+    /// `records_keep`, as on Kafka, a stop waits while the broker takes more, and fails if it leaves
+    /// any behind.
+    pub fn run(self, inbox: &Inbox, records_keep: bool, stop: &Shutdown) -> Result<()> {
+        let Self { dispatcher, registry, prefix } = self;
+        let mut handle = bus::json(dispatcher.clone(), &registry, prefix);
+        if records_keep {
+            let read = read_all(inbox, stop, |delivery| handle(delivery, stop));
+            while read.is_ok() && !dispatcher.is_idle() && stop.sleep(IDLE_CHECK) {}
+            dispatcher.stop(STOP_GRACE);
+            return read;
+        }
+
+        let (give_up, mut left) = (Shutdown::new(), 0);
+        let read = read_all(inbox, &give_up, |delivery| {
+            let has_room = || dispatcher.has_room_for_bus(Source::BusJson);
+            if !give_up.is_requested() && wait(&dispatcher, stop, has_room) {
+                handle(delivery, stop);
+            } else {
+                give_up.request();
+                left += 1;
+            }
+        });
+        if read.is_ok() && left == 0 {
+            wait(&dispatcher, stop, || dispatcher.is_idle());
+        }
         dispatcher.stop(STOP_GRACE);
-        read
+        read?;
+        left += dispatcher.cut_short();
+        ensure!(left == 0, "stopped with {left} records not published");
+        Ok(())
     }
+}
+
+/// Waits until `is_done`. Returns false if a stop is requested and the broker takes nothing more.
+fn wait(dispatcher: &Dispatcher, stop: &Shutdown, is_done: impl Fn() -> bool) -> bool {
+    let (mut published, mut since) = (0, Instant::now());
+    while !is_done() {
+        let before = std::mem::replace(&mut published, dispatcher.published(PLAIN_BROKER));
+        if published > before || !stop.is_requested() {
+            since = Instant::now();
+        } else if since.elapsed() >= STOP_GRACE {
+            return false;
+        }
+        std::thread::sleep(IDLE_CHECK);
+    }
+    true
 }

@@ -21,6 +21,7 @@ mod kind;
 mod lanes;
 mod meters;
 mod ode;
+mod readers;
 mod records;
 mod routing;
 mod service;
@@ -28,7 +29,6 @@ mod settings;
 mod workers;
 
 pub use bus_sink::BusSink;
-pub use depositors::bus::Outage;
 pub use service::run;
 pub use settings::{MqttSettings, Settings, Variables};
 

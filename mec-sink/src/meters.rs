@@ -126,8 +126,8 @@ impl Meters {
         meters.longest.with_label_values(&[message_type]);
     }
 
-    pub fn received(&self, message_type: &'static str, is_cut: bool) {
-        self.received.with_label_values(&[message_type]).inc();
+    pub fn received(&self, message_type: &'static str, counts: bool, is_cut: bool) {
+        self.received.with_label_values(&[message_type]).inc_by(counts.into());
         if is_cut {
             self.cut.with_label_values(&[message_type]).inc();
             self.warn("cut", message_type, "it has more cells than DEPOSITORS_TIM_MAX_CELLS");

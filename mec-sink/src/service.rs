@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use prometheus::PullingGauge;
-use rtd_service::inbox::{Inbox, Start, Subscription};
+use rtd_service::inbox::Inbox;
 use rtd_service::{Monitor, Shutdown, ports};
 
 use crate::actuator;
 use crate::bus_sink::BusSink;
-use crate::depositors::bus::{self, Outage};
 use crate::depositors::v2x::V2xDepositor;
-use crate::depositors::{api, collector};
+use crate::depositors::{api, bus, collector};
 use crate::dispatch::Dispatcher;
 use crate::etx::{EtxLink, Partner};
 use crate::intersections::Intersections;
 use crate::kind::{Kind, Source};
 use crate::meters::{Channel, Meters};
+use crate::readers::Readers;
 use crate::records::Recorder;
 use crate::settings::{Address, Input, Plan, Settings, Variables};
 use crate::workers::Workers;
@@ -33,12 +33,17 @@ pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> R
     let registry = reads_buses.then(|| settings.kafka.registry()).transpose()?;
 
     let monitor = Monitor::new();
+    let connection = plan.connection.clone();
+    let readers = Readers { connection: &connection, monitor: &monitor, stop: shutdown };
+    let inputs =
+        plan.mqtt_inputs.iter().map(|it| &it.1).chain(plan.api_inputs.iter().map(|it| &it.1));
+    inputs.for_each(|input| readers.hold(input, "starting".into()));
     monitor.serve_with(&settings.monitor, ports::MEC, actuator::routes(&monitor))?;
     let recorder = (plan.metrics_topic.as_ref())
         .map(|topic| Recorder::new(&plan.connection, settings.topics.spec(topic), &monitor));
     let meters = Arc::new(Meters::new(&monitor, recorder.transpose()?)?);
     let partner = plan.partner.take().map(|settings| Arc::new(Partner::new(settings)));
-    let mut workers = Workers::new(shutdown);
+    let workers = Workers::new(shutdown);
 
     let mut dispatcher = Dispatcher::new(meters.clone(), &settings.priorities)?;
     let has_plain = plain.is_some();
@@ -57,53 +62,59 @@ pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> R
     let (intersections, maps_read) = start_collector(&plan, &monitor)?;
     let preview = partner.clone().filter(|_| plan.previews_tims);
     let v2x = Arc::new(V2xDepositor::new(dispatcher.clone(), intersections, maps_read, preview));
-    for member in 0..plan.concurrency {
-        let join = |input: &Input| join(&plan, input, member, &monitor);
-        for (source, input) in plan.mqtt_inputs.iter().cloned() {
-            if let (Source::Bus, Some(registry)) = (source, &registry) {
-                workers.consume(
-                    &input.name,
-                    join(&input)?,
-                    bus::bsm(dispatcher.clone(), registry),
-                )?;
-            } else {
-                let v2x = v2x.clone();
-                workers.consume(&input.name, join(&input)?, move |it, _| v2x.handle(source, it))?;
-            }
-        }
-        for ((kind, input), partner) in plan.api_inputs.iter().cloned().zip(partner.iter().cycle())
-        {
-            meters.add_type(Channel::Api, kind.name);
-            let (partner, meters) = (partner.clone(), meters.clone());
-            workers.consume(&input.name, join(&input)?, move |delivery, stop| {
-                api::handle(kind, delivery, &partner, &meters, stop);
-            })?;
-        }
-    }
     if let (true, Some(registry)) = (has_plain, &registry) {
         let subscription = BusSink::subscription(&settings.application, &settings.topics);
         let inbox = Inbox::kafka(&plan.connection, &subscription)?;
         inbox.status().watch(&monitor, BusSink::STAGE)?;
         let prefix = settings.mqtt.mqtt_topic_prefix.clone();
-        let handle = bus::json(dispatcher.clone(), registry, prefix, Outage::Wait);
+        let handle = bus::json(dispatcher.clone(), registry, prefix);
         workers.consume(BusSink::STAGE, inbox, handle)?;
     }
 
-    update_gauges_until_stopped(&meters, &dispatcher, shutdown);
+    let start_mqtt = |source, input: &Input| {
+        let shares = readers.for_brokers(source, input, &dispatcher.names(source));
+        // The first reader joins last, since its check replaces the one that holds health down.
+        for member in (0..plan.concurrency).rev() {
+            for (reader, share) in shares.iter().rev() {
+                let inbox = readers.join(reader, member)?;
+                if let (Source::Bus, Some(registry)) = (source, &registry) {
+                    workers.consume(&reader.name, inbox, bus::bsm(dispatcher.clone(), registry))?;
+                } else {
+                    let (v2x, share) = (v2x.clone(), share.clone());
+                    let handle = move |it, stop: &_| v2x.handle(source, &share, it, stop);
+                    workers.consume(&reader.name, inbox, handle)?;
+                }
+            }
+        }
+        Ok(())
+    };
+    let start_api = |kind: Kind, input: &Input| {
+        meters.add_type(Channel::Api, kind.name);
+        let Some((partner, reader)) = partner.as_ref().zip(readers.for_api(input)) else {
+            return Ok(());
+        };
+        for member in (0..plan.concurrency).rev() {
+            let (partner, meters) = (partner.clone(), meters.clone());
+            let handle = move |it, stop: &_| api::handle(kind, it, &partner, &meters, stop);
+            workers.consume(&reader.name, readers.join(&reader, member)?, handle)?;
+        }
+        Ok(())
+    };
+    // Each input starts by itself, so that one that Kafka refuses holds up no other.
+    std::thread::scope(|scope| {
+        let raise = |error| workers.alarm.raise(error);
+        for (source, input) in &plan.mqtt_inputs {
+            scope.spawn(move || start_mqtt(*source, input).unwrap_or_else(raise));
+        }
+        for (kind, input) in &plan.api_inputs {
+            scope.spawn(move || start_api(*kind, input).unwrap_or_else(raise));
+        }
+        update_gauges_until_stopped(&meters, &dispatcher, shutdown);
+    });
     workers.stop(|| {
         dispatcher.stop(STOP_GRACE);
         meters.flush();
     })
-}
-
-/// One member of an input's group. A new group starts at the end of the topic.
-fn join(plan: &Plan, input: &Input, member: usize, monitor: &Monitor) -> Result<Inbox> {
-    let Input { name, group, topic } = input.clone();
-    let subscription = Subscription { group, topics: vec![topic], start: Start::End };
-    let inbox = Inbox::kafka(&plan.connection, &subscription)?;
-    let name = if member == 0 { name } else { format!("{name}-{}", member + 1) };
-    inbox.status().watch(monitor, &name)?;
-    Ok(inbox)
 }
 
 /// Returns the MAP cache, and the signal that it is filled.

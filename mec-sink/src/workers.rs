@@ -30,34 +30,36 @@ impl Alarm {
 pub struct Workers {
     pub alarm: Alarm,
     stop: Shutdown,
-    threads: Vec<JoinHandle<()>>,
-    inboxes: Vec<Arc<Inbox>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    inboxes: Mutex<Vec<Arc<Inbox>>>,
 }
 
 impl Workers {
     pub fn new(shutdown: &Shutdown) -> Self {
         let alarm = Alarm { shutdown: shutdown.clone(), first: Arc::default() };
-        Self { alarm, stop: shutdown.clone(), threads: Vec::new(), inboxes: Vec::new() }
+        Self { alarm, stop: shutdown.clone(), threads: Mutex::default(), inboxes: Mutex::default() }
     }
 
     /// Calls `handle` for each record. One whose receipt it drops comes again after a restart.
     pub fn consume(
-        &mut self,
+        &self,
         name: &str,
         inbox: Inbox,
         mut handle: impl FnMut(Delivery, &Shutdown) + Send + 'static,
     ) -> Result<()> {
         let inbox = Arc::new(inbox);
-        self.inboxes.push(Arc::clone(&inbox));
+        self.inboxes.lock().push(Arc::clone(&inbox));
         let (alarm, stop, failed) =
             (self.alarm.clone(), self.stop.clone(), format!("{name} failed"));
-        self.threads.push(std::thread::Builder::new().name(name.into()).spawn(move || {
-            let work = || read_all(&inbox, &stop, |delivery| handle(delivery, &stop));
-            let ended = catch_unwind(AssertUnwindSafe(work));
-            if let Err(error) = ended.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
-                alarm.raise(error.context(failed));
-            }
-        })?);
+        self.threads.lock().push(std::thread::Builder::new().name(name.into()).spawn(
+            move || {
+                let work = || read_all(&inbox, &stop, |delivery| handle(delivery, &stop));
+                let ended = catch_unwind(AssertUnwindSafe(work));
+                if let Err(error) = ended.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
+                    alarm.raise(error.context(failed));
+                }
+            },
+        )?);
         Ok(())
     }
 
@@ -65,11 +67,11 @@ impl Workers {
     pub fn stop(self, settle: impl FnOnce()) -> Result<()> {
         self.stop.request();
         // Their panics were caught, and raised the alarm.
-        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+        self.threads.into_inner().into_iter().for_each(|thread| drop(thread.join()));
         settle();
         // Side by side, because each waits for Kafka.
         std::thread::scope(|scope| {
-            for inbox in self.inboxes {
+            for inbox in self.inboxes.into_inner() {
                 scope.spawn(move || drop(inbox));
             }
         });

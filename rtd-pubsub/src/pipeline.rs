@@ -22,7 +22,7 @@ pub(crate) struct Pipeline<'a> {
     pub manager: &'a Manager,
     pub outlet: &'a Outlet,
     pub serde: Avro<BusPositionSpeed>,
-    /// Whether unread records are safe, so that an absent broker can be waited for.
+    /// Whether unread records are safe, so that a stop may leave them.
     pub records_keep: bool,
     pub stop: &'a Shutdown,
 }
@@ -39,7 +39,8 @@ impl Pipeline<'_> {
                 }
             }
         }
-        let is_draining = || !self.outlet.is_empty() && self.outlet.is_connected();
+        let is_worth_waiting = || self.outlet.is_connected() || !self.records_keep;
+        let is_draining = || !self.outlet.is_empty() && is_worth_waiting();
         while is_draining() && self.stop.sleep(QUEUE_CHECK) {}
         Ok(())
     }
@@ -81,7 +82,7 @@ impl Pipeline<'_> {
 
     /// Returns false if a stop came first.
     fn wait_for_room(&self, lane: Lane) -> bool {
-        while !self.outlet.has_room(lane) && (self.records_keep || self.outlet.is_connected()) {
+        while !self.outlet.has_room(lane) {
             if !self.stop.sleep(QUEUE_CHECK) {
                 return false;
             }

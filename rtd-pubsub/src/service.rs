@@ -76,7 +76,7 @@ impl Service {
     }
 
     /// Publishes the enriched records that are asked for, until the inbox ends or a stop. If
-    /// `records_keep`, as on Kafka, it waits for an absent broker rather than drop any.
+    /// `records_keep`, as on Kafka, a stop leaves the rest unread.
     pub fn publish(
         self,
         inbox: &Inbox,

@@ -15,33 +15,20 @@ use crate::kind::Source;
 
 const ROOM_CHECK: Duration = Duration::from_millis(5);
 
-/// What to do when the broker is away and its queue is full.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outage {
-    /// The records keep in Kafka.
-    Wait,
-    /// They keep nowhere, and waiting would stop the whole pipeline.
-    DropOldest,
-}
-
+/// Waits for room at the broker. A record is left unsettled if `give_up` is requested first.
 pub fn json(
     dispatcher: Arc<Dispatcher>,
     registry: &Registry,
     prefix: String,
-    outage: Outage,
 ) -> impl FnMut(Delivery, &Shutdown) + use<> {
     let mut serde = Avro::<BusPositionSpeed>::new(registry);
-    move |Delivery { record, receipt }, stop| {
-        while !dispatcher.has_room_for_bus(Source::BusJson)
-            && (outage == Outage::Wait || dispatcher.is_connected(Source::BusJson))
-        {
-            match (stop.sleep(ROOM_CHECK), outage) {
-                (true, _) => {}
-                (false, Outage::Wait) => return,
-                (false, Outage::DropOldest) => break,
+    move |Delivery { record, receipt }, give_up| {
+        while !dispatcher.has_room_for_bus(Source::BusJson) {
+            if !give_up.sleep(ROOM_CHECK) {
+                return;
             }
         }
-        let Some(bus) = decode_patiently(&mut serde, &record, stop) else { return };
+        let Some(bus) = decode_patiently(&mut serde, &record, give_up) else { return };
         let read = bus.map_err(Refusal::invalid).and_then(|bus| as_json(&bus, &prefix));
         dispatcher.dispatch(Source::BusJson, read.map_err(|it| it.at(&record)), receipt);
     }

@@ -9,7 +9,7 @@ use rtd_service::Shutdown;
 use rtd_service::inbox::Delivery;
 
 use crate::deposit::{Deposit, Reach};
-use crate::dispatch::Dispatcher;
+use crate::dispatch::{Dispatcher, Share};
 use crate::etx::Partner;
 use crate::intersections::Intersections;
 use crate::kind::{Kind, Source};
@@ -42,7 +42,8 @@ impl V2xDepositor {
         Self { dispatcher, intersections, maps_read, started, preview }
     }
 
-    pub fn handle(&self, source: Source, Delivery { record, receipt }: Delivery) {
+    pub fn handle(&self, source: Source, share: &Share, delivery: Delivery, stop: &Shutdown) {
+        let Delivery { record, receipt } = delivery;
         if source == Source::Ode(Kind::SPAT) {
             self.maps_read.sleep(MAP_PATIENCE.saturating_sub(self.started.elapsed()));
         }
@@ -51,10 +52,16 @@ impl V2xDepositor {
             Source::Ode(kind) => ode::read(kind, value, &self.intersections, now_millis()),
             _ => envelope::unwrap(value, record.timestamp, now_millis()),
         };
-        if let (Source::Ode(Kind::TIM), Ok(tim)) = (source, &mut read) {
+        let is_long_lived = read.as_ref().is_ok_and(|deposit| deposit.kind.is_long_lived());
+        if source == Source::Geohash && is_long_lived == matches!(share, Share::ShortLived) {
+            // Another of the topic's readers has it.
+            return receipt.settle();
+        }
+        if let (Source::Ode(Kind::TIM), Ok(tim), false) = (source, &mut read, stop.is_requested()) {
             self.apply_preview(tim);
         }
-        self.dispatcher.dispatch(source, read.map_err(|it| it.at(&record)), receipt);
+        let read = read.map_err(|it| it.at(&record));
+        self.dispatcher.dispatch_share(share, source, read, receipt, stop);
     }
 
     /// Lets the Partner API choose the cells. Without an answer the TIM keeps its own.

@@ -1,16 +1,17 @@
-//! Hands each deposit to the brokers that want it. Nothing here waits for a broker.
+//! Hands each deposit to the brokers that want it. Only TIMs and MAPs wait for a broker.
 
 mod passage;
+mod share;
 
 use std::num::{NonZeroU32, NonZeroU64};
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use kstreams::now_millis;
 use mqtt_priority::{Link, PrioritySettings, Publisher, PublisherOptions, QoS, QueueLimits};
 use rtd_service::inbox::Receipt;
-use rtd_service::{Health, Monitor};
+use rtd_service::{Health, Monitor, Shutdown};
 
 use crate::deposit::{Deposit, Outcome, Refusal};
 use crate::kind::Source;
@@ -18,6 +19,8 @@ use crate::lanes;
 use crate::meters::Meters;
 use crate::routing::Rules;
 use passage::{Leg, Parcel, Passage};
+use share::Place;
+pub use share::Share;
 
 /// Keeps positions flowing while TIMs with long paths use up a small allowance.
 const RELIEF: Option<NonZeroU64> = NonZeroU64::new(10);
@@ -39,6 +42,8 @@ struct Gate {
     target: Target,
     label: String,
     failures: AtomicU32,
+    /// Messages that a stop has ended.
+    cut_short: AtomicU64,
 }
 
 struct Broker {
@@ -99,7 +104,7 @@ impl Dispatcher {
             None => Health::ok(format!("connected, {} waiting", watched.queued())),
         });
         self.meters.add_broker(&label, &target.rules.sources);
-        let gate = Arc::new(Gate { target, label, failures: AtomicU32::new(0) });
+        let gate = Arc::new(Gate { target, label, failures: 0.into(), cut_short: 0.into() });
         self.brokers.push(Broker { gate, publisher });
         Ok(())
     }
@@ -109,8 +114,14 @@ impl Dispatcher {
         self.brokers_for(source).all(|broker| broker.publisher.has_room_in_every_lane())
     }
 
-    pub fn is_connected(&self, source: Source) -> bool {
-        self.brokers_for(source).all(|broker| broker.publisher.problem().is_none())
+    /// The names of the brokers that want `source`.
+    pub fn names(&self, source: Source) -> Vec<&'static str> {
+        self.brokers_for(source).map(|broker| broker.gate.target.name).collect()
+    }
+
+    /// The number of messages that a stop has ended.
+    pub fn cut_short(&self) -> u64 {
+        self.brokers.iter().map(|broker| broker.gate.cut_short.load(Ordering::Relaxed)).sum()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -123,9 +134,41 @@ impl Dispatcher {
         named.map(|broker| broker.publisher.published()).sum()
     }
 
+    /// Gives a message to every broker that wants it, without waiting.
     pub fn dispatch(&self, source: Source, read: Result<Deposit, Refusal>, receipt: Receipt) {
+        self.send(&Vec::from_iter(self.brokers_for(source)), source, read, receipt, None, true);
+    }
+
+    /// Gives a message to the brokers of `share`. If a stop comes while it waits for room, the
+    /// record is left for the next start.
+    pub fn dispatch_share(
+        &self,
+        share: &Share,
+        source: Source,
+        read: Result<Deposit, Refusal>,
+        receipt: Receipt,
+        stop: &Shutdown,
+    ) {
+        let Share::LongLived { broker, counts, window } = share else {
+            return self.dispatch(source, read, receipt);
+        };
+        if let Some(place) = window.enter(stop) {
+            let own = self.brokers_for(source).filter(|it| it.gate.target.name == *broker);
+            self.send(&Vec::from_iter(own), source, read, receipt, Some(place), *counts);
+        }
+    }
+
+    fn send(
+        &self,
+        brokers: &[&Broker],
+        source: Source,
+        read: Result<Deposit, Refusal>,
+        receipt: Receipt,
+        place: Option<Place>,
+        counts: bool,
+    ) {
         let (now, instant) = (now_millis(), Instant::now());
-        let legs = self.brokers_for(source).map(|broker| {
+        let legs = brokers.iter().map(|broker| {
             let deposit = read.as_ref().map_err(Refusal::outcome);
             let route = deposit.and_then(|it| broker.gate.target.rules.route(source, it, now));
             let route = route.and_then(|route| match route.time_left {
@@ -145,12 +188,12 @@ impl Dispatcher {
             _ => source.name(),
         };
         let is_cut = legs.iter().any(|leg| leg.route.as_ref().is_ok_and(|route| route.is_cut));
-        self.meters.received(message_type, is_cut);
+        self.meters.received(message_type, counts, is_cut);
 
         let (meters, receipt) = (Arc::clone(&self.meters), Some(receipt));
         let passage =
-            Arc::new(Passage { source, message_type, read, legs, instant, receipt, meters });
-        for (index, broker) in self.brokers_for(source).enumerate() {
+            Arc::new(Passage { source, message_type, read, legs, instant, receipt, place, meters });
+        for (index, broker) in brokers.iter().enumerate() {
             let leg = &passage.legs[index];
             match (&leg.route, &passage.read) {
                 (Err(outcome), _) => passage.end_leg(index, *outcome),

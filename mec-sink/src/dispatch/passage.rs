@@ -12,7 +12,7 @@ use kstreams::now_millis;
 use mqtt_priority::{Lane, Message};
 use rtd_service::inbox::Receipt;
 
-use super::Gate;
+use super::{Gate, Place};
 use crate::deposit::{Deposit, Outcome, Reach, Refusal};
 use crate::kind::Source;
 use crate::lanes::Part;
@@ -20,7 +20,7 @@ use crate::meters::{Channel, Meters};
 use crate::records::Report;
 use crate::routing::Route;
 
-/// How often a TIM or MAP may be on a connection that breaks. It could be the cause.
+/// How often a TIM or MAP may be alone on a connection that breaks. It could be the cause.
 const RETRIES: u32 = 5;
 
 pub(super) struct Passage {
@@ -31,6 +31,8 @@ pub(super) struct Passage {
     /// When the routes were worked out.
     pub instant: Instant,
     pub receipt: Option<Receipt>,
+    /// Held by a TIM or MAP, whose reader waits while too many are on their way.
+    pub place: Option<Place>,
     pub meters: Arc<Meters>,
 }
 
@@ -74,6 +76,7 @@ impl Passage {
         match outcome {
             Outcome::Success => gate.failures.store(0, Ordering::Relaxed),
             Outcome::Offline => drop(gate.failures.fetch_add(1, Ordering::Relaxed)),
+            Outcome::Stopped => drop(gate.cut_short.fetch_add(1, Ordering::Relaxed)),
             _ => {}
         }
         self.meters.leg_ended(&gate.label, self.message_type, outcome);
@@ -170,9 +173,13 @@ impl Message for Parcel {
     fn retries(&self) -> u32 {
         match self.passage.source {
             Source::BusJson => u32::MAX,
-            _ if self.deposit().kind.is_long_lived() => RETRIES,
+            _ if self.is_kept() => RETRIES,
             _ => 0,
         }
+    }
+
+    fn is_kept(&self) -> bool {
+        self.passage.place.is_some()
     }
 
     fn finish(self, outcome: mqtt_priority::Outcome) {

@@ -12,6 +12,7 @@ pub(crate) use brokers::Address;
 use kstreams::kafka::Connection;
 use mqtt_priority::PrioritySettings;
 pub use plain::MqttSettings;
+pub(crate) use plain::PLAIN_BROKER;
 use rtd_service::settings::topic_name;
 use rtd_service::{ApplicationSettings, KafkaSettings, MonitorSettings, Secret, TopicSettings};
 pub use variables::Variables;

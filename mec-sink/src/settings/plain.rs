@@ -10,6 +10,8 @@ use rtd_service::Secret;
 use crate::dispatch::Target;
 use crate::routing::Rules;
 
+pub const PLAIN_BROKER: &str = "MQTT";
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Buses over MQTT")]
 pub struct MqttSettings {
@@ -55,7 +57,7 @@ impl MqttSettings {
             greeting: None,
         };
         let target = Target {
-            name: "MQTT",
+            name: PLAIN_BROKER,
             rules: Rules::plain(),
             qos: QoS::AtLeastOnce,
             in_flight: 100,

@@ -8,9 +8,9 @@
 //! use std::time::Duration;
 //!
 //! use kstreams::RawRecord;
-//! use rtd_service::inbox::{Delivery, Inbox};
+//! use rtd_service::inbox::{Delivery, Inbox, Overflow};
 //!
-//! let (feeder, inbox) = Inbox::in_process(["speeds"]);
+//! let (feeder, inbox) = Inbox::in_process("printer", ["speeds"], &Overflow::default())?;
 //! feeder.send(&[RawRecord::new("speeds", "bus", "12", 0)]);
 //! drop(feeder);
 //! while let Some(batch) = inbox.receive(500, Duration::from_millis(200))? {
@@ -23,23 +23,30 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod backlog;
 mod decode;
 mod kafka;
 mod ledger;
 mod member;
 mod probe;
 mod queue;
+mod spool;
+mod start;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use backlog::Backlog;
+pub use backlog::{Overflow, WhenFull};
 pub use decode::decode_patiently;
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
 pub use kstreams::kafka::Start;
 pub use ledger::Receipt;
-use queue::Queue;
+pub use start::{has_offsets, set_start};
 pub use status::Status;
 
 use crate::ApplicationSettings;
@@ -95,10 +102,16 @@ impl Inbox {
     }
 
     /// Takes the records of `topics` from the [`Feeder`], and ends when that is dropped.
-    pub fn in_process(topics: impl IntoIterator<Item = impl Into<String>>) -> (Feeder, Self) {
-        let queue = Arc::<Queue>::default();
+    pub fn in_process(
+        stage: &str,
+        topics: impl IntoIterator<Item = impl Into<String>>,
+        overflow: &Overflow,
+    ) -> anyhow::Result<(Feeder, Self)> {
+        let mut status = Status::new(Arc::default());
+        let backlog = Arc::new(Backlog::new(stage, status.queue.writer(), overflow)?);
+        status.backlog = Some(backlog.clone());
         let topics = topics.into_iter().map(Into::into).collect();
-        (Feeder { topics, writer: queue.writer() }, Self { status: Status::new(queue) })
+        Ok((Feeder { topics, backlog }, Self { status }))
     }
 
     /// Up to `limit` records, in order within each partition. The batch is empty if none came
@@ -109,6 +122,7 @@ impl Inbox {
         limit: usize,
         timeout: Duration,
     ) -> anyhow::Result<Option<Vec<Delivery>>> {
+        self.status.backlog.iter().for_each(|backlog| backlog.refill());
         self.status.queue.take(limit, timeout)
     }
 
@@ -134,53 +148,27 @@ impl Drop for Inbox {
 /// The writing end of [`Inbox::in_process`].
 pub struct Feeder {
     topics: Vec<String>,
-    writer: queue::Writer,
+    backlog: Arc<Backlog>,
 }
 
 impl Feeder {
-    /// Queues copies of the records of the inbox's topics, and waits while the queue is full.
-    /// Returns false once the inbox is closed.
+    /// Queues copies of the records of the inbox's topics, in memory and then in its [`Overflow`].
+    /// Returns false if the inbox was closed before it had them all.
     pub fn send(&self, records: &[RawRecord]) -> bool {
         let mut wanted = records.iter().filter(|record| self.topics.contains(&record.topic));
+        let mut is_open = true;
         loop {
-            let batch = wanted.by_ref().take(queue::BATCH).cloned();
-            let batch: Vec<_> =
-                batch.map(|record| Delivery { record, receipt: Receipt::detached() }).collect();
+            let batch: Vec<_> = wanted.by_ref().take(queue::BATCH).cloned().collect();
             if batch.is_empty() {
-                return !self.writer.is_closed();
+                return is_open;
             }
-            while !self.writer.wait_for_room(Duration::from_secs(60)) {}
-            self.writer.push(batch);
+            is_open &= self.backlog.add(batch);
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_feeder_waits_for_room_and_nothing_is_lost_or_reordered() {
-        let (feeder, inbox) = Inbox::in_process(["wanted"]);
-        let record = |n: i64| RawRecord::new(["wanted", "other"][n as usize % 2], "k", "v", n);
-        let records: Vec<_> = (0..60_000).map(record).collect();
-        let sender = std::thread::spawn(move || feeder.send(&records));
-        let mut times = Vec::new();
-        while let Some(batch) = inbox.receive(usize::MAX, Duration::from_secs(60)).unwrap() {
-            assert!(batch.len() <= queue::MAX_RECORDS + queue::BATCH);
-            times.extend(batch.iter().map(|delivery| delivery.record.timestamp));
-        }
-        assert!(sender.join().unwrap());
-        assert!(times.into_iter().eq((0..60_000).step_by(2)));
-    }
-
-    #[test]
-    fn closing_releases_a_waiting_feeder() {
-        let (feeder, inbox) = Inbox::in_process(["t"]);
-        let records = vec![RawRecord::new("t", "k", "v", 0); queue::MAX_RECORDS * 3];
-        let sender = std::thread::spawn(move || feeder.send(&records));
-        assert_eq!(inbox.receive(1, Duration::from_secs(60)).unwrap().unwrap().len(), 1);
-        inbox.close();
-        assert!(!sender.join().unwrap());
+impl Drop for Feeder {
+    fn drop(&mut self) {
+        self.backlog.end();
     }
 }

@@ -78,7 +78,7 @@ fn lag(client: &Client, member: &Member, start: Start) -> anyhow::Result<u64> {
     Ok(lags.sum())
 }
 
-fn by_partition(list: &TopicPartitionList) -> HashMap<i32, i64> {
+pub(super) fn by_partition(list: &TopicPartitionList) -> HashMap<i32, i64> {
     let known =
         list.to_topic_map().into_iter().filter_map(|((_, partition), offset)| match offset {
             Offset::Offset(offset) => Some((partition, offset)),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use prometheus::PullingGauge;
 
+use super::backlog::Backlog;
 use super::member::Member;
 use super::queue::Queue;
 use crate::{Health, Monitor};
@@ -13,20 +14,26 @@ use crate::{Health, Monitor};
 pub struct Status {
     pub(super) queue: Arc<Queue>,
     pub(super) members: Vec<Arc<Member>>,
+    pub(super) backlog: Option<Arc<Backlog>>,
 }
 
 impl Status {
     pub(super) fn new(queue: Arc<Queue>) -> Self {
-        Self { queue, members: Vec::new() }
+        Self { queue, members: Vec::new(), backlog: None }
     }
 
     /// Offsets from the first unsettled record to the end, over this instance's partitions, as of a
     /// few seconds ago. In process: the records that wait.
     pub fn lag(&self) -> u64 {
-        if self.members.is_empty() {
-            return self.queue.len() as u64;
+        if let Some(backlog) = &self.backlog {
+            return backlog.len() + self.queue.len() as u64;
         }
         self.members.iter().map(|member| member.state().lag).sum()
+    }
+
+    /// The records that were dropped or still wait, of those that keep nowhere else.
+    pub fn undelivered(&self) -> u64 {
+        self.backlog.as_ref().map_or(0, |backlog| backlog.lost.get() + self.lag())
     }
 
     /// Makes a Kafka inbox end once the stage has settled all that its partitions hold. Call it
@@ -35,15 +42,18 @@ impl Status {
         self.members.iter().for_each(|member| member.state().is_finishing = true);
     }
 
-    /// Failing while Kafka or a topic is out of reach, and until the group is joined.
+    /// Failing while Kafka or a topic is out of reach, and until the group is joined. In process:
+    /// from when the backlog overflows until the stage has caught up.
     pub fn health(&self) -> Health {
-        match self.members.iter().find_map(|member| member.problem()) {
+        let overflow = self.backlog.as_ref().and_then(|backlog| backlog.problem());
+        match overflow.or_else(|| self.members.iter().find_map(|member| member.problem())) {
             Some(problem) => Health::failing(problem),
             None => Health::ok(format!("{} behind", self.lag())),
         }
     }
 
-    /// Adds the check `<stage>-input` and the gauge `rtd_<stage>_lag`.
+    /// Adds the check `<stage>-input`, the gauge `rtd_<stage>_lag` and, in process, the counter
+    /// `rtd_<stage>_lost_total`.
     pub fn watch(&self, monitor: &Monitor, stage: &str) -> anyhow::Result<()> {
         let (for_health, for_lag) = (self.clone(), self.clone());
         monitor.add_check(&format!("{stage}-input"), move || for_health.health());
@@ -52,6 +62,9 @@ impl Status {
             "Offsets between the first unsettled record and the end of the input",
             Box::new(move || for_lag.lag() as f64),
         )?)?;
+        if let Some(backlog) = &self.backlog {
+            monitor.register(backlog.lost.clone())?;
+        }
         Ok(())
     }
 }

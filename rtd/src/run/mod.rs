@@ -49,6 +49,8 @@ pub struct Settings {
     #[command(flatten)]
     priorities: PrioritySettings,
     #[command(flatten)]
+    backlog: sinks::BacklogSettings,
+    #[command(flatten)]
     live: LiveSettings,
     /// Serve no map and no channels
     #[arg(long, env, help_heading = "Live map")]
@@ -104,6 +106,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
 
     let mut progress = Progress::new(&feed, &shutdown);
     let mut stages = Stages::new(&shutdown);
+    stages.overflow = settings.backlog.overflow(&config.state_dir, feed.length().is_some());
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
 
     let queries = VehicleQueries::default();

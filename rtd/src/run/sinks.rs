@@ -1,13 +1,33 @@
 //! The sinks as stages of `rtd run`: Elasticsearch, buses over MQTT, and topics on demand.
 
+use std::path::Path;
+
 use kstreams::kafka::Connection;
 use kstreams::serdes::Registry;
-use mec_sink::{BusSink, Outage};
+use mec_sink::BusSink;
 use rtd_pubsub::Service as PubSub;
+use rtd_service::inbox::{Overflow, WhenFull};
+use rtd_service::settings::byte_size;
 use rtd_service::{Monitor, Shutdown};
 
 use super::Settings;
 use super::stages::Stages;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sinks")]
+pub(super) struct BacklogSettings {
+    /// Without Kafka, how much each sink may have waiting in STATE_DIR. Past it a replay waits, and
+    /// a live feed loses the oldest
+    #[arg(long, env, value_name = "SIZE", default_value = "1GiB", value_parser = byte_size)]
+    sink_backlog: usize,
+}
+
+impl BacklogSettings {
+    pub fn overflow(&self, state_dir: &Path, is_replay: bool) -> Overflow {
+        let when_full = if is_replay { WhenFull::Wait } else { WhenFull::DropOldest };
+        Overflow { folder: state_dir.into(), bytes: self.sink_backlog as u64, when_full }
+    }
+}
 
 /// Starts those whose address is set.
 pub(super) fn start(
@@ -32,10 +52,10 @@ pub(super) fn start(
         )?;
     }
     if settings.mqtt.is_configured() {
-        let outage = if kafka.is_some() { Outage::Wait } else { Outage::DropOldest };
-        let sink = BusSink::new(&settings.mqtt, &settings.priorities, outage, registry, monitor)?;
+        let sink = BusSink::new(&settings.mqtt, &settings.priorities, registry, monitor)?;
         let subscription = BusSink::subscription(&settings.application, &settings.topics);
-        let run = move |inbox: &_, stop: &_| sink.run(inbox, stop);
+        let records_keep = kafka.is_some();
+        let run = move |inbox: &_, stop: &_| sink.run(inbox, records_keep, stop);
         stages.add_sink(BusSink::STAGE, kafka, &subscription, monitor, run)?;
     }
     if settings.pubsub.is_configured() {

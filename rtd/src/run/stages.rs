@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
-use rtd_service::inbox::{Inbox, Status, Subscription};
+use rtd_service::inbox::{Inbox, Overflow, Status, Subscription};
 use rtd_service::{Monitor, Shutdown};
 
 const QUEUED_BATCHES: usize = 4;
@@ -23,7 +23,9 @@ impl<F: FnMut(&[RawRecord]) -> anyhow::Result<()> + Send + 'static> Stage for F 
 pub struct Stages {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
     threads: Vec<(&'static str, JoinHandle<anyhow::Result<()>>)>,
-    inboxes: Vec<Status>,
+    inboxes: Vec<(&'static str, Status)>,
+    /// For the sinks that are added from now on, when embedded.
+    pub overflow: Overflow,
     shutdown: Shutdown,
     is_winding_down: Arc<AtomicBool>,
 }
@@ -54,6 +56,7 @@ impl Stages {
             queues: Vec::new(),
             threads: Vec::new(),
             inboxes: Vec::new(),
+            overflow: Overflow::default(),
             shutdown: shutdown.clone(),
             is_winding_down: Arc::default(),
         }
@@ -66,7 +69,8 @@ impl Stages {
     }
 
     /// Adds a stage that reads an inbox: on Kafka as `subscription` says, and embedded, the job's
-    /// output to its topics. `run` should return when the inbox ends or a stop is requested.
+    /// output to its topics, which waits on disk rather than hold back the job. `run` should return
+    /// when the inbox ends or a stop is requested.
     pub fn add_sink(
         &mut self,
         name: &'static str,
@@ -78,7 +82,8 @@ impl Stages {
         let inbox = match kafka {
             Some(connection) => Inbox::kafka(connection, subscription)?,
             None => {
-                let (feeder, inbox) = Inbox::in_process(&subscription.topics);
+                let (feeder, inbox) =
+                    Inbox::in_process(name, &subscription.topics, &self.overflow)?;
                 self.add(name, move |batch: &[RawRecord]| {
                     // A sink that has closed its inbox reports why when it is joined.
                     feeder.send(batch);
@@ -88,7 +93,7 @@ impl Stages {
             }
         };
         inbox.status().watch(monitor, name)?;
-        self.inboxes.push(inbox.status());
+        self.inboxes.push((name, inbox.status()));
         let shutdown = self.shutdown.clone();
         self.spawn(name, move || run(&inbox, &shutdown))
     }
@@ -128,12 +133,23 @@ impl Stages {
     /// Waits for every stage to finish its queue, once the outlet is dropped.
     pub fn join(self) -> anyhow::Result<()> {
         drop(self.queues);
-        self.inboxes.iter().for_each(Status::finish);
+        for (name, inbox) in &self.inboxes {
+            inbox.finish();
+            if inbox.undelivered() > 0 && inbox.lag() > 0 {
+                tracing::info!("{} records still wait for the {name} sink", inbox.lag());
+            }
+        }
         let mut outcome = Ok(());
         for (name, thread) in self.threads {
             let ended = thread.join().unwrap_or_else(|_| Err(anyhow!("it panicked")));
             outcome = outcome.and(ended.with_context(|| format!("the {name} stage failed")));
         }
+        let mut missed = Vec::new();
+        for (name, inbox) in self.inboxes.iter().filter(|(_, inbox)| inbox.undelivered() > 0) {
+            missed.push(format!("{} records never reached the {name} sink", inbox.undelivered()));
+        }
+        ensure!(outcome.is_err() || missed.is_empty(), missed.join("; "));
+        missed.iter().for_each(|line| tracing::error!("{line}"));
         outcome
     }
 }

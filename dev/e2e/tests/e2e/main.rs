@@ -14,4 +14,5 @@ mod mec;
 mod priority;
 mod pubsub;
 mod security;
+mod sinks;
 mod tail;

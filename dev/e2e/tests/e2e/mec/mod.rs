@@ -1,5 +1,6 @@
 //! `mec-sink` between Apache Kafka and Mosquitto, and what its tests share.
 
+mod backlog;
 mod buses;
 mod captures;
 mod etx;
