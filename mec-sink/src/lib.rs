@@ -2,8 +2,8 @@
 //! the place of jpo-mec-deposit 2.0.0.
 //!
 //! A record becomes a `Deposit` (`ode`, `envelope`, `bus`), each broker's rules give it a route
-//! (`routing`), and `dispatch` queues it and accounts for its outcomes. Those parts are pure or
-//! never wait; `depositors`, `etx` and `service` do the I/O.
+//! (`routing`), and `dispatch` queues it and accounts for its outcomes. Those parts do no I/O;
+//! `readers`, `depositors`, `etx` and `service` do.
 
 mod actuator;
 pub mod bsm;
@@ -16,6 +16,7 @@ mod dispatch;
 pub mod envelope;
 mod etx;
 mod frame;
+mod inputs;
 mod intersections;
 mod kind;
 mod lanes;

@@ -79,12 +79,6 @@ impl Readers<'_> {
         Ok(inbox)
     }
 
-    /// Fails the input's check, until its first reader takes that over.
-    pub fn hold(&self, input: &Input, problem: String) {
-        let check = format!("{}-input", input.name);
-        self.monitor.add_check(&check, move || Health::failing(&problem));
-    }
-
     fn patiently<T>(&self, input: &Input, attempt: impl Fn() -> Result<T>) -> Option<T> {
         let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
         let mut logged = String::new();
@@ -97,12 +91,17 @@ impl Readers<'_> {
                 tracing::warn!("{problem}; trying again");
                 logged.clone_from(&problem);
             }
-            self.hold(input, problem);
+            hold(self.monitor, input, problem);
             if !self.stop.sleep(backoff.next_delay()) {
                 return None;
             }
         }
     }
+}
+
+/// Fails the input's check, until its first reader takes that over.
+pub fn hold(monitor: &Monitor, input: &Input, problem: String) {
+    monitor.add_check(&format!("{}-input", input.name), move || Health::failing(&problem));
 }
 
 impl Reader {

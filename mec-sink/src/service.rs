@@ -11,13 +11,14 @@ use rtd_service::{Monitor, Shutdown, ports};
 use crate::actuator;
 use crate::bus_sink::BusSink;
 use crate::depositors::v2x::V2xDepositor;
-use crate::depositors::{api, bus, collector};
+use crate::depositors::{bus, collector};
 use crate::dispatch::Dispatcher;
 use crate::etx::{EtxLink, Partner};
+use crate::inputs::Inputs;
 use crate::intersections::Intersections;
 use crate::kind::{Kind, Source};
-use crate::meters::{Channel, Meters};
-use crate::readers::Readers;
+use crate::meters::Meters;
+use crate::readers::{self, Readers};
 use crate::records::Recorder;
 use crate::settings::{Address, Input, Plan, Settings, Variables};
 use crate::workers::Workers;
@@ -33,11 +34,10 @@ pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> R
     let registry = reads_buses.then(|| settings.kafka.registry()).transpose()?;
 
     let monitor = Monitor::new();
-    let connection = plan.connection.clone();
-    let readers = Readers { connection: &connection, monitor: &monitor, stop: shutdown };
-    let inputs =
+    // Before the brokers' checks, which alone would make a starting process look healthy.
+    let names =
         plan.mqtt_inputs.iter().map(|it| &it.1).chain(plan.api_inputs.iter().map(|it| &it.1));
-    inputs.for_each(|input| readers.hold(input, "starting".into()));
+    names.for_each(|input| readers::hold(&monitor, input, "starting".into()));
     monitor.serve_with(&settings.monitor, ports::MEC, actuator::routes(&monitor))?;
     let recorder = (plan.metrics_topic.as_ref())
         .map(|topic| Recorder::new(&plan.connection, settings.topics.spec(topic), &monitor));
@@ -71,44 +71,18 @@ pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> R
         workers.consume(BusSink::STAGE, inbox, handle)?;
     }
 
-    let start_mqtt = |source, input: &Input| {
-        let shares = readers.for_brokers(source, input, &dispatcher.names(source));
-        // The first reader joins last, since its check replaces the one that holds health down.
-        for member in (0..plan.concurrency).rev() {
-            for (reader, share) in shares.iter().rev() {
-                let inbox = readers.join(reader, member)?;
-                if let (Source::Bus, Some(registry)) = (source, &registry) {
-                    workers.consume(&reader.name, inbox, bus::bsm(dispatcher.clone(), registry))?;
-                } else {
-                    let (v2x, share) = (v2x.clone(), share.clone());
-                    let handle = move |it, stop: &_| v2x.handle(source, &share, it, stop);
-                    workers.consume(&reader.name, inbox, handle)?;
-                }
-            }
-        }
-        Ok(())
+    let inputs = Inputs {
+        plan: &plan,
+        readers: Readers { connection: &plan.connection, monitor: &monitor, stop: shutdown },
+        workers: &workers,
+        dispatcher: &dispatcher,
+        meters: &meters,
+        v2x,
+        partner,
+        registry,
     };
-    let start_api = |kind: Kind, input: &Input| {
-        meters.add_type(Channel::Api, kind.name);
-        let Some((partner, reader)) = partner.as_ref().zip(readers.for_api(input)) else {
-            return Ok(());
-        };
-        for member in (0..plan.concurrency).rev() {
-            let (partner, meters) = (partner.clone(), meters.clone());
-            let handle = move |it, stop: &_| api::handle(kind, it, &partner, &meters, stop);
-            workers.consume(&reader.name, readers.join(&reader, member)?, handle)?;
-        }
-        Ok(())
-    };
-    // Each input starts by itself, so that one that Kafka refuses holds up no other.
     std::thread::scope(|scope| {
-        let raise = |error| workers.alarm.raise(error);
-        for (source, input) in &plan.mqtt_inputs {
-            scope.spawn(move || start_mqtt(*source, input).unwrap_or_else(raise));
-        }
-        for (kind, input) in &plan.api_inputs {
-            scope.spawn(move || start_api(*kind, input).unwrap_or_else(raise));
-        }
+        inputs.start(scope);
         update_gauges_until_stopped(&meters, &dispatcher, shutdown);
     });
     workers.stop(|| {

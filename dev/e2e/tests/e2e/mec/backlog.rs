@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use kstreams::kafka::Writer;
+use kstreams::{RawRecord, now_millis};
 use mec_sink::envelope::GeoHashRoutedMsg;
 use prost::Message;
 use rdkafka::admin::{AdminClient, AdminOptions};
@@ -81,9 +83,12 @@ fn bsms_lose_nothing_to_a_backlog_at_the_default_rate() -> Result<()> {
     let mut sink =
         depositor.add_broker("NMI", &nmi).set("NMI_MQTT_PUBLISH_RATE", "").start_healthy()?;
     depositor.write("MAP_MQTT", (0..2500).map(|number| map(number, 0)))?;
+    let mut writer = Writer::new(&depositor.pipeline.servers.connection()?)?;
+    let record = RawRecord::new(depositor.topic("BSM_MQTT"), "", bsm(1, FRESH), now_millis());
     for _ in 0..40 {
         std::thread::sleep(std::time::Duration::from_millis(500));
-        depositor.write("BSM_MQTT", (0..30).map(|number| bsm(number, FRESH)))?;
+        (0..30).try_for_each(|_| writer.send(&record))?;
+        writer.flush()?;
     }
     assert!(sink.metric(&outcome("nmi", "MAP", ""))? < 2500.0, "the backlog ended too soon");
     await_count(&mut sink, &outcome("nmi", "BSM", ""), 1200)?;
@@ -155,6 +160,19 @@ fn tims_sent_at_qos_0_to_a_broker_that_freezes_and_dies_are_sent_again() -> Resu
     sink.thaw()?;
     assert!(numbers(&subscriber, 50, 0)?.into_iter().eq(0..50));
     await_count(&mut sink, &outcome("nmi", "TIM", "success"), 50)?;
+    sink.stop()
+}
+
+#[test]
+fn a_broker_that_stays_frozen_fails_health_and_gets_its_tims_when_it_thaws() -> Result<()> {
+    let (mut depositor, mut nmi) = (Depositor::new("thawed", &["TIM_MQTT"])?, Mosquitto::start()?);
+    let mut sink = depositor.add_broker("NMI", &nmi).start_healthy()?;
+    nmi.process.freeze()?;
+    depositor.write("TIM_MQTT", (0..5).map(tim))?;
+    sink.wait_for_log("the broker has stopped reading")?;
+    assert_eq!((sink.get("/health")?.0, sink.metric(&outcome("nmi", "TIM", ""))?), (503, 0.0));
+    nmi.process.thaw()?;
+    await_count(&mut sink, &outcome("nmi", "TIM", "success"), 5)?;
     sink.stop()
 }
 
