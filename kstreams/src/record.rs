@@ -77,6 +77,8 @@ impl RawRecord {
 
 /// In an outgoing [`RecordView`]: the key decides the partition.
 pub(crate) const BY_KEY: i32 = -1;
+/// In an outgoing [`RecordView`] of a repartition topic: every partition gets a copy.
+pub(crate) const TO_ALL: i32 = -2;
 
 /// A [`RawRecord`] that borrows its bytes from the client or from a reused buffer.
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 use super::{Consumed, Grouped, KStream, Produced, StreamsBuilder};
 use crate::processor::Data;
+use crate::record::{BY_KEY, TO_ALL};
 use crate::serdes::Codec;
 use crate::topology::{SourceKind, TopicName};
 
@@ -41,11 +42,38 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn repartition(&self, name: &str, serdes: Grouped<K, V>) -> Self {
+        self.through(name, serdes, BY_KEY)
+    }
+
+    /// As [`repartition`](Self::repartition), but a record with a null key goes to every partition,
+    /// behind what its task has sent there before. With it, the tasks of one processor can tell all
+    /// tasks of the next how far they have come.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// let builder = StreamsBuilder::new();
+    /// builder
+    ///     .stream("in", Consumed::with(Utf8, Utf8))
+    ///     .select_key(|_, word| Some(word.clone()).filter(|word| word != "flush"))
+    ///     .repartition_or_broadcast("words", Grouped::with(Nullable(Utf8), Utf8))
+    ///     .to("out", Produced::with(Nullable(Utf8), Utf8));
+    ///
+    /// let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Utf8).pipe("ann", "flush")?;
+    /// assert_eq!(driver.output("out", Nullable(Utf8), Utf8).values()?, ["flush"]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn repartition_or_broadcast(&self, name: &str, serdes: Grouped<K, V>) -> Self {
+        self.through(name, serdes, TO_ALL)
+    }
+
+    fn through(&self, name: &str, serdes: Grouped<K, V>, keyless_partition: i32) -> Self {
         let Grouped { key, value } = serdes;
         let topic = TopicName::Repartition(name.to_owned());
         self.sink(
             topic.clone(),
             Produced { key: key.clone(), value: value.clone(), topic_config: Vec::new() },
+            keyless_partition,
         );
         let builder = StreamsBuilder { graph: self.graph.clone() };
         builder.source(topic, SourceKind::Stream, Consumed { key, value, extractor: None })

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::Produced;
 use crate::processor::{Data, Processor, Setup, processor_factory, sink_factory};
+use crate::record::BY_KEY;
 use crate::topology::{Graph, Role, TopicName};
 
 /// A stream of records. It can be used several times; each use sees every record.
@@ -51,11 +52,11 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn to(&self, topic: &str, produced: Produced<K, V>) {
-        self.sink(TopicName::External(topic.to_owned()), produced);
+        self.sink(TopicName::External(topic.to_owned()), produced, BY_KEY);
     }
 
-    pub(super) fn sink(&self, topic: TopicName, produced: Produced<K, V>) {
-        let factory = sink_factory(topic.clone(), produced.key, produced.value);
+    pub(super) fn sink(&self, topic: TopicName, produced: Produced<K, V>, keyless_partition: i32) {
+        let factory = sink_factory(topic.clone(), produced.key, produced.value, keyless_partition);
         let role = Role::Sink(topic, produced.topic_config);
         self.graph.borrow_mut().add("KSTREAM-SINK", role, &[self.node], factory);
     }

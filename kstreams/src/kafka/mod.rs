@@ -11,7 +11,7 @@ mod writer;
 
 pub use cluster::{TopicSpec, create_topics};
 pub use connection::Connection;
-pub(crate) use native::partition_of;
+pub use native::partition_of;
 pub use reader::{Reader, Start};
 pub use reset::reset;
 pub use runtime::KafkaStreams;

@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::Connection;
+use rdkafka::producer::Producer as _;
+
+use super::cluster::{REQUEST_TIMEOUT, missing};
 use super::native::Producer;
+use super::{Connection, failure};
 use crate::record::{BY_KEY, RecordView};
 use crate::{RawRecord, Result};
 
@@ -27,6 +30,23 @@ impl Writer {
     /// Queues a record, and waits only while the bounded queue is full.
     pub fn send(&mut self, record: &RawRecord) -> Result<()> {
         self.0.send(RecordView { partition: BY_KEY, ..record.view() })
+    }
+
+    /// Queues a copy of the record for every partition of its topic, each behind what was sent there
+    /// before. It asks the cluster how many there are.
+    pub fn send_to_all(&mut self, record: &RawRecord) -> Result<()> {
+        (0..self.partitions(&record.topic)?)
+            .try_for_each(|partition| self.0.send(RecordView { partition, ..record.view() }))
+    }
+
+    /// Asks the cluster how many partitions `topic` has. Keys are spread over as many from then on.
+    pub fn partitions(&self, topic: &str) -> Result<i32> {
+        let metadata = self.0.client().client().fetch_metadata(Some(topic), REQUEST_TIMEOUT);
+        let metadata = metadata.map_err(failure::to(format_args!("look up {topic}")))?;
+        match metadata.topics().first().map_or(0, |found| found.partitions().len() as i32) {
+            0 => Err(missing(topic)),
+            count => Ok(count),
+        }
     }
 
     /// Waits until the cluster has acknowledged everything that was sent.

@@ -53,6 +53,8 @@ pub(crate) struct SinkProgress {
 #[derive(Default)]
 pub(super) struct TaskEnvironment {
     pub id: TaskId,
+    /// `None` where there are no partitions.
+    pub task_count: Option<i32>,
     pub application_id: String,
     pub dead_letter_topic: String,
     pub max_clock_skew: i64,
@@ -191,5 +193,10 @@ impl<K, V> Context<'_, K, V> {
     /// The task that this processor belongs to.
     pub fn task_id(&self) -> TaskId {
         self.scope.task.id
+    }
+
+    /// How many tasks run this processor, on all instances together. Their partitions count from 0.
+    pub fn task_count(&self) -> i32 {
+        self.scope.task.task_count.unwrap_or(1)
     }
 }

@@ -93,14 +93,15 @@ pub(crate) fn sink_factory<K: Data, V: Data>(
     topic: TopicName,
     key: Codec<K>,
     value: Codec<V>,
+    keyless_partition: i32,
 ) -> Factory {
     Arc::new(move |setup, _| {
         let (topic, written_at) =
             (topic.resolve(&setup.task.application_id), setup.task.clock.wall.clone());
         let progress = Rc::new(SinkProgress { topic, highest_timestamp: None.into(), written_at });
         setup.task.sinks.borrow_mut().push(progress.clone());
-        let link: Link<K, V> =
-            Rc::new(RefCell::new(Sink { progress, key: key.clone(), value: value.clone() }));
+        let sink = Sink { progress, key: key.clone(), value: value.clone(), keyless_partition };
+        let link: Link<K, V> = Rc::new(RefCell::new(sink));
         Node::Inner { link: Box::new(link), punctuated: None }
     })
 }
@@ -109,6 +110,7 @@ struct Sink<K, V> {
     progress: Rc<SinkProgress>,
     key: Codec<K>,
     value: Codec<V>,
+    keyless_partition: i32,
 }
 
 impl<K, V> Receiver<K, V> for Sink<K, V> {
@@ -117,11 +119,12 @@ impl<K, V> Receiver<K, V> for Sink<K, V> {
         let SinkProgress { topic, highest_timestamp, written_at } = &*self.progress;
         highest_timestamp.set(highest_timestamp.get().max(Some(record.timestamp)));
         written_at.set(scope.task.clock.wall.get());
+        let key = self.key.encode(Place::key(topic), &record.key)?;
         scope.collector.collect(RecordView {
             topic,
-            partition: BY_KEY,
+            partition: key.map_or(self.keyless_partition, |_| BY_KEY),
             offset: 0,
-            key: self.key.encode(Place::key(topic), &record.key)?,
+            key,
             value: self.value.encode(Place::value(topic), &record.value)?,
             timestamp: record.timestamp,
             headers: &record.headers,

@@ -80,6 +80,12 @@ impl Task {
         Ok(Self { environment, sources, timers, sweepers })
     }
 
+    /// For a sub-topology that has `count` tasks.
+    pub fn one_of(mut self, count: i32) -> Self {
+        self.environment.task_count = Some(count);
+        self
+    }
+
     pub fn id(&self) -> TaskId {
         self.environment.id
     }

@@ -13,7 +13,7 @@ mod producer;
 pub(super) use consumer::{Consumer, Polled};
 pub(super) use describe::TopicInfo;
 pub(super) use producer::Producer;
-pub(crate) use producer::partition_of;
+pub use producer::partition_of;
 
 fn c_string(text: &str) -> crate::Result<std::ffi::CString> {
     std::ffi::CString::new(text).map_err(|_| crate::Error::Config(format!("{text:?} holds a NUL")))

@@ -188,7 +188,7 @@ impl Producer {
 }
 
 /// The partition that a record with this key is written to.
-pub(crate) fn partition_of(key: &[u8], partitions: i32) -> i32 {
+pub fn partition_of(key: &[u8], partitions: i32) -> i32 {
     let (topic, none) = (ptr::null(), ptr::null_mut());
     // SAFETY: this partitioner reads only the key and the count.
     unsafe {

@@ -98,6 +98,7 @@ impl<'a> ActiveTasks<'a> {
         for (id, Committed { offsets, times }) in committed {
             let visible: Vec<_> = globals.stores().chain([stores.of(id)]).collect();
             let task = Task::new(topology, id, &visible, config, times.stream_time, now_millis())?;
+            let task = task.one_of(layout.task_counts[id.sub_topology]);
             let kinds = &topology.sub_topologies()[id.sub_topology].kinds;
             let mut inputs: Vec<_> = kinds.iter().map(|_| None).collect();
             for (topic, input, owners) in &mut routes {

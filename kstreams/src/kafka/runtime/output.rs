@@ -4,6 +4,7 @@
 //! `init_transactions` settles the open transaction. That also covers a commit whose outcome is
 //! unknown, and a producer that was fenced.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use super::{Instance, steps};
 use crate::kafka::failure;
 use crate::kafka::native::{Consumer, Producer};
 use crate::processor::Collector;
-use crate::record::RecordView;
+use crate::record::{RecordView, TO_ALL};
 use crate::{Error, Guarantee, Result};
 
 /// Short, so that the worker keeps answering the group and a stop request.
@@ -35,6 +36,8 @@ pub(super) struct Output {
     /// Whether anything was written since the last commit.
     is_open: bool,
     timeout: Duration,
+    /// Of each topic that the application reads.
+    partitions: BTreeMap<String, i32>,
 }
 
 impl Output {
@@ -56,6 +59,12 @@ impl Output {
             any_topic: instance.layout.sources.keys().next().cloned(),
             is_open: false,
             timeout: config.transaction_timeout,
+            partitions: instance
+                .layout
+                .sources
+                .iter()
+                .map(|(name, it)| (name.clone(), it.partitions))
+                .collect(),
         })
     }
 
@@ -154,7 +163,11 @@ impl Output {
 impl Collector for Output {
     fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
         self.begin()?;
-        self.producer.send(record)
+        if record.partition != TO_ALL {
+            return self.producer.send(record);
+        }
+        (0..self.partitions[record.topic])
+            .try_for_each(|partition| self.producer.send(RecordView { partition, ..record }))
     }
 }
 
