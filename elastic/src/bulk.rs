@@ -6,9 +6,11 @@ use std::io::Write;
 use jiff::civil::Date;
 use kstreams::RawRecord;
 use kstreams::serdes::{Avro, Registry, SerdeError};
+use rtd_service::TopicSettings;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::identity::{Identity, Subject};
 use crate::naming;
 
 pub const PATH: &str = "_bulk?filter_path=items.*.status,items.*.error";
@@ -45,6 +47,8 @@ pub enum Verdict {
 
 pub struct Encoder {
     serde: Avro<Value>,
+    subjects: [(String, Subject); 4],
+    document: Vec<u8>,
     /// The topic and day of the last record, and its action line up to the partition.
     action: Option<(String, Date, String)>,
     /// The topics and days that it has begun to write to. The caller takes them out.
@@ -52,15 +56,33 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(registry: &Registry) -> Self {
-        Self { serde: Avro::any(registry), action: None, new_days: BTreeSet::new() }
+    pub fn new(registry: &Registry, names: &TopicSettings) -> Self {
+        let subjects = Subject::by_topic(names);
+        Self {
+            serde: Avro::any(registry),
+            subjects,
+            document: Vec::new(),
+            action: None,
+            new_days: BTreeSet::new(),
+        }
     }
 
     /// The action line and the document line. The outer error is an outage of the registry.
     pub fn encode(&mut self, record: &RawRecord) -> anyhow::Result<Result<Vec<u8>, Rejection>> {
         let reject = |reason, message| Ok(Err(Rejection { reason, message }));
-        let Some(day) = naming::day(record.timestamp) else {
-            return reject("invalid-timestamp", format!("{} names no day", record.timestamp));
+        self.document.clear();
+        match self.serde.write_json(record, &mut self.document) {
+            Ok(()) if self.document.starts_with(b"{") => {}
+            Ok(()) => return reject("undecodable", "the value is not an Avro record".into()),
+            Err(SerdeError::Invalid(cause)) => return reject("undecodable", cause),
+            Err(outage) => return Err(outage.into()),
+        }
+        let subject = self.subjects.iter().find(|(topic, _)| *topic == record.topic);
+        let identity =
+            subject.and_then(|(_, it)| it.identify(record.key.as_deref()?, &self.document));
+        let timestamp = identity.as_ref().map_or(record.timestamp, |it| it.timestamp);
+        let Some(day) = naming::day(timestamp) else {
+            return reject("invalid-timestamp", format!("{timestamp} names no day"));
         };
         self.action.take_if(|(topic, known, _)| *known != day || *topic != record.topic);
         let (_, _, action) = self.action.get_or_insert_with(|| {
@@ -75,14 +97,17 @@ impl Encoder {
             )
         });
         let mut lines = Vec::with_capacity(640);
-        writeln!(lines, r#"{action}+{}+{}"}}}}"#, record.partition, record.offset)?;
-        let document = lines.len();
-        match self.serde.write_json(record, &mut lines) {
-            Ok(()) if lines.get(document) == Some(&b'{') => {}
-            Ok(()) => return reject("undecodable", "the value is not an Avro record".into()),
-            Err(SerdeError::Invalid(cause)) => return reject("undecodable", cause),
-            Err(outage) => return Err(outage.into()),
+        match identity {
+            Some(Identity { name, completeness, .. }) => {
+                // Without its opening quote, it completes the string that `action` began.
+                let name = &serde_json::to_string(&name)?[1..];
+                let version =
+                    format_args!(r#""version":{completeness},"version_type":"external_gte""#);
+                writeln!(lines, "{action}+{name},{version}}}}}")?;
+            }
+            None => writeln!(lines, r#"{action}+{}+{}"}}}}"#, record.partition, record.offset)?,
         }
+        lines.extend_from_slice(&self.document);
         lines.push(b'\n');
         Ok(Ok(lines))
     }
@@ -139,6 +164,8 @@ pub fn verdicts(reply: &[u8], sent: usize) -> anyhow::Result<Vec<Verdict>> {
     anyhow::ensure!(items.len() == sent, "the reply covers {} of {sent} documents", items.len());
     let verdict = |Item { index: Outcome { status, error } }| match (status, error) {
         (200..300, None) => Verdict::Indexed,
+        // The cluster has a more complete document of this id.
+        (409, Some(cause)) if cause.kind == "version_conflict_engine_exception" => Verdict::Indexed,
         (400, Some(cause)) if cause.blames_the_document() => {
             Verdict::Rejected(Rejection { reason: "malformed", message: cause.to_string() })
         }
@@ -167,7 +194,7 @@ pub(crate) mod tests {
     #[test]
     fn a_record_becomes_two_lines_whatever_its_text() {
         let (registry, id) = (Registry::in_memory(), "a\"\n{\"delete\":{}}");
-        let mut encoder = Encoder::new(&registry);
+        let mut encoder = Encoder::new(&registry, &TopicSettings::default());
         let mut record = record(&registry, id, 42);
         for day in ["20191128", "20191129"] {
             let lines = String::from_utf8(encoder.encode(&record).unwrap().unwrap()).unwrap();
@@ -180,10 +207,35 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_result_of_the_job_has_one_document_wherever_and_whenever_it_is_written() {
+        let (registry, id) = (Registry::in_memory(), "a\"\n");
+        let names = TopicSettings { enriched_topic: "Bus".into(), ..TopicSettings::default() };
+        let mut encoder = Encoder::new(&registry, &names);
+        for (offset, timestamp) in [(1, 1_574_985_599_999), (2, 1_700_000_000_000)] {
+            let record = RawRecord { timestamp, ..record(&registry, id, offset) };
+            let lines = String::from_utf8(encoder.encode(&record).unwrap().unwrap()).unwrap();
+            let action: Value = lines.lines().next().unwrap().parse().unwrap();
+            let expected = json!({
+                "_index": "bus-19700101",
+                "_id": format!("Bus-19700101+{id}+5"),
+                "version": 1,
+                "version_type": "external_gte",
+            });
+            assert_eq!(action["index"], expected);
+        }
+    }
+
+    #[test]
     fn junk_and_undated_records_are_rejected() {
         let registry = Registry::in_memory();
         let good = record(&registry, "7", 0);
-        let reason = |record| Encoder::new(&registry).encode(&record).unwrap().unwrap_err().reason;
+        let reason = |record| {
+            Encoder::new(&registry, &TopicSettings::default())
+                .encode(&record)
+                .unwrap()
+                .unwrap_err()
+                .reason
+        };
         assert_eq!(reason(RawRecord { timestamp: -1, ..good.clone() }), "invalid-timestamp");
         for length in 0..good.value.as_ref().unwrap().len() {
             let value = good.value.as_ref().map(|bytes| bytes[..length].to_vec());

@@ -7,6 +7,7 @@
 mod bulk;
 mod dead_letters;
 mod http;
+mod identity;
 pub mod kibana;
 pub mod months;
 pub mod naming;

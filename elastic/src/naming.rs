@@ -1,5 +1,5 @@
-//! Index names and document ids, as Confluent's connector makes them with `key.ignore` behind a
-//! `TimestampRouter`. A record always gets the same pair, so a replay overwrites its own document.
+//! Index names, and the start of document ids, as Confluent's connector makes them behind a
+//! `TimestampRouter`.
 
 use jiff::civil::Date;
 use jiff::tz::Offset;

@@ -125,7 +125,7 @@ impl Sink {
     }
 
     fn work(&self, number: u8, inbox: &Inbox, stop: &Shutdown) -> Result<()> {
-        let mut worker = Worker::new(&self.registry);
+        let mut worker = Worker::new(&self.registry, &self.names);
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         let mut stuck_since = None;
         while !(self.kafka.is_some() && stop.is_requested()) {

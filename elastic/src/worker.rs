@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use jiff::civil::Date;
 use kstreams::RawRecord;
 use kstreams::serdes::Registry;
+use rtd_service::TopicSettings;
 use rtd_service::inbox::Delivery;
 
 use crate::bulk::{self, Encoder, Rejection, Verdict};
@@ -42,9 +43,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(registry: &Registry) -> Self {
+    pub fn new(registry: &Registry, names: &TopicSettings) -> Self {
         Self {
-            encoder: Encoder::new(registry),
+            encoder: Encoder::new(registry, names),
             received: Vec::new().into_iter(),
             encoded: Vec::new(),
             rejected: Vec::new(),
@@ -89,7 +90,7 @@ impl Worker {
             match encoded {
                 Some(Ok(lines)) => self.encoded.push(Document { delivery, lines }),
                 Some(Err(rejection)) => self.rejected.push((delivery, rejection)),
-                // With offsets for ids, there is no document that a tombstone could delete.
+                // A key alone names no document that a tombstone could delete.
                 None => {
                     destination.count("tombstone", 1);
                     delivery.receipt.settle();
@@ -207,7 +208,7 @@ mod tests {
 
     fn worker(ids: &[&str]) -> Worker {
         let registry = Registry::in_memory();
-        let mut worker = Worker::new(&registry);
+        let mut worker = Worker::new(&registry, &TopicSettings::default());
         let delivery =
             |id| Delivery { record: record(&registry, id, 0), receipt: Receipt::detached() };
         worker.accept(ids.iter().copied().map(delivery).collect());

@@ -84,7 +84,10 @@ fn connect_takes_the_config_and_routes_to_the_names_of_our_sink() -> Result<()> 
     })?;
     worker.kill()?;
 
-    let mut sink = Process::spawn(&mut search.command(&pipeline, "elastic-sink")?)?;
+    // The sink has ids of its own for the job's topics, and the connector's for any other.
+    let mut command = search.command(&pipeline, "elastic-sink")?;
+    command.env("ELASTICSEARCH_TOPICS", &pipeline.enriched).env_remove("ENRICHED_TOPIC");
+    let mut sink = Process::spawn(&mut command)?;
     wait_for_commit(&pipeline, &pipeline.enriched, &mut sink)?;
     sink.stop()?;
     let pattern = format!("{}-*", pipeline.enriched.to_lowercase());

@@ -40,14 +40,13 @@ fn records<T: AvroRecord>(
     values.into_iter().enumerate().map(record).collect()
 }
 
+fn position(timestamp: i64, lat: f64) -> Value {
+    json!({"id": "7", "timestamp": timestamp, "location": {"lon": 1.0, "lat": lat}, "h3": "8c"})
+}
+
 fn positions(pipeline: &Pipeline, timestamp: i64, latitudes: &[f64]) -> Result<Vec<RawRecord>> {
-    let position = |lat| json!({"id": "7", "timestamp": timestamp, "location": {"lon": 1, "lat": lat}, "h3": "8c"});
-    records::<BusPositionSpeed>(
-        pipeline,
-        &pipeline.enriched,
-        timestamp,
-        latitudes.iter().map(position),
-    )
+    let positions = latitudes.iter().map(|lat| position(timestamp, *lat));
+    records::<BusPositionSpeed>(pipeline, &pipeline.enriched, timestamp, positions)
 }
 
 fn write(pipeline: &Pipeline, records: &[RawRecord]) -> Result<()> {
@@ -165,26 +164,6 @@ fn a_blocked_index_holds_back_the_commit_until_it_takes_its_documents() -> Resul
     wait_for_commit(&pipeline, &pipeline.enriched, &mut sink)?;
     assert_eq!(search.count(&pipeline.enriched)?, 6);
     sink.stop()
-}
-
-#[test]
-fn rtd_run_indexes_all_its_output_and_a_restart_overwrites_none() -> Result<()> {
-    let (pipeline, search) = set_up("elastic-run")?;
-    let mut expected = 0;
-    for is_embedded in [true, true, false] {
-        let mut command = search.command(&pipeline, "rtd")?;
-        command.args(["run", "--simulate", "--simulate-vehicles=50", "--simulate-snapshots=6"]);
-        if is_embedded {
-            command.env_remove("BOOTSTRAP_SERVERS").env_remove("STATE_DIR");
-        }
-        let summary = Process::run(&mut command)?;
-        let records = summary.lines().find_map(|line| line.strip_prefix("records"));
-        let records: usize = records.unwrap_or_default().trim().parse()?;
-        expected += records;
-        assert!(records > 100, "{summary}");
-        assert_eq!(search.count(&pipeline.enriched)?, expected);
-    }
-    Ok(())
 }
 
 #[test]

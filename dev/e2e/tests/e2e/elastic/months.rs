@@ -2,13 +2,25 @@
 
 use anyhow::{Context, Result};
 use elastic_sink::naming;
+use kstreams::serdes::AvroRecord;
 use rtd_e2e::{Pipeline, Process, Search, wait_until};
-use serde_json::json;
+use rtd_model::BusPositionSpeed;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{DAY, positions, set_up, wait_for_commit, write};
+use super::{DAY, position, positions, records, set_up, wait_for_commit, write};
 
 /// 2019-11-28.
 const START: i64 = 18_228 * DAY;
+
+/// A position from before `timeSource`, whose document is named by its offset.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct EarlierPosition(Value);
+
+impl AvroRecord for EarlierPosition {
+    const SCHEMA: &str = include_str!("../../../java-schemas/BusPositionSpeed.avsc");
+}
 
 fn daily_name(topic: &str, millis: i64) -> Result<String> {
     Ok(naming::routed_topic(topic, naming::day(millis).context("no day")?))
@@ -34,10 +46,9 @@ fn index_all(pipeline: &Pipeline, search: &Search, flags: &[&str]) -> Result<()>
 #[test]
 fn three_years_take_a_shard_a_month_and_every_day_keeps_its_name() -> Result<()> {
     let (pipeline, search) = set_up("elastic-years")?;
-    let record = positions(&pipeline, START, &[1.0])?.remove(0);
     let times = (0..1096).map(|day| START + day * DAY);
-    let dated = |timestamp| kstreams::RawRecord { timestamp, ..record.clone() };
-    write(&pipeline, &times.clone().map(dated).collect::<Vec<_>>())?;
+    let days = times.clone().map(|time| position(time, 1.0));
+    write(&pipeline, &records::<BusPositionSpeed>(&pipeline, &pipeline.enriched, START, days)?)?;
     index_all(&pipeline, &search, &[])?;
 
     assert_eq!((search.count(&pipeline.enriched)?, shards(&search, &pipeline)?), (1096, 37));
@@ -53,7 +64,12 @@ fn three_years_take_a_shard_a_month_and_every_day_keeps_its_name() -> Result<()>
 fn daily_indices_stay_in_use_beside_a_month_and_retention_takes_whole_days() -> Result<()> {
     let (pipeline, search) = set_up("elastic-mixed")?;
     let write_day = |day: i64| write(&pipeline, &positions(&pipeline, START + day * DAY, &[1.0])?);
-    write_day(0)?;
+    let mut earlier = position(START, 1.0);
+    (earlier["bearing"], earlier["milesPerHour"]) = (0.0.into(), 0.0.into());
+    write(
+        &pipeline,
+        &records::<EarlierPosition>(&pipeline, &pipeline.enriched, START, [earlier])?,
+    )?;
     index_all(&pipeline, &search, &["--elasticsearch-daily-indices"])?;
     (-1..=2).try_for_each(write_day)?;
     // Another group reads the first record again, which must overwrite its document.
