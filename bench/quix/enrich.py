@@ -18,6 +18,7 @@ from fastavro.types import Schema
 from h3.api.basic_str import latlng_to_cell  # type: ignore[import-untyped]
 from quixstreams import Application, State, message_context
 from quixstreams.state.rocksdb import RocksDBOptions
+
 from track import RejectedError, Track
 
 FIRST_MILLISECOND_TIMESTAMP = 100_000_000_000

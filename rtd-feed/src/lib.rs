@@ -10,6 +10,7 @@ mod clock;
 mod decode;
 mod identity;
 mod polling;
+mod progress;
 mod publish;
 mod rules;
 mod sequence;

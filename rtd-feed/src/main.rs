@@ -36,7 +36,9 @@ fn run(settings: Settings) -> anyhow::Result<()> {
     tracing::info!("{}, into {topic}", feed.description());
     feed.run(&shutdown, |snapshot| {
         publisher.publish(snapshot)?;
-        tracing::info!("published {}", snapshot.counts);
+        if !snapshot.is_end {
+            tracing::info!("published {}", snapshot.counts);
+        }
         Ok(())
     })
 }

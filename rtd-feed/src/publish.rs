@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use kstreams::kafka::{Connection, TopicSpec, Writer, create_topics};
-use kstreams::serdes::{Avro, Registry, Serde};
+use kstreams::kafka::{Connection, TopicSpec, Writer, create_topics, partition_of};
+use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
 use kstreams::{Error, RawRecord, Result, now_millis};
-use rtd_model::BusPositionFeed;
+use rtd_model::{BusPositionFeed, CLOSING_HEADER, OPENING_HEADER, ProgressMark, topics};
 use rtd_service::Shutdown;
 
 use crate::Snapshot;
+use crate::progress::Progression;
 
 /// How long a stop waits for Kafka to acknowledge a snapshot. Docker kills after 10 s.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
@@ -17,11 +18,15 @@ const LAST_CHANCE: Duration = Duration::from_secs(3);
 pub struct PositionEncoder {
     topic: String,
     serde: Avro<BusPositionFeed>,
+    progression: Progression,
+    /// For each partition, the serial of the last snapshot that had a position in it.
+    last_serials: Vec<i64>,
 }
 
 impl PositionEncoder {
     pub fn new(topic: &str, registry: &Registry) -> Self {
-        Self { topic: topic.to_owned(), serde: Avro::new(registry) }
+        let (topic, serde) = (topic.to_owned(), Avro::new(registry));
+        Self { topic, serde, progression: Progression::default(), last_serials: Vec::new() }
     }
 
     /// A record keyed by vehicle id. It is stamped with the time of publishing: with the report's
@@ -36,15 +41,61 @@ impl PositionEncoder {
         let value = value.map_err(|cause| Error::Serde { topic: self.topic.clone(), cause })?;
         Ok(RawRecord::new(&self.topic, position.id.as_str(), value, published_millis))
     }
+
+    /// Hands the records of the feed's next snapshot to `send`, with the feed's progress in their
+    /// headers. If that does not reach each of the topic's `partitions`, it returns the record that
+    /// every partition of the progress topic must get afterwards.
+    pub fn encode_snapshot(
+        &mut self,
+        snapshot: &Snapshot,
+        partitions: i32,
+        published_millis: i64,
+        mut send: impl FnMut(RawRecord) -> Result<()>,
+    ) -> Result<Option<RawRecord>> {
+        let progress = self.progression.step(snapshot, published_millis);
+        let partition = |it: &BusPositionFeed| partition_of(it.id.as_bytes(), partitions) as usize;
+        let mut first_and_last = vec![None; partitions as usize];
+        for (index, position) in snapshot.positions.iter().enumerate() {
+            first_and_last[partition(position)].get_or_insert([index; 2])[1] = index;
+        }
+        let header = json(&self.topic, &progress)?;
+        for (index, position) in snapshot.positions.iter().enumerate() {
+            let mut record = self.encode(position, published_millis)?;
+            let ends = first_and_last[partition(position)].into_iter().flatten();
+            for (name, _) in
+                [OPENING_HEADER, CLOSING_HEADER].iter().zip(ends).filter(|it| it.1 == index)
+            {
+                record.headers.add(*name, header.clone());
+            }
+            send(record)?;
+        }
+
+        self.last_serials.resize(partitions as usize, 0);
+        for (serial, ends) in self.last_serials.iter_mut().zip(&first_and_last) {
+            *serial = ends.map_or(*serial, |_| progress.serial);
+        }
+        if !first_and_last.contains(&None) {
+            return Ok(None);
+        }
+        let topic = topics::progress(&self.topic);
+        let mark = json(&topic, &ProgressMark { progress, after: self.last_serials.clone() })?;
+        Ok(Some(RawRecord { key: None, ..RawRecord::new(topic, "", mark, published_millis) }))
+    }
 }
 
-/// Writes snapshots to Kafka, and creates the topic if it is missing.
+fn json(topic: &str, value: &impl serde::Serialize) -> Result<Vec<u8>> {
+    let fault = |cause| Error::Serde { topic: topic.to_owned(), cause: SerdeError::invalid(cause) };
+    serde_json::to_vec(value).map_err(fault)
+}
+
+/// Writes snapshots to Kafka, and creates the position and progress topics if they are missing.
 pub struct KafkaPublisher {
     connection: Connection,
     topic: TopicSpec,
     encoder: PositionEncoder,
-    /// `None` after a failure, so that the next attempt checks the topic and connects afresh.
-    writer: Option<Writer>,
+    /// With the number of partitions. `None` after a failure, so that the next attempt checks the
+    /// topics and connects afresh.
+    writer: Option<(Writer, i32)>,
     shutdown: Shutdown,
 }
 
@@ -64,24 +115,30 @@ impl KafkaPublisher {
     /// Returns once Kafka has acknowledged every position. After an error some may have arrived;
     /// sending them again is safe, since the job drops repeats.
     pub fn publish(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let mut writer = match self.writer.take() {
-            Some(writer) => writer,
-            None => {
-                create_topics(&self.connection, std::slice::from_ref(&self.topic))?;
-                Writer::new(&self.connection)?
-            }
-        };
-        let now = now_millis();
-        for position in &snapshot.positions {
-            writer.send(&self.encoder.encode(position, now)?)?;
+        let (mut writer, partitions) = self.writer.take().map_or_else(|| self.connect(), Ok)?;
+        let send = |record| writer.send(&record);
+        if let Some(mark) =
+            self.encoder.encode_snapshot(snapshot, partitions, now_millis(), send)?
+        {
+            writer.send_to_all(&mark)?;
         }
         let mut stopping_since = None;
         writer.flush_unless(|| {
             self.shutdown.is_requested()
                 && stopping_since.get_or_insert_with(Instant::now).elapsed() >= LAST_CHANCE
         })?;
-        self.writer = Some(writer);
+        self.writer = Some((writer, partitions));
         Ok(())
+    }
+
+    fn connect(&self) -> Result<(Writer, i32)> {
+        create_topics(&self.connection, std::slice::from_ref(&self.topic))?;
+        let writer = Writer::new(&self.connection)?;
+        // The position topic may be older than the setting.
+        let (name, partitions) =
+            (topics::progress(&self.topic.name), writer.partitions(&self.topic.name)?);
+        create_topics(&self.connection, &[TopicSpec { name, partitions, ..self.topic.clone() }])?;
+        Ok((writer, partitions))
     }
 }
 
@@ -114,7 +171,7 @@ mod tests {
             KafkaPublisher::new(connection.clone(), &Registry::in_memory(), topic, &shutdown)
                 .unwrap();
         // As after a snapshot that got through.
-        publisher.writer = Some(Writer::new(&connection).unwrap());
+        publisher.writer = Some((Writer::new(&connection).unwrap(), 1));
         shutdown.request();
         let snapshot = Snapshot { positions: vec![Default::default()], ..Snapshot::default() };
         // Waiting it out would end in the record's own timeout instead.

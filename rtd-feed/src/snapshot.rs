@@ -22,9 +22,16 @@ pub struct Snapshot {
     pub first_fault: Option<String>,
     /// The ids that this snapshot is the first to show on more than one vehicle.
     pub newly_shared_ids: Vec<String>,
+    /// See [`Snapshot::end`].
+    pub is_end: bool,
 }
 
 impl Snapshot {
+    /// No poll's result, but word that none is to be expected. The job then writes its open windows.
+    pub fn end() -> Self {
+        Self { is_end: true, ..Self::default() }
+    }
+
     /// What a person should hear about a file that could be read.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let malformed = self.first_fault.as_ref().map(|fault| format!("skipped malformed {fault}"));

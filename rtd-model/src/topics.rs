@@ -11,6 +11,11 @@ pub fn rejected(topic: &str) -> String {
     format!("{topic}-rejected")
 }
 
+/// Where the [`ProgressMark`](crate::ProgressMark)s of the feed that writes `position_topic` go.
+pub fn progress(position_topic: &str) -> String {
+    format!("{position_topic}-progress")
+}
+
 /// [`CellSpeed`](crate::CellSpeed) records, keyed by cell.
 pub const CELL_SPEED: &str = "rtd-cell-speed";
 

@@ -1,7 +1,11 @@
 //! The processor that applies the rules and builds the enriched record.
 
+use kstreams::Headers;
 use kstreams::prelude::*;
-use rtd_model::{BusPositionFeed, BusPositionSpeed, epoch_millis, valid_bearing};
+use rtd_model::{
+    BusPositionFeed, BusPositionSpeed, CLOSING_HEADER, OPENING_HEADER, Progress, ProgressMark,
+    epoch_millis, valid_bearing,
+};
 
 use crate::cells::{CellFinder, hexadecimal};
 use crate::rules::{Limits, Outcome, Verdict, text_fault};
@@ -13,10 +17,65 @@ pub(crate) struct Enrich {
     pub cells: CellFinder,
 }
 
-impl Processor<(), BusPositionFeed, String, BusPositionSpeed> for Enrich {
+/// What the analytics go by, in the order of the input.
+#[derive(Clone)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all are reports, which a box would slow down"
+)]
+pub(crate) enum Observed {
+    Report(BusPositionSpeed),
+    /// A snapshot's positions follow.
+    Opening(Progress),
+    /// They have all been read.
+    Closing(Progress),
+    Mark(ProgressMark),
+}
+
+impl Observed {
+    pub fn into_report(self) -> Option<BusPositionSpeed> {
+        match self {
+            Self::Report(report) => Some(report),
+            _ => None,
+        }
+    }
+}
+
+type Out<'a> = Context<'a, String, Observed>;
+
+impl Processor<(), BusPositionFeed, String, Observed> for Enrich {
     fn process(
         &mut self,
-        context: &mut Context<'_, String, BusPositionSpeed>,
+        context: &mut Out<'_>,
+        mut record: Record<(), BusPositionFeed>,
+    ) -> kstreams::Result<()> {
+        if record.headers.is_empty() {
+            return self.enrich(context, record);
+        }
+        let published = record.timestamp;
+        let [opening, closing] =
+            [OPENING_HEADER, CLOSING_HEADER].map(|name| take_progress(&mut record.headers, name));
+        if let Some(progress) = opening {
+            context.forward(Record::new(String::new(), Observed::Opening(progress), published))?;
+        }
+        self.enrich(context, record)?;
+        closing.map_or(Ok(()), |progress| {
+            context.forward(Record::new(String::new(), Observed::Closing(progress), published))
+        })
+    }
+}
+
+/// A header that cannot be read leaves the report as any other producer's.
+fn take_progress(headers: &mut Headers, name: &str) -> Option<Progress> {
+    let progress = serde_json::from_slice::<Progress>(headers.last(name)?).ok();
+    headers.remove(name);
+    progress.filter(|progress| progress.format == Progress::FORMAT)
+}
+
+impl Enrich {
+    fn enrich(
+        &mut self,
+        context: &mut Out<'_>,
         record: Record<(), BusPositionFeed>,
     ) -> kstreams::Result<()> {
         let Record { value: mut report, timestamp: published, headers, .. } = record;
@@ -32,7 +91,8 @@ impl Processor<(), BusPositionFeed, String, BusPositionSpeed> for Enrich {
             Verdict::Accept(outcome, movement) => {
                 context.count(outcome.name());
                 let h3 = self.cells.find(report.location).map(hexadecimal).unwrap_or_default();
-                let (key, value) = (report.id.clone(), enriched(report, movement, h3));
+                let (key, value) =
+                    (report.id.clone(), Observed::Report(enriched(report, movement, h3)));
                 context.forward(Record { key, value, timestamp: published, headers })
             }
             Verdict::Repeat => {

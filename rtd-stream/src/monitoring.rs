@@ -6,7 +6,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, IntCounter, IntCounterVec, Opts};
 use rtd_service::{Health, Monitor};
 
-use crate::analytics::SAMPLE_OUTCOMES;
+use crate::analytics::{SAMPLE_OUTCOMES, WINDOW_DROPS};
 use crate::{Outcome, refusals};
 
 /// The name of the job's health check.
@@ -68,8 +68,8 @@ fn collectors(metrics: &Metrics) -> prometheus::Result<Vec<Box<dyn Collector>>> 
     for (name, help, count) in [
         (
             "window_drops_total",
-            "Counted samples whose window had closed while input was idle",
-            metrics.counts.get("late"),
+            "Counted samples whose window was no longer kept",
+            metrics.counts.get(WINDOW_DROPS),
         ),
         ("commits_total", "Commits", metrics.commits),
         ("aborts_total", "Restarts from the last commit", metrics.aborts),

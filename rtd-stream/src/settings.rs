@@ -40,10 +40,6 @@ pub struct RuntimeSettings {
     #[arg(long, env, value_name = "DURATION", default_value = "100ms", value_parser = positive_duration)]
     commit_interval: Duration,
 
-    /// After this long without input, speed windows close by the wall clock
-    #[arg(long, env, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
-    idle_timeout: Duration,
-
     /// Memory for the state caches. RocksDB gets as much again
     #[arg(long, env, value_name = "SIZE", default_value = "32MiB", value_parser = byte_size)]
     state_cache_size: usize,
@@ -73,7 +69,6 @@ impl RuntimeSettings {
         config.commit_interval = self.commit_interval;
         config.transaction_timeout =
             config.transaction_timeout.max(self.commit_interval.saturating_mul(2));
-        config.idle_timeout = Some(self.idle_timeout);
         config.cache_bytes = self.state_cache_size;
         config.rocksdb_bytes = self.state_cache_size.max(1 << 20);
         let created = topics.spec(&topics.position_topic);

@@ -2,11 +2,11 @@
 
 use kstreams::prelude::*;
 use kstreams::serdes::{Avro, Registry};
-use rtd_model::{BusPositionSpeed, topics};
+use rtd_model::topics;
 use rtd_service::TopicSettings;
 
 use crate::cells::CellFinder;
-use crate::enrich::Enrich;
+use crate::enrich::{Enrich, Observed};
 use crate::track::TrackSerde;
 use crate::{Limits, StreamSettings, analytics};
 
@@ -17,9 +17,13 @@ pub fn topology(
     registry: &Registry,
 ) -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
-    let enriched = enrich(&builder, &settings.limits, topics, registry);
+    let observed = enrich(&builder, &settings.limits, topics, registry);
     if settings.analytics.is_enabled {
-        analytics::add(&enriched, settings, topics, registry);
+        let marks = builder
+            .stream(&topics::progress(&topics.position_topic), Consumed::with(Ignored, Json::new()))
+            .named("progress")
+            .map(|(), mark| (String::new(), Observed::Mark(mark)));
+        analytics::add(&observed.merge(&marks), settings, topics, registry);
     }
     builder.build()
 }
@@ -41,12 +45,12 @@ fn enrich(
     limits: &Limits,
     topics: &TopicSettings,
     registry: &Registry,
-) -> KStream<String, BusPositionSpeed> {
+) -> KStream<String, Observed> {
     let limits = limits.clone();
     let store =
         Store::persistent("busPositionStore", Utf8, TrackSerde).time_to_live(limits.forget_after);
     builder.dead_letters_to(&topics::rejected(&topics.position_topic));
-    let enriched = builder
+    let observed = builder
         // The id in the value is the one that counts, so a producer's choice of key cannot matter.
         .stream(&topics.position_topic, Consumed::with(Ignored, Avro::new(registry)))
         .named("positions")
@@ -56,6 +60,8 @@ fn enrich(
             cells: CellFinder::default(),
         })
         .named("enrich");
-    enriched.to(&topics.enriched_topic, Produced::with(Utf8, Avro::new(registry)));
-    enriched
+    observed
+        .flat_map_values(|_, observed| observed.into_report())
+        .to(&topics.enriched_topic, Produced::with(Utf8, Avro::new(registry)));
+    observed
 }

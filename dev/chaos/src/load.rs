@@ -24,15 +24,12 @@ const PACE: Duration = Duration::from_millis(500);
 /// alarm and recovers.
 const SHIFTS: usize = 10;
 const POLLS_PER_SHIFT: usize = 65;
-/// After the last fault. The windows and events of this last half hour are not compared, since the
-/// wall clock decides whether they come out.
-const CLOSING_POLLS: usize = 60;
+/// Enough for a shift to come back, however few the faults.
+const FEWEST_POLLS: usize = 2 * POLLS_PER_SHIFT + 2;
 
 pub struct Published {
     /// By vehicle and time.
     pub reports: HashSet<(String, i64)>,
-    /// Windows and events up to this time follow from the input alone.
-    pub settled_until: i64,
 }
 
 /// Publishes until `is_over`.
@@ -45,24 +42,24 @@ pub fn publish(
     let (connection, registry) = (pipeline.servers.connection()?, pipeline.servers.registry()?);
     let topic = TopicSpec::new(&pipeline.positions, pipeline.partitions);
     let mut publisher = KafkaPublisher::new(connection, &registry, topic, &Shutdown::new())?;
-    let mut published = Published { reports: HashSet::new(), settled_until: START };
-    let mut closing_polls = 0;
+    let mut publish = |snapshot: &Snapshot| {
+        wait_until("a snapshot is published", || Ok(publisher.publish(snapshot).is_ok()))
+    };
+    let mut published = Published { reports: HashSet::new() };
     for (poll, mut snapshot) in
         Simulator::new(vehicles, seed, POLL_INTERVAL).snapshots(START).enumerate()
     {
         let started = Instant::now();
         send_a_shift_home(&mut snapshot, poll / POLLS_PER_SHIFT % SHIFTS);
-        wait_until("a snapshot is published", || Ok(publisher.publish(&snapshot).is_ok()))?;
+        publish(&snapshot)?;
         published.reports.extend(snapshot.positions.into_iter().map(|it| (it.id, it.timestamp)));
         if !is_over.load(Ordering::Relaxed) {
-            published.settled_until = snapshot.timestamp.unwrap_or(START);
             std::thread::sleep(PACE.saturating_sub(started.elapsed()));
-        } else if closing_polls == CLOSING_POLLS {
+        } else if poll >= FEWEST_POLLS {
             break;
-        } else {
-            closing_polls += 1;
         }
     }
+    publish(&Snapshot::end())?;
     Ok(published)
 }
 

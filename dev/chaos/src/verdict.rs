@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use kstreams::RawRecord;
+use kstreams::kafka::{TopicSpec, Writer, create_topics};
 use kstreams::processor::DeadLetter;
 use kstreams::serdes::{Avro, AvroRecord, Serde};
 use rtd_e2e::Pipeline;
 use rtd_model::{
-    BusPositionFeed, BusPositionSpeed, CellSpeed, RouteSpeed, VehicleEvent, VehicleState,
-    VehicleStatus, topics,
+    BusPositionFeed, BusPositionSpeed, CellSpeed, RouteSpeed, VehicleEvent, VehicleState, topics,
 };
 
 use crate::load::Published;
@@ -35,24 +35,13 @@ pub fn await_output(pipeline: &Pipeline, mut check: impl FnMut() -> Result<()>) 
         anyhow::Ok(())
     };
     await_consumed(&pipeline.positions)?;
+    await_consumed(&topics::progress(&pipeline.positions))?;
     let cluster = cluster::metadata(pipeline)?;
     let names = cluster.topics().iter().map(|topic| topic.name());
     let repartitions: Vec<_> = names
         .filter(|name| name.starts_with(&pipeline.name) && name.ends_with("-repartition"))
         .collect();
-    let windows = [topics::CELL_SPEED, topics::ROUTE_SPEED]
-        .map(|name| pipeline.offsets(&topics::beside(name, &pipeline.enriched)));
-    let windows = windows.into_iter().collect::<Result<Vec<_>>>()?;
-    let written = || windows.iter().map(|topic| topic.end()).sum::<Result<i64>>();
-    loop {
-        let before = written()?;
-        // Longer than a task waits between two watermarks.
-        std::thread::sleep(Duration::from_secs(6));
-        repartitions.iter().try_for_each(|topic| await_consumed(topic))?;
-        if written()? == before {
-            return Ok(());
-        }
-    }
+    repartitions.into_iter().try_for_each(await_consumed)
 }
 
 pub fn run_undisturbed(disturbed: &Pipeline, logs: &Path) -> Result<Pipeline> {
@@ -60,10 +49,23 @@ pub fn run_undisturbed(disturbed: &Pipeline, logs: &Path) -> Result<Pipeline> {
     pipeline.partitions = disturbed.partitions;
     pipeline.create_topics()?;
     pipeline.write_positions(&disturbed.committed_records(&disturbed.positions)?)?;
+    copy_progress(disturbed, &pipeline)?;
     let mut job = Stage::start(pipeline.command("rtd-stream")?, logs.join("undisturbed.log"))?;
     await_output(&pipeline, || job.process.ensure_running())?;
     job.process.stop()?;
     Ok(pipeline)
+}
+
+/// Every partition has every mark, so those of one will do.
+fn copy_progress(from: &Pipeline, to: &Pipeline) -> Result<()> {
+    let (connection, topic) = (to.servers.connection()?, topics::progress(&to.positions));
+    create_topics(&connection, &[TopicSpec::new(&topic, to.partitions)])?;
+    let mut writer = Writer::new(&connection)?;
+    let marks = from.committed_records(&topics::progress(&from.positions))?;
+    for mark in marks.into_iter().filter(|mark| mark.partition == 0) {
+        writer.send_to_all(&RawRecord { topic: topic.clone(), ..mark })?;
+    }
+    Ok(writer.flush()?)
 }
 
 /// Prints a line for each output, and returns the sum.
@@ -95,7 +97,7 @@ pub fn compare(
     };
     let enriched = buses(undisturbed.committed_values(&undisturbed.enriched)?);
     check("enriched", buses(disturbed.committed_values(&disturbed.enriched)?), &enriched, false)?;
-    type Read = fn(&Pipeline, i64) -> Result<Records>;
+    type Read = fn(&Pipeline) -> Result<Records>;
     let others: [(&str, Read); 5] = [
         ("rejected", rejected),
         ("cell speeds", cell_speeds),
@@ -104,8 +106,7 @@ pub fn compare(
         ("latest states", latest),
     ];
     for (name, read) in others {
-        let until = published.settled_until;
-        check(name, read(disturbed, until)?, &read(undisturbed, until)?, false)?;
+        check(name, read(disturbed)?, &read(undisturbed)?, false)?;
     }
     check("OpenSearch documents", buses(sinks.documents()?), &enriched, false)?;
     check("MQTT messages", buses(sinks.messages()?), &enriched, true)?;
@@ -125,7 +126,7 @@ fn positions(pipeline: &Pipeline, published: &Published) -> Result<Records> {
 }
 
 /// Without the source's topic and offset, which the copy does not share.
-fn rejected(pipeline: &Pipeline, _: i64) -> Result<Records> {
+fn rejected(pipeline: &Pipeline) -> Result<Records> {
     let letters = pipeline.committed_records(&pipeline.rejected)?.into_iter().map(|record| {
         let cause = DeadLetter::of(&record).map(|letter| (letter.reason, letter.partition));
         (String::from_utf8_lossy(&record.key.unwrap_or_default()).into_owned(), cause, record.value)
@@ -137,30 +138,25 @@ fn analytics<T: AvroRecord>(pipeline: &Pipeline, topic: &str) -> Result<impl Ite
     Ok(pipeline.committed_values(&topics::beside(topic, &pipeline.enriched))?.into_iter())
 }
 
-fn cell_speeds(pipeline: &Pipeline, until: i64) -> Result<Records> {
+fn cell_speeds(pipeline: &Pipeline) -> Result<Records> {
     let speeds = analytics::<CellSpeed>(pipeline, topics::CELL_SPEED)?;
-    let settled = speeds.filter(|speed| speed.timestamp <= until);
-    Ok(Records::of(settled, |speed| format!("{} at {}", speed.h3, speed.timestamp)))
+    Ok(Records::of(speeds, |speed| format!("{} at {}", speed.h3, speed.timestamp)))
 }
 
-fn route_speeds(pipeline: &Pipeline, until: i64) -> Result<Records> {
+fn route_speeds(pipeline: &Pipeline) -> Result<Records> {
     let speeds = analytics::<RouteSpeed>(pipeline, topics::ROUTE_SPEED)?;
-    let settled = speeds.filter(|speed| speed.timestamp <= until);
-    Ok(Records::of(settled, |it| {
+    Ok(Records::of(speeds, |it| {
         format!("{} {:?} at {}", it.route_id, it.direction_id, it.timestamp)
     }))
 }
 
-fn events(pipeline: &Pipeline, until: i64) -> Result<Records> {
+fn events(pipeline: &Pipeline) -> Result<Records> {
     let events = analytics::<VehicleEvent>(pipeline, topics::VEHICLE_EVENTS)?;
-    let settled = events.filter(|event| event.timestamp <= until);
-    Ok(Records::of(settled, |it| format!("{} {:?} at {}", it.id, it.kind, it.timestamp)))
+    Ok(Records::of(events, |it| format!("{} {:?} at {}", it.id, it.kind, it.timestamp)))
 }
 
-/// Each vehicle's last state before the input ended, after which all go silent by the wall clock.
-fn latest(pipeline: &Pipeline, _: i64) -> Result<Records> {
+fn latest(pipeline: &Pipeline) -> Result<Records> {
     let states = analytics::<VehicleState>(pipeline, topics::VEHICLE_LATEST)?;
-    let heard = states.filter(|state| state.status != VehicleStatus::Silent);
-    let last: HashMap<_, _> = heard.map(|state| (state.id.clone(), state)).collect();
+    let last: HashMap<_, _> = states.map(|state| (state.id.clone(), state)).collect();
     Ok(Records::of(last.into_values(), |state| state.id.clone()))
 }

@@ -4,6 +4,7 @@
 mod backlog;
 mod condition;
 mod schedule;
+mod standstill;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use rtd_service::{Backoff, Monitor, Shutdown};
 use crate::{FeedSettings, Sequence, Snapshot};
 use backlog::{Backlog, Next, WhenBehind};
 use schedule::Schedule;
+use standstill::Standstill;
 use status::Status;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -28,6 +30,7 @@ pub struct Feed {
     schedule: Schedule,
     backlog: Arc<Backlog>,
     status: Arc<Status>,
+    frozen_after: Option<Duration>,
 }
 
 impl Feed {
@@ -41,7 +44,7 @@ impl Feed {
             }
         };
         let status = Status::register(monitor, frozen_after)?;
-        Ok(Self { schedule, backlog: Arc::new(Backlog::new(when_behind)), status })
+        Ok(Self { schedule, backlog: Arc::new(Backlog::new(when_behind)), status, frozen_after })
     }
 
     /// What is read and how often, without credentials.
@@ -69,7 +72,8 @@ impl Feed {
 
     /// Hands each snapshot to `publish`, in order, until the source ends or `shutdown` is
     /// requested. A snapshot that fails is handed over again, unless the error is
-    /// [`kstreams::Error::Stopped`].
+    /// [`kstreams::Error::Stopped`]. [`Snapshot::end`] follows a whole replay, and a live feed whose
+    /// time has stopped.
     ///
     /// Fails at the end if files of a replay could not be read, or positions stay unpublished.
     pub fn run(
@@ -77,13 +81,14 @@ impl Feed {
         shutdown: &Shutdown,
         mut publish: impl FnMut(&Snapshot) -> kstreams::Result<()>,
     ) -> anyhow::Result<()> {
-        let Self { schedule, backlog, status } = self;
+        let Self { schedule, backlog, status, frozen_after } = self;
         let stop_polling = Shutdown::new();
         let poller = Poller {
             schedule,
             backlog: backlog.clone(),
             status: status.clone(),
             stop: stop_polling.clone(),
+            standstill: frozen_after.map(|after| Standstill::new(after, Instant::now())),
         };
         let poller = std::thread::Builder::new().name("poller".into()).spawn(|| poller.run())?;
 
@@ -143,6 +148,8 @@ struct Poller {
     backlog: Arc<Backlog>,
     status: Arc<Status>,
     stop: Shutdown,
+    /// `None` for a replay.
+    standstill: Option<Standstill>,
 }
 
 impl Poller {
@@ -153,6 +160,7 @@ impl Poller {
             let started = Instant::now();
             let Some(poll) = self.schedule.poll() else { return failures };
             let source = self.schedule.polled();
+            let time = poll.as_ref().ok().and_then(|snapshot| snapshot.as_ref()?.time);
             let failure = match poll {
                 Ok(mut snapshot) => {
                     snapshot.iter_mut().for_each(|snapshot| sequence.admit(snapshot));
@@ -167,6 +175,13 @@ impl Poller {
                     Some(error)
                 }
             };
+            let has_ended = match &mut self.standstill {
+                Some(standstill) => standstill.begins(time, Instant::now()),
+                None => self.schedule.polls_left() == Some(0),
+            };
+            if has_ended {
+                self.status.dropped(self.backlog.push(Snapshot::end()));
+            }
             let pause = self.schedule.pause(failure.as_ref(), started.elapsed());
             if self.schedule.polls_left() == Some(0) || !self.stop.sleep(pause) {
                 return failures;

@@ -24,8 +24,10 @@ fn outage() -> Error {
     Error::Kafka { action: "write".into(), cause: "no broker".into() }
 }
 
+const END: i64 = -1;
+
 fn second(snapshot: &Snapshot) -> i64 {
-    snapshot.timestamp.unwrap() / 1000
+    if snapshot.is_end { END } else { snapshot.timestamp.unwrap() / 1000 }
 }
 
 fn metrics(monitor: &Monitor) -> String {
@@ -48,7 +50,7 @@ fn a_replay_goes_past_a_bad_file_and_an_outage_and_loses_nothing() {
         published.push(second(snapshot));
         Ok(())
     });
-    assert_eq!(published, [1, 2, 3, 4]);
+    assert_eq!(published, [1, 2, 3, 4, END]);
     assert_eq!(outcome.unwrap_err().to_string(), "1 of the files could not be read");
     assert!(monitor.health().values().all(|check| check.healthy));
     assert!(metrics(&monitor).contains("rtd_feed_published_total 4"));
@@ -104,15 +106,16 @@ fn a_file_that_stays_the_same_is_reread_and_shows_as_frozen() {
     let file = folder.path().join("0.pb");
     let (feed, monitor) =
         open(file.to_str().unwrap(), &["--poll-interval=2ms", "--feed-frozen-after=1ms"]);
-    let (shutdown, mut polls) = (Shutdown::new(), 0);
-    let outcome = feed.run(&shutdown, |_| {
-        polls += 1;
-        if polls == 3 {
+    let (shutdown, mut published) = (Shutdown::new(), Vec::new());
+    let outcome = feed.run(&shutdown, |snapshot| {
+        published.push(second(snapshot));
+        if published.ends_with(&[END, 1, 1]) {
             shutdown.request();
         }
         Ok(())
     });
     outcome.unwrap();
+    assert_eq!(published.iter().filter(|second| **second == END).count(), 1);
     assert!(monitor.health()["feed"].detail.starts_with("frozen"));
     assert!(metrics(&monitor).contains("rtd_feed_frozen 1"));
 }

@@ -3,32 +3,36 @@
 //! ```text
 //!                     ┌─ events ──────────────────────────────────▶ rtd-vehicle-events
 //! enriched ─ track ───┼─ latest state ────────────────────────────▶ rtd-vehicle-latest
-//!  (by vehicle)       ├─ samples by cell ── repartition ─ window ─▶ rtd-cell-speed
+//! progress ─┘         ├─ samples by cell ── repartition ─ window ─▶ rtd-cell-speed
 //!                     └─ samples by route ─ repartition ─ window ─▶ rtd-route-speed
 //! ```
 
-mod fleet_clock;
+mod clock;
 mod http;
+mod report_times;
 mod settings;
 mod speeds;
 mod stored;
 mod tracker;
 mod vehicle;
+mod windows;
 
 pub use http::VehicleQueries;
 use kstreams::prelude::*;
 use kstreams::serdes::{Avro, Registry};
-use rtd_model::{BusPositionSpeed, topics};
+use rtd_model::topics;
 use rtd_service::TopicSettings;
 pub use settings::AnalyticsSettings;
 pub(crate) use tracker::SAMPLE_OUTCOMES;
+pub(crate) use windows::WINDOW_DROPS;
 
 use self::stored::Versioned;
 use self::tracker::{Finding, Tracker, vehicle_store};
 use crate::StreamSettings;
+use crate::enrich::Observed;
 
 pub(crate) fn add(
-    enriched: &KStream<String, BusPositionSpeed>,
+    observed: &KStream<String, Observed>,
     settings: &StreamSettings,
     topics: &TopicSettings,
     registry: &Registry,
@@ -36,7 +40,7 @@ pub(crate) fn add(
     let (vehicles, clock) =
         (vehicle_store(), Store::persistent("fleetClockStore", Utf8, Versioned::new()));
     let tracked = settings.clone();
-    let findings = enriched
+    let findings = observed
         .process(move |setup| Tracker::new(setup, &tracked, &vehicles, &clock))
         .named("track")
         .split();
@@ -60,8 +64,8 @@ pub(crate) fn add(
         // Only closed segments are compacted, and a reader of the whole topic wants it short.
         .topic_config("segment.ms", "3600000");
     take!(Finding::Latest).to(&name(topics::VEHICLE_LATEST), latest);
-    speeds::by_cell(&take!(Finding::CellSample), &settings.analytics)
+    speeds::by_cell(&take!(Finding::ForCells), &settings.analytics)
         .to(&name(topics::CELL_SPEED), Produced::with(Utf8, Avro::new(registry)));
-    speeds::by_route(&take!(Finding::RouteSample), &settings.analytics)
+    speeds::by_route(&take!(Finding::ForRoutes), &settings.analytics)
         .to(&name(topics::ROUTE_SPEED), Produced::with(Utf8, Avro::new(registry)));
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use h3o::Resolution;
+use kstreams::Window;
 use rtd_service::settings::{duration, positive_duration};
 
 use crate::rules::positive_number;
@@ -29,6 +30,10 @@ pub struct AnalyticsSettings {
     #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     pub speed_grace: Duration,
 
+    /// After this long without input from a producer other than rtd-feed, open windows are written
+    #[arg(long, env, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
+    pub idle_timeout: Duration,
+
     /// A vehicle with no new report for this long is silent
     #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
     pub silent_after: Duration,
@@ -45,6 +50,20 @@ pub struct AnalyticsSettings {
     /// Movement within this distance counts as standing
     #[arg(long, env, value_name = "METERS", default_value = "50", value_parser = positive_number)]
     pub stuck_radius: f64,
+}
+
+impl AnalyticsSettings {
+    pub(super) fn window_of(&self, time: i64) -> Window {
+        let size = millis(self.speed_window);
+        let start = time - time % size;
+        Window { start, end: start + size }
+    }
+
+    /// The end of the last window whose grace is over at `now`.
+    pub(super) fn closed_until(&self, now: i64) -> i64 {
+        let grace = i64::try_from(self.speed_grace.as_millis()).unwrap_or(i64::MAX);
+        self.window_of((now - grace).max(0)).start
+    }
 }
 
 fn resolution(text: &str) -> Result<Resolution, &'static str> {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::AnalyticsSettings;
 use super::stored::{Stored, Versioned};
 use super::vehicle::Route;
+use super::windows::{Message, SumWindows};
 
 /// In whole numbers, so that a sum does not depend on the order in which partitions interleave.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -18,7 +19,7 @@ pub(super) struct Totals {
     samples: i64,
     vehicles: i64,
     /// When the latest sample was published.
-    published: i64,
+    pub published: i64,
 }
 
 impl Stored for Totals {}
@@ -32,7 +33,7 @@ impl Totals {
         Self { micrometers, milliseconds, samples: 1, vehicles: is_new_vehicle.into(), published }
     }
 
-    fn plus(self, other: Self) -> Self {
+    pub fn plus(self, other: Self) -> Self {
         Self {
             micrometers: self.micrometers.saturating_add(other.micrometers),
             milliseconds: self.milliseconds + other.milliseconds,
@@ -50,10 +51,10 @@ impl Totals {
 }
 
 pub(super) fn by_cell(
-    samples: &KStream<String, (i64, Totals)>,
+    messages: &KStream<String, (Option<i64>, Message)>,
     settings: &AnalyticsSettings,
 ) -> KStream<String, CellSpeed> {
-    sum(samples, "cellSpeedStore", Long, settings).flat_map(|Windowed { key, window }, totals| {
+    sum(messages, "cellSpeedStore", Long, settings).flat_map(|Windowed { key, window }, totals| {
         let cell = CellIndex::try_from(key as u64).ok()?;
         let (centre, (meters, seconds, miles_per_hour)) = (LatLng::from(cell), totals.measures());
         let speed = CellSpeed {
@@ -72,10 +73,10 @@ pub(super) fn by_cell(
 }
 
 pub(super) fn by_route(
-    samples: &KStream<String, (Route, Totals)>,
+    messages: &KStream<String, (Option<Route>, Message)>,
     settings: &AnalyticsSettings,
 ) -> KStream<String, RouteSpeed> {
-    sum(samples, "routeSpeedStore", Versioned::new(), settings).map(
+    sum(messages, "routeSpeedStore", Versioned::new(), settings).map(
         |Windowed { key: (route_id, direction_id), window }, totals| {
             let (meters, seconds, miles_per_hour) = totals.measures();
             let speed = RouteSpeed {
@@ -95,18 +96,14 @@ pub(super) fn by_route(
 }
 
 fn sum<K: Clone + 'static>(
-    samples: &KStream<String, (K, Totals)>,
-    store: &str,
+    messages: &KStream<String, (Option<K>, Message)>,
+    name: &str,
     key: impl Serde<Item = K>,
     settings: &AnalyticsSettings,
 ) -> KStream<Windowed<K>, Totals> {
-    samples
+    let (store, settings) = (Store::persistent(name, Bytes, Bytes), settings.clone());
+    messages
         .map(|_, keyed| keyed)
-        .group_by_key(Grouped::with(key.clone(), Versioned::new()))
-        .windowed_by(Windows::tumbling(settings.speed_window).grace(settings.speed_grace))
-        .emit_final()
-        .reduce(Totals::plus, &Store::persistent(store, key, Versioned::new()).windowed())
-        .to_value_stream()
-        // Dated by publishing, like the positions: retention would delete a replay's results.
-        .edit(|_, record| record.timestamp = record.value.published)
+        .repartition_or_broadcast(name, Grouped::with(Nullable(key.clone()), Versioned::new()))
+        .process(move |setup| SumWindows::new(setup.store(&store), key.clone(), &settings))
 }

@@ -63,9 +63,10 @@ impl<T: Stored> Serde for Versioned<T> {
 mod tests {
     use rtd_model::{BusPositionSpeed, EventKind, VehicleStatus};
 
-    use super::super::fleet_clock::FleetClock;
+    use super::super::clock::Clock;
     use super::super::speeds::Totals;
     use super::super::vehicle::Vehicle;
+    use super::super::windows::Message;
     use super::*;
 
     /// Postcard stores no names, so a new field anywhere in these types is a new format.
@@ -73,7 +74,7 @@ mod tests {
     fn the_stored_types_keep_their_size() {
         let vehicle = Vehicle::new(BusPositionSpeed::default(), 0);
         assert_eq!(Versioned::new().encode_value("t", &vehicle).unwrap().len(), 55);
-        assert_eq!(Versioned::new().encode_value("t", &FleetClock::default()).unwrap().len(), 9);
+        assert_eq!(Versioned::new().encode_value("t", &Clock::default()).unwrap().len(), 14);
         assert_eq!(
             Versioned::new().encode_value("t", &Totals::sample(1e-6, 0.002, true, 3)).unwrap(),
             [1, 2, 4, 2, 2, 6]
@@ -94,6 +95,12 @@ mod tests {
         let Defaults { analytics } = clap::Parser::parse_from(["test"]);
         let event = vehicle.report(BusPositionSpeed::default(), 0, &analytics).unwrap();
         assert_eq!((event.kind, event.timestamp), (EventKind::Recovered, 300_011));
+    }
+
+    #[test]
+    fn a_sample_of_format_1_that_waits_in_a_repartition_topic_is_still_a_sample() {
+        let message = Message::from_bytes(&[1, 2, 4, 2, 2, 6]).unwrap();
+        assert_eq!(Versioned::new().encode_value("t", &message).unwrap(), [2, 0, 2, 4, 2, 2, 6]);
     }
 
     #[derive(clap::Parser)]

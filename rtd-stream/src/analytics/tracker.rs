@@ -1,4 +1,4 @@
-//! The processor that follows each vehicle.
+//! The processor that follows each vehicle, and tells the windows how far its partition has come.
 //!
 //! Whether a sample is late or ahead is decided here, before the repartition, where the order of
 //! records is fixed. So the same input always gives the same speeds.
@@ -7,34 +7,37 @@ use std::time::Duration;
 
 use kstreams::Result;
 use kstreams::prelude::*;
-use rtd_model::{BusPositionSpeed, VehicleEvent, VehicleState};
+use rtd_model::{BusPositionSpeed, Progress, VehicleEvent, VehicleState};
 
-use super::fleet_clock::FleetClock;
+use super::clock::{Activity, Clock, Step};
 use super::settings::millis;
 use super::speeds::Totals;
 use super::stored::Versioned;
 use super::vehicle::{Route, Vehicle};
+use super::windows::{Message, Notice};
 use crate::StreamSettings;
 use crate::cells::h3_cell;
+use crate::enrich::Observed;
 
 const COUNTED: &str = "sample-counted";
 const LATE: &str = "sample-late";
 const AHEAD: &str = "sample-ahead";
-/// Every record with a speed ends in one of these counters, each with its label in the metrics.
+/// Every record with a leg ends in one of these counters, each with its label in the metrics.
 pub(crate) const SAMPLE_OUTCOMES: [(&str, &str); 3] =
     [(COUNTED, "counted"), (LATE, "late"), (AHEAD, "ahead")];
 
-/// How often silent vehicles are looked for: in fleet time, and on the wall clock without reports.
+/// How often silent vehicles are looked for, on the partition's clock.
 const SWEEP_PERIOD: i64 = 30_000;
-const QUIET_CHECK: Duration = Duration::from_secs(10);
+const IDLE_CHECK: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) enum Finding {
     Event(VehicleEvent),
     /// `None` when the vehicle is forgotten.
     Latest(Option<VehicleState>),
-    CellSample((i64, Totals)),
-    RouteSample((Route, Totals)),
+    /// A notice has no cell or route.
+    ForCells((Option<i64>, Message)),
+    ForRoutes((Option<Route>, Message)),
 }
 
 pub(super) fn vehicle_store() -> Store<String, Vehicle> {
@@ -44,9 +47,14 @@ pub(super) fn vehicle_store() -> Store<String, Vehicle> {
 pub(super) struct Tracker {
     settings: StreamSettings,
     vehicles: KeyValueStore<String, Vehicle>,
-    /// Holds one entry.
-    clock: KeyValueStore<String, FleetClock>,
+    /// Holds one entry, of which `clock` is a copy once it has been read.
+    clock_store: KeyValueStore<String, Clock>,
     clock_key: String,
+    clock: Clock,
+    /// On the wall clock. `None` until the stored clock has been read.
+    last_input_at: Option<i64>,
+    /// What this processor last told the windows.
+    notice: Option<Notice>,
 }
 
 type Out<'a> = Context<'a, String, Finding>;
@@ -56,44 +64,73 @@ impl Tracker {
         setup: &mut Setup<'_>,
         settings: &StreamSettings,
         vehicles: &Store<String, Vehicle>,
-        clock: &Store<String, FleetClock>,
+        clock: &Store<String, Clock>,
     ) -> Self {
-        setup.schedule(QUIET_CHECK, PunctuationType::WallClock);
+        setup.schedule(IDLE_CHECK, PunctuationType::WallClock);
         Self {
             settings: settings.clone(),
             vehicles: setup.store(vehicles),
-            clock: setup.store(clock),
+            clock_store: setup.store(clock),
             clock_key: "clock".into(),
+            clock: Clock::default(),
+            last_input_at: None,
+            notice: None,
         }
     }
 
-    /// Marks silent vehicles and forgets those that are long gone, once in each period of `now`.
-    fn sweep(
-        &mut self,
-        context: &mut Out<'_>,
-        clock: &mut FleetClock,
-        now: i64,
-        published: i64,
-    ) -> Result<()> {
-        if std::mem::replace(&mut clock.swept, now / SWEEP_PERIOD) == now / SWEEP_PERIOD {
-            return Ok(());
+    /// Gives the time of the last input, or of the start.
+    fn load(&mut self, context: &Out<'_>) -> Result<i64> {
+        if self.last_input_at.is_none() {
+            self.clock = self.clock_store.get(&self.clock_key)?.unwrap_or_default();
         }
-        for entry in self.vehicles.all() {
-            let (id, mut vehicle) = entry?;
-            let mut has_changed = vehicle.falls_silent(now, &self.settings.analytics);
-            if let Some(event) = vehicle.silence_alarm(now, &self.settings.analytics) {
-                context.forward(Record::new(id.clone(), Finding::Event(event), published))?;
-                has_changed = true;
-            }
-            if has_changed {
-                self.save(context, id.clone(), &vehicle, published)?;
-            }
-            if now - vehicle.heard_at > millis(self.settings.limits.forget_after) {
-                self.vehicles.delete(&id)?;
-                context.forward(Record::new(id, Finding::Latest(None), published))?;
-            }
+        Ok(*self.last_input_at.get_or_insert(context.wall_clock()))
+    }
+
+    fn advance(&mut self, context: &mut Out<'_>, step: Step) -> Result<()> {
+        if step.break_until.is_some() {
+            self.sweep(context, self.clock.now)?;
+        }
+        self.clock.advance(step);
+        let period_start = self.clock.now - self.clock.now % SWEEP_PERIOD;
+        if period_start > self.clock.swept {
+            self.sweep(context, period_start)?;
         }
         Ok(())
+    }
+
+    fn sweep(&mut self, context: &mut Out<'_>, now: i64) -> Result<()> {
+        self.clock.swept = now;
+        for entry in self.vehicles.all() {
+            let (id, vehicle) = entry?;
+            self.review(context, &id, vehicle, now)?;
+        }
+        Ok(())
+    }
+
+    /// Notices a silence, and forgets a vehicle that is long gone.
+    fn review(
+        &mut self,
+        context: &mut Out<'_>,
+        id: &String,
+        mut vehicle: Vehicle,
+        now: i64,
+    ) -> Result<Option<Vehicle>> {
+        let (settings, published) = (&self.settings.analytics, self.clock.published);
+        if vehicle.falls_silent(now, settings) {
+            self.save(context, id.clone(), &vehicle, published)?;
+        }
+        if vehicle.heard_at >= self.clock.watched_since
+            && let Some(event) = vehicle.silence_alarm(now, &self.settings.analytics)
+        {
+            self.vehicles.put(id, &vehicle)?;
+            context.forward(Record::new(id.clone(), Finding::Event(event), published))?;
+        }
+        if now - vehicle.heard_at <= millis(self.settings.limits.forget_after) {
+            return Ok(Some(vehicle));
+        }
+        self.vehicles.delete(id)?;
+        context.forward(Record::new(id.clone(), Finding::Latest(None), published))?;
+        Ok(None)
     }
 
     fn save(
@@ -107,56 +144,21 @@ impl Tracker {
         context.forward(Record::new(id, Finding::Latest(Some(vehicle.state())), published))
     }
 
-    fn sample(
-        &self,
-        context: &mut Out<'_>,
-        clock: &mut FleetClock,
-        vehicle: &mut Vehicle,
-        is_believed: bool,
-    ) -> Result<()> {
-        let (settings, report) = (&self.settings.analytics, vehicle.last());
-        let (Some(meters), Some(seconds), Some(cell)) =
-            (report.meters, report.seconds, h3_cell(report.location, settings.cell_resolution))
-        else {
-            return Ok(());
-        };
-        let (time, size) = (report.timestamp, millis(settings.speed_window));
-        let window_start = time - time % size;
-        let has_closed = window_start + size + settings.speed_grace.as_millis() as i64
-            <= clock.now.max(clock.last_sampled);
-        if !is_believed || has_closed {
-            context.count_dropped(if has_closed { LATE } else { AHEAD });
-            return Ok(());
-        }
-        context.count(COUNTED);
-        clock.last_sampled = clock.last_sampled.max(time);
-
-        let (cell, route) =
-            (u64::from(cell) as i64, report.route_id.clone().map(|id| (id, report.direction_id)));
-        let (is_new_in_cell, is_new_on_route) =
-            vehicle.visits.enter(window_start, cell, route.as_ref());
-        let totals = |is_new| Totals::sample(meters, seconds, is_new, clock.published);
-        let by_route = route.map(|route| Finding::RouteSample((route, totals(is_new_on_route))));
-        let mut samples =
-            by_route.into_iter().chain([Finding::CellSample((cell, totals(is_new_in_cell)))]);
-        samples.try_for_each(|sample| context.forward(Record::new(String::new(), sample, time)))
-    }
-}
-
-impl Processor<String, BusPositionSpeed, String, Finding> for Tracker {
-    fn process(
+    fn follow(
         &mut self,
         context: &mut Out<'_>,
         record: Record<String, BusPositionSpeed>,
+        is_believed: bool,
     ) -> Result<()> {
         let Record { key: id, value: report, timestamp: published, .. } = record;
-        let mut clock = self.clock.get(&self.clock_key)?.unwrap_or_default();
-        let is_believed = clock.observe(&id, report.timestamp, published);
-        let now = clock.now;
-        self.sweep(context, &mut clock, now, published)?;
-
-        let heard_at = now.max(report.timestamp.min(published));
-        let mut vehicle = match self.vehicles.get(&id)? {
+        let now = self.clock.now;
+        let heard_at = match self.clock.follows_feed {
+            true => now,
+            false => now.max(report.timestamp.min(published)),
+        };
+        // Reviewed first, so that its events do not depend on when the last sweep was.
+        let known = self.vehicles.get(&id)?.map(|vehicle| self.review(context, &id, vehicle, now));
+        let mut vehicle = match known.transpose()?.flatten() {
             None => Vehicle::new(report, heard_at),
             Some(mut vehicle) => {
                 if let Some(event) = vehicle.report(report, heard_at, &self.settings.analytics) {
@@ -165,23 +167,114 @@ impl Processor<String, BusPositionSpeed, String, Finding> for Tracker {
                 vehicle
             }
         };
-        self.sample(context, &mut clock, &mut vehicle, is_believed)?;
-        self.save(context, id, &vehicle, published)?;
-        self.clock.put(&self.clock_key, &clock)
+        self.sample(context, &mut vehicle, published, is_believed)?;
+        self.save(context, id, &vehicle, published)
     }
 
-    /// Without new reports, the fleet's time goes on as publishing time does. A backlog is no
-    /// silence, so the wall clock counts only once the task has caught up.
-    fn punctuate(&mut self, context: &mut Out<'_>, tick: Punctuation) -> Result<()> {
-        let Some(mut clock) = self.clock.get(&self.clock_key)? else { return Ok(()) };
-        let published =
-            if context.is_caught_up() { Some(tick.timestamp) } else { context.stream_time() };
-        let quiet_for = published.map_or(0, |published| published - clock.published);
-        if quiet_for < SWEEP_PERIOD {
+    fn sample(
+        &self,
+        context: &mut Out<'_>,
+        vehicle: &mut Vehicle,
+        published: i64,
+        is_believed: bool,
+    ) -> Result<()> {
+        let (settings, report) = (&self.settings.analytics, vehicle.last());
+        let (Some(meters), Some(seconds), Some(cell)) =
+            (report.meters, report.seconds, h3_cell(report.location, settings.cell_resolution))
+        else {
+            return Ok(());
+        };
+        let (time, window) = (report.timestamp, settings.window_of(report.timestamp));
+        let has_closed = window.end <= settings.closed_until(self.clock.now);
+        if !is_believed || has_closed {
+            context.count_dropped(if has_closed { LATE } else { AHEAD });
             return Ok(());
         }
-        let (now, published) = (clock.now + quiet_for, clock.published + quiet_for);
-        self.sweep(context, &mut clock, now, published)?;
-        self.clock.put(&self.clock_key, &clock)
+        context.count(COUNTED);
+
+        let (cell, route) =
+            (u64::from(cell) as i64, report.route_id.clone().map(|id| (id, report.direction_id)));
+        let (is_new_in_cell, is_new_on_route) =
+            vehicle.visits.enter(window.start, cell, route.as_ref());
+        let sample = |is_new| Message::Sample(Totals::sample(meters, seconds, is_new, published));
+        let by_route =
+            route.map(|route| Finding::ForRoutes((Some(route), sample(is_new_on_route))));
+        let by_cell = Finding::ForCells((Some(cell), sample(is_new_in_cell)));
+        let mut samples = by_route.into_iter().chain([by_cell]);
+        samples.try_for_each(|sample| context.forward(Record::new(String::new(), sample, time)))
+    }
+
+    /// Stores the clock, and tells the windows if that is news to them.
+    fn announce(&mut self, context: &mut Out<'_>) -> Result<()> {
+        self.clock_store.put(&self.clock_key, &self.clock)?;
+        let Clock { now, published, activity, follows_feed, .. } = self.clock;
+        let notice = Notice {
+            partition: context.task_id().partition,
+            closed_until: self.settings.analytics.closed_until(now),
+            activity,
+            follows_feed,
+            published,
+        };
+        if self.notice.is_some_and(|last| Notice { published, ..last } == notice) {
+            return Ok(());
+        }
+        self.notice = Some(notice);
+        let message = Message::Notice(notice);
+        [Finding::ForCells((None, message)), Finding::ForRoutes((None, message))]
+            .into_iter()
+            .try_for_each(|finding| context.forward(Record::new(String::new(), finding, published)))
+    }
+}
+
+impl Processor<String, Observed, String, Finding> for Tracker {
+    fn process(&mut self, context: &mut Out<'_>, record: Record<String, Observed>) -> Result<()> {
+        self.load(context)?;
+        self.last_input_at = Some(context.wall_clock());
+        let Record { key, value, timestamp: published, .. } = record;
+        match value {
+            Observed::Report(report) if self.clock.covers(published) => {
+                return self.follow(context, Record::new(key, report, published), true);
+            }
+            Observed::Report(report) => {
+                let (step, is_believed) = self.clock.observe(&key, report.timestamp, published);
+                self.advance(context, step)?;
+                // Before the sample, so that no window takes this partition for idle any more.
+                self.announce(context)?;
+                return self.follow(context, Record::new(key, report, published), is_believed);
+            }
+            Observed::Opening(progress) => {
+                let step = self.clock.hear(progress, published);
+                self.advance(context, step)?;
+                self.clock.open_snapshot();
+            }
+            Observed::Closing(progress) => self.clock.close_snapshot(progress.serial),
+            Observed::Mark(mark) if mark.progress.format != Progress::FORMAT => {
+                return context.dead_letter("undecodable", "the progress is of a later release");
+            }
+            Observed::Mark(mark) => self.clock.hold(&mark, context.task_id().partition as usize),
+        }
+        while let Some(progress) = self.clock.release() {
+            let step = self.clock.hear(progress, published);
+            self.advance(context, step)?;
+        }
+        self.announce(context)
+    }
+
+    /// Another producer does not say when it has ended, or that a partition gets no reports.
+    fn punctuate(&mut self, context: &mut Out<'_>, tick: Punctuation) -> Result<()> {
+        let quiet_for = tick.timestamp - self.load(context)?;
+        let settings = &self.settings.analytics;
+        // A live producer's windows are not due before this.
+        let due = millis(settings.speed_window) + millis(settings.speed_grace);
+        let patience =
+            millis(settings.idle_timeout).max(if self.clock.is_live() { due } else { 0 });
+        if quiet_for < patience
+            || self.clock.activity != Activity::Running
+            || !context.is_caught_up()
+        {
+            return Ok(());
+        }
+        self.clock.activity = Activity::Idle;
+        self.announce(context)
     }
 }

@@ -39,8 +39,8 @@ impl Job {
         states.into_iter().map(|state| state.map(|state| state.status)).collect()
     }
 
-    fn go_idle(&self) {
-        self.driver.advance_wall_clock(Duration::from_secs(60)).unwrap();
+    pub fn go_idle(&self) {
+        self.driver.advance_wall_clock(Duration::from_secs(900)).unwrap();
     }
 }
 
@@ -96,7 +96,7 @@ fn one_bad_clock_closes_no_window_and_old_reports_are_counted() {
         job.go_idle();
         let counts = job.driver.counts();
         assert_eq!(
-            (counts.get("sample-late"), counts.get("sample-ahead"), counts.get("late")),
+            (counts.get("sample-late"), counts.get("sample-ahead"), counts.get("window-gone")),
             (19, expected_ahead, 0)
         );
         assert_eq!(
@@ -110,17 +110,18 @@ fn one_bad_clock_closes_no_window_and_old_reports_are_counted() {
 }
 
 #[test]
-fn when_the_feed_stops_a_vehicle_goes_silent_and_is_later_deleted() {
+fn a_vehicle_goes_silent_and_is_later_deleted_by_the_fleets_clock_alone() {
     let job = Job::new(&[]);
-    let now = (job.driver.wall_clock() - START) / 1000;
-    job.publish(report("a", now, 0.0), now);
+    job.publish(report("a", 0, 0.0), 0);
     let job = job.restart();
-    for (seconds, expected) in [
-        (240, &[Some(VehicleStatus::Active)][..]),
-        (120, &[Some(VehicleStatus::Silent)]),
-        (24 * HOUR, &[None]),
+    job.driver.advance_wall_clock(Duration::from_secs(48 * HOUR as u64)).unwrap();
+    let active = Some(VehicleStatus::Active);
+    for (second, expected) in [
+        (240, &[active, active][..]),
+        (360, &[Some(VehicleStatus::Silent), active]),
+        (24 * HOUR + 60, &[None, Some(VehicleStatus::Silent), active]),
     ] {
-        job.driver.advance_wall_clock(Duration::from_secs(seconds as u64)).unwrap();
+        job.publish(report("b", second, 0.0), second);
         assert_eq!(job.statuses(), expected);
     }
 }

@@ -3,7 +3,9 @@
 mod alarms;
 mod analytics;
 mod enrichment;
+mod replays;
 mod speeds;
+mod upgrade;
 
 use clap::Parser;
 use kstreams::serdes::{Avro, Registry, Utf8};

@@ -12,6 +12,7 @@ const BATCH_SIZE: usize = 5000;
 pub struct EmbeddedJob {
     streams: EmbeddedStreams,
     encoder: PositionEncoder,
+    has_analytics: bool,
 }
 
 impl EmbeddedJob {
@@ -24,18 +25,20 @@ impl EmbeddedJob {
         Ok(Self {
             streams,
             encoder: PositionEncoder::new(&launch.topics.position_topic, launch.registry),
+            has_analytics: launch.has_analytics,
         })
     }
 }
 
 impl RunningJob for EmbeddedJob {
     fn publish(&mut self, snapshot: &Snapshot) -> kstreams::Result<()> {
-        let (input, now) = (self.streams.input(), now_millis());
-        for batch in snapshot.positions.chunks(BATCH_SIZE) {
-            let records = batch.iter().map(|position| self.encoder.encode(position, now));
-            input.send(records.collect::<Result<_, _>>()?)?;
-        }
-        Ok(())
+        let (input, mut batch) = (self.streams.input(), Vec::new());
+        let mark = self.encoder.encode_snapshot(snapshot, 1, now_millis(), |record| {
+            batch.push(record);
+            if batch.len() < BATCH_SIZE { Ok(()) } else { input.send(std::mem::take(&mut batch)) }
+        })?;
+        batch.extend(mark.filter(|_| self.has_analytics));
+        input.send(batch)
     }
 
     fn is_caught_up(&self) -> kstreams::Result<bool> {

@@ -7,10 +7,10 @@ mod progress;
 mod sinks;
 mod stages;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use elastic_sink::ElasticSettings;
-use kstreams::Handle;
 use kstreams::serdes::Registry;
+use kstreams::{Counts, Handle};
 use mec_sink::MqttSettings;
 use mqtt_priority::PrioritySettings;
 use rtd_feed::{Feed, FeedSettings, Snapshot};
@@ -19,7 +19,7 @@ use rtd_pubsub::PubSubSettings;
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };
-use rtd_stream::{RuntimeSettings, StreamSettings, VehicleQueries};
+use rtd_stream::{Refusal, RuntimeSettings, StreamSettings, VehicleQueries};
 
 use embedded::EmbeddedJob;
 use kafka::KafkaJob;
@@ -75,6 +75,8 @@ trait RunningJob {
 /// What either kind of job is started from.
 struct Launch<'a> {
     topology: kstreams::Topology,
+    /// Whether the topology reads the progress topic.
+    has_analytics: bool,
     config: kstreams::Config,
     registry: &'a Registry,
     topics: &'a TopicSettings,
@@ -92,7 +94,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let feed = Feed::open(&settings.feed, &monitor)?;
 
     // With remembered vehicles, a second replay of a folder would be nothing but old reports.
-    let is_trial = settings.feed.simulation.simulate || feed.length().is_some();
+    let is_replay = feed.length().is_some();
+    let is_trial = settings.feed.simulation.simulate || is_replay;
     let temporary_state =
         (is_trial && connection.is_none() && settings.application.state_dir.is_none())
             .then(tempfile::tempdir)
@@ -126,6 +129,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
 
     let launch = Launch {
         topology: rtd_stream::topology(&settings.stream, &settings.topics, &registry)?,
+        has_analytics: settings.stream.analytics.is_enabled,
         config,
         registry: &registry,
         topics: &settings.topics,
@@ -144,7 +148,9 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     queries.attach(job.handle());
     let fed = feed.run(&shutdown, |snapshot| {
         job.publish(snapshot)?;
-        progress.published(snapshot, &*job);
+        if !snapshot.is_end {
+            progress.published(snapshot, &*job);
+        }
         Ok(())
     });
     progress.await_end(&*job);
@@ -155,5 +161,18 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     // The feed's error comes last: when the job or a stage has failed, it is only the echo.
     job.close().and(stages.join()).and(map.map_or(Ok(()), Gateway::close))?;
     progress.summarize(&handle);
-    fed
+    fed?;
+    if is_replay { check_replay(&handle.metrics().counts) } else { Ok(()) }
+}
+
+/// A replay has nobody watching its health, so its exit code says that it was refused.
+fn check_replay(counts: &Counts) -> anyhow::Result<()> {
+    match Refusal::of(counts) {
+        Some(refusal) if refusal.loses_reports() => {
+            bail!("most of the replay was refused: {refusal}")
+        }
+        Some(refusal) => tracing::warn!("{refusal}"),
+        None => {}
+    }
+    Ok(())
 }

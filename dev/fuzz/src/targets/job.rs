@@ -1,12 +1,15 @@
-//! Records of the position topic, through the whole job with its analytics.
+//! Records of the position and progress topics, through the whole job with its analytics.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use kstreams::serdes::{Avro, Registry, Serde, Utf8};
 use kstreams::testing::TestDriver;
-use kstreams::{RawRecord, Topology};
-use rtd_model::{BusPositionFeed, BusPositionSpeed, topics};
+use kstreams::{Headers, RawRecord, Topology};
+use rtd_model::{
+    BusPositionFeed, BusPositionSpeed, CLOSING_HEADER, OPENING_HEADER, Progress, ProgressMark,
+    topics,
+};
 use rtd_service::TopicSettings;
 use rtd_stream::{Outcome, StreamSettings};
 
@@ -31,9 +34,21 @@ thread_local! {
 
 pub fn run(input: &[u8]) {
     let driver = TOPOLOGY.with(TestDriver::new).unwrap();
-    let mut records = 0;
+    let (mut records, mut headers) = (0, Headers::default());
     for (value, minutes) in messages(input).zip(0..) {
-        let record = RawRecord::new(topics::POSITION, "", value.to_vec(), NOW + minutes * 60_000);
+        let now = NOW + minutes * 60_000;
+        // The feed's progress, both as a mark and on the next position.
+        if let Ok(ProgressMark { progress, .. }) = serde_json::from_slice(value) {
+            let mark = RawRecord::new(topics::progress(topics::POSITION), "", value, now);
+            driver.pipe_raw(mark).expect("no mark stops the job");
+            records += u64::from(progress.format != Progress::FORMAT);
+            for name in [OPENING_HEADER, CLOSING_HEADER] {
+                headers.add(name, serde_json::to_vec(&progress).unwrap());
+            }
+            continue;
+        }
+        let headers = std::mem::take(&mut headers);
+        let record = RawRecord { headers, ..RawRecord::new(topics::POSITION, "", value, now) };
         driver.pipe_raw(record).expect("no record stops the job");
         records += 1;
     }
@@ -57,5 +72,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let value = |ago: &u8| serde.encode_value(topics::POSITION, &position(*ago)).unwrap();
         seconds_ago.iter().map(value).collect::<Vec<_>>().join(SEPARATOR)
     };
-    vec![trip(&[30, 0]), trip(&[250, 200, 200, 220, 150, 100, 50, 0])]
+    let progress =
+        Progress { format: Progress::FORMAT, serial: 1, time: NOW, ..Default::default() };
+    let mark = serde_json::to_vec(&ProgressMark { progress, after: vec![1] }).unwrap();
+    vec![[mark, trip(&[30, 0])].join(SEPARATOR), trip(&[250, 200, 200, 220, 150, 100, 50, 0])]
 }

@@ -1,23 +1,15 @@
-//! The time of one partition's vehicles, which no single vehicle's clock can move far.
+//! The time that one partition's reports show, which no single vehicle's clock can move far.
 //!
 //! A live report is checked against the time at which it was published. In a replay that says
 //! nothing, so a report is checked against the other vehicles instead.
 
 use serde::{Deserialize, Serialize};
 
-/// How far a clock may be ahead and still be believed.
-const TOLERANCE: i64 = 300_000;
+/// How far a clock may be ahead and still be believed, in milliseconds.
+pub(super) const TOLERANCE: i64 = 300_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct FleetClock {
-    /// Epoch milliseconds, as are all times here.
-    pub now: i64,
-    /// When the last report was published.
-    pub published: i64,
-    /// The latest report that was counted in a speed window.
-    pub last_sampled: i64,
-    /// The sweep period in which silent vehicles were last looked for.
-    pub swept: i64,
+pub(super) struct ReportTimes {
     /// The vehicle with the latest timestamp.
     leader: String,
     leader_time: i64,
@@ -26,16 +18,13 @@ pub(super) struct FleetClock {
     others_spoke_since_leader: bool,
 }
 
-impl super::stored::Stored for FleetClock {}
-
-impl FleetClock {
-    /// Takes in a report, and says whether its time can be believed.
-    pub fn observe(&mut self, id: &str, time: i64, published: i64) -> bool {
+impl ReportTimes {
+    /// Takes in a report, and gives as much of its time as is confirmed.
+    pub fn confirm(&mut self, id: &str, time: i64, published: i64) -> i64 {
         let is_leader = id == self.leader;
         let others = if is_leader { self.runner_up_time } else { self.leader_time };
         let is_alone = others == 0 || (is_leader && !self.others_spoke_since_leader);
         let is_live = (time - published).abs() <= TOLERANCE;
-        let confirmed = if is_live || is_alone { time } else { time.min(others) }.min(published);
 
         if time > self.leader_time && !is_leader {
             (self.runner_up_time, self.leader_time) = (self.leader_time, time);
@@ -46,7 +35,6 @@ impl FleetClock {
             self.runner_up_time = self.runner_up_time.max(time);
         }
         self.others_spoke_since_leader = id != self.leader;
-        (self.now, self.published) = (self.now.max(confirmed), published);
-        time <= confirmed + TOLERANCE
+        if is_live || is_alone { time } else { time.min(others) }.min(published)
     }
 }
