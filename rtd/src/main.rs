@@ -4,6 +4,7 @@ mod enrich;
 mod json_lines;
 mod reset;
 mod run;
+mod sources;
 mod tail;
 mod totals;
 
@@ -24,6 +25,8 @@ enum Command {
     Run(Box<run::Settings>),
     /// Print the enriched records of files, folders or URLs as JSON lines, with no servers
     Enrich(enrich::Settings),
+    /// Index an archive into Elasticsearch, with state of its own. Safe to repeat beside a live job
+    Backfill(Box<run::backfill::Settings>),
     /// Print a topic's committed records as JSON lines
     Tail(tail::Settings),
     /// Delete the job's state and offsets, so that it reads its input again from the start
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         match command {
             Command::Run(settings) => run::run(*settings)?,
             Command::Enrich(settings) => enrich::run(settings)?,
+            Command::Backfill(settings) => run::backfill::run(*settings)?,
             Command::Tail(settings) => tail::run(settings)?,
             Command::Reset(settings) => reset::run(*settings)?,
             Command::Topology { mermaid, topics, stream } => {

@@ -1,5 +1,6 @@
 //! `rtd run`: the feed, the job and the stages after it, in one process.
 
+pub mod backfill;
 mod embedded;
 mod kafka;
 mod live;

@@ -52,21 +52,7 @@ impl Progress {
 
     /// The stage that sums the enriched records.
     pub fn stage(&self, registry: &Registry, enriched_topic: &str) -> impl Stage + use<> {
-        let (output, topic) = (self.output.clone(), enriched_topic.to_owned());
-        let mut serde = Avro::<BusPositionSpeed>::new(registry);
-        move |batch: &[RawRecord]| {
-            let mut sums = *output.lock();
-            for record in batch.iter().filter(|record| record.topic == topic) {
-                // Another producer's record on the topic is no reason to stop the pipeline.
-                match serde.decode_value(record) {
-                    Ok(enriched) => sums.add(&enriched),
-                    Err(SerdeError::Unavailable(_)) => sums.records += 1,
-                    Err(SerdeError::Invalid(_)) => {}
-                }
-            }
-            *output.lock() = sums;
-            Ok(())
-        }
+        summing_stage(&self.output, registry, enriched_topic)
     }
 
     pub fn introduce(&self, feed: &str, job: &str, map: Option<String>) {
@@ -152,6 +138,29 @@ impl Progress {
         format!(
             "{place}{time} {vehicles:>5} vehicles {records:>5} records {speed:>5} mph  {outcomes}"
         )
+    }
+}
+
+/// Adds the enriched records to `output`.
+pub(super) fn summing_stage(
+    output: &Arc<Mutex<Output>>,
+    registry: &Registry,
+    enriched_topic: &str,
+) -> impl Stage + use<> {
+    let (output, topic) = (output.clone(), enriched_topic.to_owned());
+    let mut serde = Avro::<BusPositionSpeed>::new(registry);
+    move |batch: &[RawRecord]| {
+        let mut sums = *output.lock();
+        for record in batch.iter().filter(|record| record.topic == topic) {
+            // Another producer's record on the topic is no reason to stop the pipeline.
+            match serde.decode_value(record) {
+                Ok(enriched) => sums.add(&enriched),
+                Err(SerdeError::Unavailable(_)) => sums.records += 1,
+                Err(SerdeError::Invalid(_)) => {}
+            }
+        }
+        *output.lock() = sums;
+        Ok(())
     }
 }
 

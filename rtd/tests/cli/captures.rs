@@ -2,11 +2,13 @@
 
 use super::*;
 
+fn data() -> std::path::PathBuf {
+    std::path::absolute(std::env::var_os("SHARED_DATA").expect("SHARED_DATA is set")).unwrap()
+}
+
 fn enrich(source: &str) -> Output {
-    let data =
-        std::path::absolute(std::env::var_os("SHARED_DATA").expect("SHARED_DATA is set")).unwrap();
     let home = tempfile::tempdir().unwrap();
-    let output = rtd(home.path()).arg("enrich").arg(data.join(source)).output().unwrap();
+    let output = rtd(home.path()).arg("enrich").arg(data().join(source)).output().unwrap();
     assert!(output.status.success(), "{}", text(&output.stderr));
     output
 }
@@ -74,4 +76,26 @@ fn enrich_gives_the_known_counts_and_speeds() {
         );
         assert_eq!(figure(&output.stderr, "average speed"), average_mph, "{source}");
     }
+}
+
+#[test]
+#[ignore = "needs SHARED_DATA"]
+fn a_released_state_folder_is_gone_on_from() {
+    let home = tempfile::tempdir().unwrap();
+    let state = data().join("released/0d70208/embedded-state.tar.gz");
+    let mut untar = Command::new("tar");
+    assert!(untar.arg("-xzf").arg(state).current_dir(&home).status().unwrap().success());
+    let files = std::fs::read_dir(data().join("gtfs-rt/mbta/sequence-30s")).unwrap();
+    let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    files.sort();
+    std::fs::create_dir(home.path().join("next")).unwrap();
+    for file in &files[40..44] {
+        std::fs::copy(file, home.path().join("next").join(file.file_name().unwrap())).unwrap();
+    }
+    let flags = ["--feed-url=next", "--poll-interval=0", "--state-dir=.", "--forget-after=87600h"];
+    let shown = rtd(home.path()).arg("run").args(flags).output().unwrap().stdout;
+    assert_eq!(
+        ["first-sighting", "measured"].map(|it| figure(&shown, it)),
+        [4.0, 1220.0].map(Some)
+    );
 }

@@ -37,6 +37,33 @@ fn state_in_a_named_folder_survives_a_restart() {
 }
 
 #[test]
+fn a_replay_that_kept_state_refuses_says_so_and_fails() {
+    let home = tempfile::tempdir().unwrap();
+    for step in 0..5 {
+        write_snapshot(&home.path().join(format!("day/{step}")), 30 * u64::from(step), step);
+    }
+    let flags = ["run", "--poll-interval=0", "--feed-url=day", "--state-dir=state"];
+    let [first, second] = [(); 2].map(|()| rtd(home.path()).args(flags).output().unwrap());
+    assert_eq!((first.status.code(), second.status.code()), (Some(0), Some(1)));
+    assert!(text(&second.stderr).contains("refused: 4 of 4 new reports are older"));
+}
+
+#[test]
+fn a_replay_ends_without_the_analytics_too() {
+    let home = tempfile::tempdir().unwrap();
+    write_snapshot(&home.path().join("feed"), 0, 0);
+    let shown = replay(home.path(), &["--feed-url=feed", "--analytics=false"]);
+    assert_eq!(figure(&shown, "records"), Some(1.0));
+}
+
+#[test]
+fn a_backfill_says_that_it_needs_a_sink() {
+    let home = tempfile::tempdir().unwrap();
+    let output = rtd(home.path()).args(["backfill", "day"]).output().unwrap();
+    assert!(!output.status.success() && text(&output.stderr).contains("ELASTICSEARCH_URL"));
+}
+
+#[test]
 fn a_simulation_shows_speeds_without_waiting_for_a_poll_and_stops_on_a_signal() {
     let home = tempfile::tempdir().unwrap();
     let mut command = rtd(home.path());
