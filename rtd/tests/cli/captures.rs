@@ -22,10 +22,27 @@ fn speeds(records: &[Value]) -> Vec<f64> {
 fn real_buses_have_next_to_no_impossible_speeds() {
     let denver = speeds(&records(&enrich("gtfs-rt/rtd-denver/sequence-30s")));
     let over = |limit| denver.iter().filter(|mph| **mph > limit).count();
-    assert!(denver.len() > 54_000 && over(80.0) <= 20 && over(100.0) <= 5);
+    assert!(over(80.0) <= 20 && over(100.0) <= 5);
     let mut boston = records(&enrich("gtfs-rt/mbta/sequence-5s"));
     boston.retain(|record| record["id"].as_str().unwrap().starts_with('y'));
     assert!(boston.len() > 10_000 && speeds(&boston).iter().all(|mph| *mph <= 80.0));
+}
+
+#[test]
+#[ignore = "needs SHARED_DATA"]
+fn few_speeds_are_withheld_and_fleet_averages_hold() {
+    // What release 0.1.0 gave, which withheld none.
+    for (source, all_speeds, average_mph) in
+        [("rtd-denver/sequence-30s", 55_377.0, 14.56), ("mbta/sequence-5s", 24_612.0, 12.93)]
+    {
+        let summary = enrich(&format!("gtfs-rt/{source}")).stderr;
+        let [kept, average] =
+            ["with a speed", "average speed"].map(|it| figure(&summary, it).unwrap());
+        assert!(
+            kept >= 0.97 * all_speeds && (average / average_mph - 1.0).abs() < 0.01,
+            "{source}"
+        );
+    }
 }
 
 #[test]

@@ -156,9 +156,16 @@ fn reference(archive: &Archive) -> Result<(Trial, Documents)> {
     Ok((trial, documents))
 }
 
-/// The whole archive, with one file that cannot be read until the job has been idle for a while.
+/// How long a replay stands still, and the `IDLE_TIMEOUT` that this must outlast.
+#[derive(Clone, Copy)]
+struct Pause(Duration, Option<&'static str>);
+
+const SHORT_PAUSE: Pause = Pause(Duration::from_secs(3), Some("1s"));
+
+/// The whole archive, with one file that cannot be read until the pause is over.
 fn replay_with_a_pause(
     archive: &Archive,
+    Pause(length, idle_timeout): Pause,
     command: impl Fn(&Path) -> Result<Command>,
 ) -> Result<()> {
     let (folder, files) = (TempDir::new()?, files(&archive.part("whole"))?);
@@ -168,13 +175,14 @@ fn replay_with_a_pause(
     }
     std::fs::remove_file(&slow)?;
     Process::run(Command::new("mkfifo").arg(&slow))?;
-    let mut run = Process::spawn(command(folder.path())?.env("IDLE_TIMEOUT", "1s"))?;
+    let setting = idle_timeout.map(|timeout| ("IDLE_TIMEOUT", timeout));
+    let mut run = Process::spawn(command(folder.path())?.envs(setting))?;
     wait_until("the job has caught up with the pause", || {
         let published = run.metric("rtd_feed_published_total")?;
         let polls = run.metric(r#"rtd_feed_polls_total{outcome="ok"}"#)? as usize;
         Ok(polls == files.len() / 2 && run.metric("rtd_stream_reports_total")? == published)
     })?;
-    std::thread::sleep(Duration::from_secs(3));
+    std::thread::sleep(length);
     std::fs::write(slow, &files[files.len() / 2])?;
     run.succeed()
 }
@@ -186,13 +194,13 @@ fn files(folder: &Path) -> Result<Vec<Vec<u8>>> {
     paths.iter().map(|path| Ok(std::fs::read(path)?)).collect()
 }
 
-fn check_embedded(archive: &Archive) -> Result<Documents> {
+fn check_embedded(archive: &Archive, pause: Pause) -> Result<Documents> {
     let (twice, expected) = reference(archive)?;
     Process::run(twice.embedded(&archive.part("whole"))?.env_remove("STATE_DIR"))?;
     twice.documents()?.assert_same(&expected, "twice");
 
     let paused = Trial::new()?;
-    replay_with_a_pause(archive, |folder| paused.embedded(folder))?;
+    replay_with_a_pause(archive, pause, |folder| paused.embedded(folder))?;
     paused.documents()?.assert_same(&expected, "with a pause");
 
     let chunked = Trial::new()?;
@@ -204,10 +212,10 @@ fn check_embedded(archive: &Archive) -> Result<Documents> {
     Ok(expected)
 }
 
-fn check_on_kafka(archive: &Archive) -> Result<()> {
+fn check_on_kafka(archive: &Archive, pause: Pause) -> Result<()> {
     let (_, expected) = reference(archive)?;
     let trial = Trial::new()?;
-    replay_with_a_pause(archive, |folder| trial.on_kafka(folder))?;
+    replay_with_a_pause(archive, pause, |folder| trial.on_kafka(folder))?;
     trial.documents()?.assert_same(&expected, "with a pause");
 
     let mut again = Process::spawn(&mut trial.on_kafka(&archive.part("whole"))?)?;
@@ -236,14 +244,14 @@ fn check_on_kafka(archive: &Archive) -> Result<()> {
 
 #[test]
 fn embedded_a_pause_two_chunks_and_a_second_replay_change_no_document() -> Result<()> {
-    let documents = check_embedded(&Archive::simulated()?)?;
+    let documents = check_embedded(&Archive::simulated()?, SHORT_PAUSE)?;
     assert_eq!(json!(documents.alarms()), json!([["sim-1", "stuck"], ["sim-2", "silent"]]));
     Ok(())
 }
 
 #[test]
 fn on_kafka_a_pause_two_chunks_a_second_replay_and_a_reset_change_no_document() -> Result<()> {
-    check_on_kafka(&Archive::simulated()?)
+    check_on_kafka(&Archive::simulated()?, SHORT_PAUSE)
 }
 
 #[test]
@@ -275,19 +283,27 @@ fn a_backfill_can_be_split_and_repeated_beside_a_live_job() -> Result<()> {
 mod captures {
     use super::*;
 
+    const PAUSE_AT_DEFAULTS: Pause = Pause(Duration::from_secs(120), None);
+
+    fn denver() -> Result<Archive> {
+        Archive::of(files(&rtd_e2e::capture("gtfs-rt/rtd-denver/sequence-30s")?)?)
+    }
+
     #[test]
     #[ignore = "reads SHARED_DATA"]
-    fn denver_has_few_alarms_and_the_same_documents_embedded_and_in_chunks_on_kafka() -> Result<()>
-    {
-        let archive = Archive::of(files(&rtd_e2e::capture("gtfs-rt/rtd-denver/sequence-30s")?)?)?;
-        let (_, expected) = reference(&archive)?;
-        assert!((1..=120).contains(&expected.alarms().len()), "{}", expected.alarms().len());
-        let chunked = Trial::new()?;
-        for part in ["first", "second"] {
-            Process::run(&mut chunked.on_kafka(&archive.part(part))?)?;
-        }
-        chunked.documents()?.assert_same(&expected, "in two chunks");
+    fn embedded_denver_has_few_alarms_and_the_same_documents_in_every_way() -> Result<()> {
+        let documents = check_embedded(&denver()?, PAUSE_AT_DEFAULTS)?;
+        let (alarms, counts) = (documents.alarms(), documents.0.each_ref().map(BTreeMap::len));
+        let silent = alarms.iter().filter(|(_, kind)| *kind == "silent").count();
+        println!("{} alarms, {silent} of them silent; {counts:?} documents", alarms.len());
+        assert!((1..=120).contains(&alarms.len()));
         Ok(())
+    }
+
+    #[test]
+    #[ignore = "reads SHARED_DATA"]
+    fn on_kafka_denver_has_the_same_documents_in_every_way() -> Result<()> {
+        check_on_kafka(&denver()?, PAUSE_AT_DEFAULTS)
     }
 
     #[test]
