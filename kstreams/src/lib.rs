@@ -44,6 +44,8 @@ mod pem;
 pub mod processor;
 mod query;
 mod record;
+#[cfg_attr(feature = "simulation", allow(missing_docs))]
+mod runtime;
 pub mod serdes;
 pub mod state;
 pub mod testing;
@@ -63,6 +65,17 @@ pub use query::{LocalEntries, QueryError};
 pub use record::{Headers, RawRecord, Record};
 pub use topology::Topology;
 pub use window::{JoinWindows, SessionWindows, Window, Windowed, Windows};
+
+/// The runtime with its clock, log and group left open, for the project's own simulation. It is no
+/// stable interface.
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation {
+    pub use crate::kafka::partition_of;
+    pub use crate::runtime::ports::*;
+    pub use crate::runtime::{Instance, Supervisor, Worker};
+    pub use crate::state::MemoryDisk;
+}
 
 /// What most topologies need, for a glob import.
 pub mod prelude {

@@ -82,7 +82,8 @@ pub(crate) const TO_ALL: i32 = -2;
 
 /// A [`RawRecord`] that borrows its bytes from the client or from a reused buffer.
 #[derive(Clone, Copy)]
-pub(crate) struct RecordView<'a> {
+#[allow(missing_docs)]
+pub struct RecordView<'a> {
     pub topic: &'a str,
     pub partition: i32,
     pub offset: i64,
@@ -92,6 +93,7 @@ pub(crate) struct RecordView<'a> {
     pub headers: &'a Headers,
 }
 
+#[allow(missing_docs)]
 impl RecordView<'_> {
     pub fn to_raw(self) -> RawRecord {
         RawRecord {

@@ -6,12 +6,17 @@ use rdkafka::producer::Producer as _;
 
 use super::cluster::{REQUEST_TIMEOUT, missing};
 use super::native::Producer;
-use super::{Connection, failure};
+use super::{Connection, Partitioner, failure};
 use crate::record::{BY_KEY, RecordView};
 use crate::{RawRecord, Result};
 
 /// How long a record is retried before its delivery fails.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The partition that a [`Writer`] or a topology writes a record with this key to.
+pub fn partition_of(key: &[u8], partitions: i32) -> i32 {
+    Partitioner::Murmur2.partition(key, partitions)
+}
 
 /// An idempotent producer that partitions by key as Java's does.
 ///
