@@ -7,7 +7,9 @@
 mod bulk;
 mod dead_letters;
 mod http;
+mod identity;
 pub mod kibana;
+pub mod months;
 pub mod naming;
 pub mod retention;
 mod settings;

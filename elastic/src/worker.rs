@@ -2,8 +2,10 @@
 //! whatever else happens to it is retried.
 
 use anyhow::{Result, bail};
+use jiff::civil::Date;
 use kstreams::RawRecord;
 use kstreams::serdes::Registry;
+use rtd_service::TopicSettings;
 use rtd_service::inbox::Delivery;
 
 use crate::bulk::{self, Encoder, Rejection, Verdict};
@@ -13,6 +15,9 @@ const MAX_REQUEST_BYTES: usize = 5 << 20;
 
 /// The world outside a worker.
 pub trait Destination {
+    /// Makes a day's name ready to be written to.
+    fn prepare(&self, topic: &str, day: Date) -> Result<()>;
+
     /// Sends a bulk request, and returns the reply.
     fn bulk(&self, body: &[u8]) -> Result<Vec<u8>>;
 
@@ -38,9 +43,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(registry: &Registry) -> Self {
+    pub fn new(registry: &Registry, names: &TopicSettings) -> Self {
         Self {
-            encoder: Encoder::new(registry),
+            encoder: Encoder::new(registry, names),
             received: Vec::new().into_iter(),
             encoded: Vec::new(),
             rejected: Vec::new(),
@@ -60,6 +65,10 @@ impl Worker {
     /// Settles the whole batch, or as much as it can and says what is in the way of the rest.
     pub fn advance(&mut self, destination: &impl Destination) -> Result<()> {
         self.encode(destination)?;
+        while let Some((topic, day)) = self.encoder.new_days.first() {
+            destination.prepare(topic, *day)?;
+            self.encoder.new_days.pop_first();
+        }
         let indexed = self.index(destination);
         if !self.rejected.is_empty() {
             let letters = self.rejected.iter().map(|(delivery, why)| (&delivery.record, why));
@@ -81,7 +90,7 @@ impl Worker {
             match encoded {
                 Some(Ok(lines)) => self.encoded.push(Document { delivery, lines }),
                 Some(Err(rejection)) => self.rejected.push((delivery, rejection)),
-                // With offsets for ids, there is no document that a tombstone could delete.
+                // A key alone names no document that a tombstone could delete.
                 None => {
                     destination.count("tombstone", 1);
                     delivery.receipt.settle();
@@ -162,6 +171,10 @@ mod tests {
     }
 
     impl Destination for Scripted {
+        fn prepare(&self, _: &str, _: Date) -> Result<()> {
+            Ok(())
+        }
+
         fn bulk(&self, body: &[u8]) -> Result<Vec<u8>> {
             if body.len() > 2000 {
                 bail!(Refusal { server: "proxy".into(), status: 413, body: String::new() });
@@ -195,7 +208,7 @@ mod tests {
 
     fn worker(ids: &[&str]) -> Worker {
         let registry = Registry::in_memory();
-        let mut worker = Worker::new(&registry);
+        let mut worker = Worker::new(&registry, &TopicSettings::default());
         let delivery =
             |id| Delivery { record: record(&registry, id, 0), receipt: Receipt::detached() };
         worker.accept(ids.iter().copied().map(delivery).collect());

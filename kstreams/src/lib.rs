@@ -71,14 +71,10 @@ pub use window::{JoinWindows, SessionWindows, Window, Windowed, Windows};
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub mod simulation {
+    pub use crate::kafka::partition_of;
     pub use crate::runtime::ports::*;
     pub use crate::runtime::{Instance, Supervisor, Worker};
     pub use crate::state::MemoryDisk;
-
-    /// The partition that a record with this key is written to.
-    pub fn partition_of(key: &[u8], partitions: i32) -> i32 {
-        crate::kafka::Partitioner::Murmur2.partition(key, partitions)
-    }
 }
 
 /// What most topologies need, for a glob import.

@@ -19,4 +19,4 @@ pub(crate) use native::Partitioner;
 pub use reader::{Reader, Start};
 pub use reset::reset;
 pub use streams::KafkaStreams;
-pub use writer::Writer;
+pub use writer::{Writer, partition_of};

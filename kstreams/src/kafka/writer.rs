@@ -6,12 +6,17 @@ use rdkafka::producer::Producer as _;
 
 use super::cluster::{REQUEST_TIMEOUT, missing};
 use super::native::Producer;
-use super::{Connection, failure};
+use super::{Connection, Partitioner, failure};
 use crate::record::{BY_KEY, RecordView};
 use crate::{RawRecord, Result};
 
 /// How long a record is retried before its delivery fails.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The partition that a [`Writer`] or a topology writes a record with this key to.
+pub fn partition_of(key: &[u8], partitions: i32) -> i32 {
+    Partitioner::Murmur2.partition(key, partitions)
+}
 
 /// An idempotent producer that partitions by key as Java's does.
 ///
@@ -36,13 +41,17 @@ impl Writer {
     /// before. It asks the cluster how many there are. If the topic feeds a join, leave the key
     /// null or empty: one key in several partitions stops the job.
     pub fn send_to_all(&mut self, record: &RawRecord) -> Result<()> {
-        let topic = &record.topic;
+        (0..self.partitions(&record.topic)?)
+            .try_for_each(|partition| self.0.send(RecordView { partition, ..record.view() }))
+    }
+
+    /// Asks the cluster how many partitions `topic` has. Keys are spread over as many from then on.
+    pub fn partitions(&self, topic: &str) -> Result<i32> {
         let metadata = self.0.client().client().fetch_metadata(Some(topic), REQUEST_TIMEOUT);
         let metadata = metadata.map_err(failure::to(format_args!("look up {topic}")))?;
         match metadata.topics().first().map_or(0, |found| found.partitions().len() as i32) {
             0 => Err(missing(topic)),
-            count => (0..count)
-                .try_for_each(|partition| self.0.send(RecordView { partition, ..record.view() })),
+            count => Ok(count),
         }
     }
 

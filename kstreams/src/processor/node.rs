@@ -96,11 +96,12 @@ pub(crate) fn sink_factory<K: Data, V: Data>(
     topic: TopicName,
     key: Codec<K>,
     value: Codec<V>,
+    keyless_partition: i32,
 ) -> Factory {
     Arc::new(move |setup, _| {
         let (topic, gate) = (topic.resolve(&setup.task.application_id), setup.gate());
-        let link: Link<K, V> =
-            Rc::new(RefCell::new(Sink { topic, gate, key: key.clone(), value: value.clone() }));
+        let sink = Sink { topic, gate, key: key.clone(), value: value.clone(), keyless_partition };
+        let link: Link<K, V> = Rc::new(RefCell::new(sink));
         Node::Inner { link: Box::new(link), punctuated: None }
     })
 }
@@ -111,6 +112,7 @@ struct Sink<K, V> {
     gate: Option<Rc<Gate>>,
     key: Codec<K>,
     value: Codec<V>,
+    keyless_partition: i32,
 }
 
 impl<K, V> Receiver<K, V> for Sink<K, V> {
@@ -123,11 +125,12 @@ impl<K, V> Receiver<K, V> for Sink<K, V> {
             }
         }
         let topic = &self.topic;
+        let key = self.key.encode(Place::key(topic), &record.key)?;
         scope.collector.collect(RecordView {
             topic,
-            partition: BY_KEY,
+            partition: key.map_or(self.keyless_partition, |_| BY_KEY),
             offset: 0,
-            key: self.key.encode(Place::key(topic), &record.key)?,
+            key,
             value: self.value.encode(Place::value(topic), &record.value)?,
             timestamp: record.timestamp,
             headers: &record.headers,

@@ -1,12 +1,13 @@
 //! A worker's producer and its transaction, as the tasks see them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ports::{Clock, Commits, Group, Producer};
+use super::ports::{Clock, Commits, Group, Producer, TopicInfo};
 use super::{Instance, steps};
 use crate::processor::Collector;
-use crate::record::RecordView;
+use crate::record::{RecordView, TO_ALL};
 use crate::{Guarantee, Result};
 
 const LONGEST_BATCH: Duration = Duration::from_millis(25);
@@ -20,6 +21,8 @@ pub(super) struct Output {
     opened_at: Option<Duration>,
     batch: Duration,
     batch_end: Duration,
+    /// Of each topic that the application reads or keeps state in.
+    topics: BTreeMap<String, TopicInfo>,
 }
 
 impl Output {
@@ -34,6 +37,7 @@ impl Output {
             opened_at: None,
             batch: config.commit_interval.clamp(Duration::from_millis(1), LONGEST_BATCH),
             batch_end: Duration::ZERO,
+            topics: instance.layout.watched.clone(),
         })
     }
 
@@ -97,7 +101,11 @@ impl Output {
 impl Collector for Output {
     fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
         self.begin()?;
-        self.producer.send(record)
+        if record.partition != TO_ALL {
+            return self.producer.send(record);
+        }
+        (0..self.topics[record.topic].partitions)
+            .try_for_each(|partition| self.producer.send(RecordView { partition, ..record }))
     }
 
     fn is_overdue(&self) -> bool {

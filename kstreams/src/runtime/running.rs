@@ -58,6 +58,7 @@ impl RunningTask {
         }
         let rules = (config, Order::ByPartition);
         let task = Task::new(topology, id, stores, rules, recorded.progress, clock.wall())?;
+        let task = task.one_of(topics.tasks);
         let input = |index: usize| {
             let partition = topics.inputs[index].partition(id.partition)?;
             let (offset, is_table) =

@@ -13,9 +13,9 @@ use crate::{Job, START, report};
 
 const HOUR: i64 = 3600;
 /// When a replay publishes its reports.
-const MUCH_LATER: i64 = 10_000 * HOUR;
+pub const MUCH_LATER: i64 = 10_000 * HOUR;
 
-fn on_route(id: &str, second: i64, north: f64) -> BusPositionFeed {
+pub fn on_route(id: &str, second: i64, north: f64) -> BusPositionFeed {
     BusPositionFeed {
         route_id: Some("15".into()),
         direction_id: Some(1),
@@ -24,23 +24,23 @@ fn on_route(id: &str, second: i64, north: f64) -> BusPositionFeed {
 }
 
 impl Job {
-    fn read<T: AvroRecord>(&self, topic: &str) -> Vec<T> {
+    pub fn read<T: AvroRecord>(&self, topic: &str) -> Vec<T> {
         self.driver.output(topic, Utf8, Avro::new(&self.registry)).values().unwrap()
     }
 
-    fn events(&self) -> Vec<(String, EventKind, i64)> {
+    pub fn events(&self) -> Vec<(String, EventKind, i64)> {
         let events = self.read::<VehicleEvent>(topics::VEHICLE_EVENTS).into_iter();
         events.map(|event| (event.id, event.kind, (event.timestamp - START) / 1000)).collect()
     }
 
-    fn statuses(&self) -> Vec<Option<VehicleStatus>> {
+    pub fn statuses(&self) -> Vec<Option<VehicleStatus>> {
         let latest = Nullable(Avro::<VehicleState>::new(&self.registry));
         let states = self.driver.output(topics::VEHICLE_LATEST, Utf8, latest).values().unwrap();
         states.into_iter().map(|state| state.map(|state| state.status)).collect()
     }
 
-    fn go_idle(&self) {
-        self.driver.advance_wall_clock(Duration::from_secs(60)).unwrap();
+    pub fn go_idle(&self) {
+        self.driver.advance_wall_clock(Duration::from_secs(900)).unwrap();
     }
 }
 
@@ -96,7 +96,7 @@ fn one_bad_clock_closes_no_window_and_old_reports_are_counted() {
         job.go_idle();
         let counts = job.driver.counts();
         assert_eq!(
-            (counts.get("sample-late"), counts.get("sample-ahead"), counts.get("late")),
+            (counts.get("sample-late"), counts.get("sample-ahead"), counts.get("window-gone")),
             (19, expected_ahead, 0)
         );
         assert_eq!(
@@ -110,48 +110,18 @@ fn one_bad_clock_closes_no_window_and_old_reports_are_counted() {
 }
 
 #[test]
-fn a_vehicle_goes_silent_and_recovers_live_and_in_a_replay() {
-    for published in [0, MUCH_LATER] {
-        let job = Job::new(&[]);
-        for second in (0..=600).step_by(30) {
-            let ids =
-                if (60..500).contains(&second) { &["a", "b"][..] } else { &["a", "b", "quiet"] };
-            ids.iter()
-                .for_each(|id| job.publish(report(id, second, second as f64), published + second));
-        }
-        assert_eq!(
-            job.events(),
-            [("quiet".into(), EventKind::Silent, 330), ("quiet".into(), EventKind::Recovered, 510)]
-        );
-    }
-}
-
-#[test]
-fn only_a_vehicle_in_service_gets_stuck() {
+fn a_vehicle_goes_silent_and_is_later_deleted_by_the_fleets_clock_alone() {
     let job = Job::new(&[]);
-    for second in (0..=720).step_by(60) {
-        let north = if second < 720 { (second % 120) as f64 / 2.0 } else { 200.0 };
-        job.publish(on_route("bus", second, north), second);
-        job.publish(report("parked", second, 0.0), second);
-    }
-    assert_eq!(
-        job.events(),
-        [("bus".into(), EventKind::Stuck, 600), ("bus".into(), EventKind::Recovered, 720)]
-    );
-}
-
-#[test]
-fn when_the_feed_stops_a_vehicle_goes_silent_and_is_later_deleted() {
-    let job = Job::new(&[]);
-    let now = (job.driver.wall_clock() - START) / 1000;
-    job.publish(report("a", now, 0.0), now);
+    job.publish(report("a", 0, 0.0), 0);
     let job = job.restart();
-    for (seconds, expected) in [
-        (240, &[Some(VehicleStatus::Active)][..]),
-        (120, &[Some(VehicleStatus::Silent)]),
-        (24 * HOUR, &[None]),
+    job.driver.advance_wall_clock(Duration::from_secs(48 * HOUR as u64)).unwrap();
+    let active = Some(VehicleStatus::Active);
+    for (second, expected) in [
+        (240, &[active, active][..]),
+        (360, &[Some(VehicleStatus::Silent), active]),
+        (24 * HOUR + 60, &[None, Some(VehicleStatus::Silent), active]),
     ] {
-        job.driver.advance_wall_clock(Duration::from_secs(seconds as u64)).unwrap();
+        job.publish(report("b", second, 0.0), second);
         assert_eq!(job.statuses(), expected);
     }
 }

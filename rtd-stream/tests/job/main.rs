@@ -1,7 +1,11 @@
 //! The job's behaviour, through the library's test driver.
 
+mod alarms;
 mod analytics;
 mod enrichment;
+mod replays;
+mod speeds;
+mod upgrade;
 
 use clap::Parser;
 use kstreams::serdes::{Avro, Registry, Utf8};

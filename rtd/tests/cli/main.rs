@@ -23,11 +23,12 @@ fn rtd(home: &Path) -> Command {
 /// Writes a snapshot of one bus, `steps` of 1/512 degree (217.2 m) north of where it starts.
 fn write_snapshot(path: &Path, second: u64, steps: u32) {
     let position = json!({"latitude": 39.75 + f64::from(steps) / 512.0, "longitude": -105.0});
+    let time = 1_700_000_000 + second;
     let entities = json!([
-        {"id": "1", "vehicle": {"vehicle": {"id": "bus"}, "position": position}},
+        {"id": "1", "vehicle": {"vehicle": {"id": "bus"}, "position": position, "timestamp": time}},
         {"id": "2", "alert": {}},
     ]);
-    let message = json!({"header": {"timestamp": 1_700_000_000 + second}, "entity": entities});
+    let message = json!({"header": {"timestamp": time}, "entity": entities});
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path, message.to_string()).unwrap();
 }
@@ -60,7 +61,7 @@ fn the_topology_names_its_topics_and_store() {
 #[test]
 fn help_shows_no_variables_value() {
     let home = tempfile::tempdir().unwrap();
-    for command in ["run", "enrich", "tail"] {
+    for command in ["run", "enrich", "backfill", "tail"] {
         let secrets =
             ["SASL_JAAS_CONFIG", "FEED_PASSWORD", "FEED_URL"].map(|name| (name, "hunter2"));
         let help = text(

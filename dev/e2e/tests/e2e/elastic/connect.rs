@@ -84,7 +84,10 @@ fn connect_takes_the_config_and_routes_to_the_names_of_our_sink() -> Result<()> 
     })?;
     worker.kill()?;
 
-    let mut sink = Process::spawn(&mut search.command(&pipeline, "elastic-sink")?)?;
+    // The sink has ids of its own for the job's topics, and the connector's for any other.
+    let mut command = search.command(&pipeline, "elastic-sink")?;
+    command.env("ELASTICSEARCH_TOPICS", &pipeline.enriched).env_remove("ENRICHED_TOPIC");
+    let mut sink = Process::spawn(&mut command)?;
     wait_for_commit(&pipeline, &pipeline.enriched, &mut sink)?;
     sink.stop()?;
     let pattern = format!("{}-*", pipeline.enriched.to_lowercase());
@@ -92,7 +95,9 @@ fn connect_takes_the_config_and_routes_to_the_names_of_our_sink() -> Result<()> 
     let mut ours = BTreeSet::new();
     for hit in reply["hits"]["hits"].as_array().context("no hits")? {
         let id = hit["_id"].as_str().context("no id")?;
-        assert_eq!(id.to_lowercase().split('+').next(), hit["_index"].as_str());
+        let daily_name = id.split('+').next().context("no name")?.to_lowercase();
+        let found = search.search(&daily_name, &json!({"query": {"ids": {"values": [id]}}}))?;
+        assert_eq!(found["hits"]["total"]["value"], 1, "{id}");
         ours.insert(id.to_owned());
     }
     assert_eq!((ours.len(), &ours), (32, &routed));
