@@ -16,7 +16,8 @@ fn topology() -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
     let orders = builder.stream("orders", Consumed::with(Utf8, Long));
     let payments = builder.stream("payments", Consumed::with(Utf8, Long));
-    let in_time = JoinWindows::between(Duration::ZERO, 10 * MINUTE).grace(MINUTE);
+    let in_time =
+        JoinWindows::between(Duration::ZERO, 10 * MINUTE).grace(MINUTE).close_when_idle(MINUTE);
     let store = StreamJoined::persistent("open-orders", Utf8, Long, Long);
     orders
         .left_join(&payments, |due, paid| due - paid.unwrap_or(0), in_time, store)
@@ -32,7 +33,7 @@ fn main() -> kstreams::Result<()> {
     orders.pipe("order-2", 25)?;
     driver.advance_wall_clock(3 * MINUTE)?;
     driver.input("payments", Utf8, Long).pipe("order-1", 40)?;
-    // No further record comes, and the result still does.
+    // No further record comes. With `close_when_idle`, the result still does.
     driver.advance_wall_clock(15 * MINUTE)?;
     for (order, owed) in driver.output("unpaid", Utf8, Long).pairs()? {
         println!("{order} still owes {owed}");

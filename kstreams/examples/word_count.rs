@@ -10,7 +10,7 @@ use kstreams::prelude::*;
 fn topology() -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
     builder
-        .stream("lines", Consumed::with(Ignored, Utf8))
+        .stream("lines", Consumed::with(Ignored, Utf8).create_if_missing())
         .flat_map_values(|_, line| {
             line.split_whitespace().map(str::to_lowercase).collect::<Vec<_>>()
         })
