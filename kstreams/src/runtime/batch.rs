@@ -26,6 +26,8 @@ pub(super) struct Feeder {
     turns: Turns,
     /// Whether buffered records were ready when the last batch ran out of time.
     has_backlog: bool,
+    /// Whether the last fetch brought anything, so that the next will hardly wait.
+    has_fetched: bool,
     /// How many tasks had been tended when the last batch ran out of time.
     tended: Option<usize>,
 }
@@ -40,6 +42,7 @@ impl Feeder {
             breakers: breakers.collect(),
             turns: Turns::new(instance.clock.uptime()),
             has_backlog: false,
+            has_fetched: false,
             tended: None,
         })
     }
@@ -79,9 +82,9 @@ impl Feeder {
         }
         if self.tended.is_none() {
             let wait = if std::mem::take(&mut self.has_backlog) { Duration::ZERO } else { wait };
-            let has_fetched = self.fetch(instance, tasks, output, wait)?;
-            self.take_turns(instance, tasks, !has_fetched && wait == IDLE_WAIT);
-            if !has_fetched {
+            self.has_fetched = self.fetch(instance, tasks, output, wait)?;
+            self.take_turns(instance, tasks, !self.has_fetched && wait == IDLE_WAIT);
+            if !self.has_fetched {
                 output.begin_batch();
             }
         }
@@ -105,7 +108,7 @@ impl Feeder {
     ) -> Result<bool> {
         let (mut records, mut bytes, mut now) = (0, 0, None);
         // What was known before the wait says nothing of a partition that has been written since.
-        let merging = tasks.running_mut().filter(|running| running.inputs.len() > 1);
+        let merging = tasks.running_mut().filter(|it| it.inputs.len() > 1 && !self.has_fetched);
         merging.flat_map(RunningTask::owned_mut).for_each(|input| input.has_more_on_broker = true);
         self.fetcher.fetch(wait, &mut |fetched| {
             let now = *now.get_or_insert_with(|| {
