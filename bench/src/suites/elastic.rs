@@ -97,14 +97,17 @@ impl Load {
         let (mut requests, mut documents) = (Vec::<Vec<u8>>::new(), 0);
         for record in pipeline.read(&pipeline.enriched)? {
             let record = record?;
-            let day = elastic_sink::naming::day(record.timestamp).context("an undated record")?;
+            let document = serde.decode_value(&record)?;
+            let (vehicle, time) = (document["id"].as_str().zip(document["timestamp"].as_i64()))
+                .context("a record is no position")?;
+            let day = elastic_sink::naming::day(time).context("an undated record")?;
             let index = elastic_sink::naming::routed_topic(&record.topic, day);
-            let id = format!("{index}+{}+{}", record.partition, record.offset);
+            let id = format!("{index}+{vehicle}+{time}");
             let action = json!({"index": {"_index": index, "_id": id}});
             if documents % BATCH_SIZE == 0 {
                 requests.push(Vec::new());
             }
-            let lines = format!("{action}\n{}\n", serde.decode_value(&record)?);
+            let lines = format!("{action}\n{document}\n");
             requests[documents / BATCH_SIZE].extend_from_slice(lines.as_bytes());
             documents += 1;
         }

@@ -61,11 +61,13 @@ export async function startFeed(test) {
     serve: (bytes) => (body = bytes),
     /** Shows these vehicles, 30 s after the last ones. */
     show(...vehicles) {
+      timestamp += 30;
       const entity = vehicles.map(({ id, label, route, lat = 39.75, lon = -105, bearing }) => {
         const position = { latitude: lat, longitude: lon, bearing };
-        return { id, vehicle: { vehicle: { id, label }, trip: { route_id: route }, position } };
+        const trip = { route_id: route };
+        return { id, vehicle: { vehicle: { id, label }, trip, position, timestamp } };
       });
-      body = JSON.stringify({ header: { timestamp: (timestamp += 30) }, entity });
+      body = JSON.stringify({ header: { timestamp }, entity });
     },
   };
   feed.show();
