@@ -71,6 +71,7 @@ fn collectors(metrics: &Metrics) -> prometheus::Result<Vec<Box<dyn Collector>>> 
             "Counted samples whose window was no longer kept",
             metrics.counts.get(WINDOW_DROPS),
         ),
+        ("lost_input_total", "Input offsets that Kafka deleted unread", metrics.lost_input),
         ("commits_total", "Commits", metrics.commits),
         ("aborts_total", "Restarts from the last commit", metrics.aborts),
         (

@@ -43,6 +43,14 @@ pub struct RuntimeSettings {
     /// Memory for the state caches. RocksDB gets as much again
     #[arg(long, env, value_name = "SIZE", default_value = "32MiB", value_parser = byte_size)]
     state_cache_size: usize,
+
+    /// The job stops at this many undecodable or misdated records in a row. 0 never stops
+    #[arg(long, env, value_name = "N", default_value = "100")]
+    max_refused_in_a_row: u64,
+
+    /// Go on when Kafka has deleted input before the job read it
+    #[arg(long, env)]
+    skip_lost_input: bool,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -71,6 +79,8 @@ impl RuntimeSettings {
             config.transaction_timeout.max(self.commit_interval.saturating_mul(2));
         config.cache_bytes = self.state_cache_size;
         config.rocksdb_bytes = self.state_cache_size.max(1 << 20);
+        config.max_refused_in_a_row = Some(self.max_refused_in_a_row).filter(|&limit| limit > 0);
+        config.skip_lost_input = self.skip_lost_input;
         let created = topics.spec(&topics.position_topic);
         (config.partitions, config.replication_factor) =
             (created.partitions, created.replication_factor);

@@ -19,8 +19,9 @@ pub fn topology(
     let builder = StreamsBuilder::new();
     let observed = enrich(&builder, &settings.limits, topics, registry);
     if settings.analytics.is_enabled {
+        let consumed = Consumed::with(Ignored, Json::new()).create_if_missing();
         let marks = builder
-            .stream(&topics::progress(&topics.position_topic), Consumed::with(Ignored, Json::new()))
+            .stream(&topics::progress(&topics.position_topic), consumed)
             .named("progress")
             .map(|(), mark| (String::new(), Observed::Mark(mark)));
         analytics::add(&observed.merge(&marks), settings, topics, registry);
@@ -50,9 +51,11 @@ fn enrich(
     let store =
         Store::persistent("busPositionStore", Utf8, TrackSerde).time_to_live(limits.forget_after);
     builder.dead_letters_to(&topics::rejected(&topics.position_topic));
+    // The id in the value is the one that counts, so a producer's choice of key cannot matter.
+    let consumed = Consumed::with(Ignored, Avro::new(registry));
     let observed = builder
-        // The id in the value is the one that counts, so a producer's choice of key cannot matter.
-        .stream(&topics.position_topic, Consumed::with(Ignored, Avro::new(registry)))
+        // The job may start before the feed.
+        .stream(&topics.position_topic, consumed.create_if_missing())
         .named("positions")
         .process(move |setup| Enrich {
             limits: limits.clone(),

@@ -17,4 +17,5 @@ mod pubsub;
 mod replays;
 mod security;
 mod sinks;
+mod stops;
 mod tail;
