@@ -28,7 +28,7 @@ maven() {
 
 maven_peer() {
     need_java
-    maven -f "$ROOT/bench/peer/pom.xml" "-Dpeer.build=$PEER_BUILD" "$@"
+    maven -f "$ROOT/dev/bench/peer/pom.xml" "-Dpeer.build=$PEER_BUILD" "$@"
 }
 
 build_peer() {

@@ -3,11 +3,11 @@
 # the benchmark's Quix Streams peer, which needs an older version of that client.
 
 VENV=$CACHE/python-$(fingerprint "$ROOT/dev/requirements.txt")
-QUIX_VENV=$CACHE/quix-$(fingerprint "$ROOT/bench/quix/requirements.txt")
+QUIX_VENV=$CACHE/quix-$(fingerprint "$ROOT/dev/bench/quix/requirements.txt")
 
 need_python() { cached "$VENV" create_venv "$VENV" dev/requirements.txt; }
 
-need_quix() { cached "$QUIX_VENV" create_venv "$QUIX_VENV" bench/quix/requirements.txt; }
+need_quix() { cached "$QUIX_VENV" create_venv "$QUIX_VENV" dev/bench/quix/requirements.txt; }
 
 # create_venv FOLDER REQUIREMENTS
 create_venv() {
@@ -20,9 +20,9 @@ create_venv() {
 lint_python() {
     need_python
     need_quix
-    "$VENV/bin/ruff" format --no-cache --check dev bench/quix
-    "$VENV/bin/ruff" check --no-cache dev bench/quix
-    "$VENV/bin/mypy" --cache-dir "$CACHE/mypy" --strict dev
+    "$VENV/bin/ruff" format --no-cache --check dev
+    "$VENV/bin/ruff" check --no-cache dev
+    "$VENV/bin/mypy" --cache-dir "$CACHE/mypy" --strict --exclude dev/bench/quix dev
     "$VENV/bin/mypy" --cache-dir "$CACHE/mypy-quix" --strict \
-        --python-executable "$QUIX_VENV/bin/python" bench/quix
+        --python-executable "$QUIX_VENV/bin/python" dev/bench/quix
 }

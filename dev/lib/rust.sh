@@ -34,7 +34,7 @@ download_rocksdb() {
 }
 
 install_rtd() {
-    cargo install --locked --path "$ROOT/rtd" "$@"
+    cargo install --locked --path "$ROOT/apps/rtd" "$@"
     [[ -z ${ROCKSDB_LIB_DIR:-} ]] || say "rtd loads RocksDB from $ROCKSDB_LIB_DIR: keep that folder"
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use mqtt_priority::escape_level;
 use rtd_model::{BusPositionSpeed, MAX_TEXT_BYTES, is_simulated};
+use rtd_mqtt::escape_level;
 
 use crate::bsm::Bsm;
 use crate::cell::Position;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kstreams::serdes::Registry;
-use mqtt_priority::PrioritySettings;
+use rtd_mqtt::PrioritySettings;
 use rtd_service::inbox::{Inbox, Start, Subscription};
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings};
 

@@ -123,9 +123,9 @@ impl Outcome {
     }
 }
 
-impl From<mqtt_priority::Outcome> for Outcome {
-    fn from(outcome: mqtt_priority::Outcome) -> Self {
-        use mqtt_priority::Outcome as Publish;
+impl From<rtd_mqtt::Outcome> for Outcome {
+    fn from(outcome: rtd_mqtt::Outcome) -> Self {
+        use rtd_mqtt::Outcome as Publish;
         match outcome {
             Publish::Sent => Self::Success,
             Publish::Offline => Self::Offline,

@@ -3,7 +3,7 @@
 //! Lanes of one priority take turns. So a flood of one type cannot starve another that the rules
 //! rank the same, or that they do not mention at all.
 
-use mqtt_priority::{Lane, Rules};
+use rtd_mqtt::{Lane, Rules};
 
 use crate::kind::{Kind, Source};
 
@@ -35,7 +35,7 @@ pub fn split(
 
 #[cfg(test)]
 mod tests {
-    use mqtt_priority::{Class, PriorityQueue, QueueLimits, Rule};
+    use rtd_mqtt::{Class, PriorityQueue, QueueLimits, Rule};
 
     use super::*;
     use crate::routing::{self, Scheme};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kstreams::simulation::{Instance, MemoryDisk, Supervisor, Worker};
-use kstreams::{Config, Topology};
+use kstreams_core::runtime::{Instance, MemoryDisk, Supervisor, Worker};
+use kstreams_core::{Config, Topology};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 

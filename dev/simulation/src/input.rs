@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kstreams::simulation::partition_of;
+use kstreams_core::runtime::partition_of;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use kstreams::kafka::TopicSpec;
-use kstreams::{Config, RawRecord, Topology};
+use kstreams_core::runtime::TopicSpec;
+use kstreams_core::{Config, RawRecord, Topology};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kstreams::prelude::*;
+use kstreams_core::prelude::*;
 
 use crate::job::{self, Job, Keeps, STAMP_ERROR, Shape, Stage};
 
@@ -18,7 +18,7 @@ pub fn output_topic(stage: usize) -> String {
     format!("out-{stage}")
 }
 
-pub fn build(job: &Job) -> kstreams::Result<Topology> {
+pub fn build(job: &Job) -> kstreams_core::Result<Topology> {
     let (builder, mut streams) = (StreamsBuilder::new(), Vec::<Stream>::new());
     let read = |topic| builder.stream(&input_topic(topic), Consumed::with(Utf8, Long));
     let real = |stream: Stream| stream.filter(|_, value| *value >= 0);

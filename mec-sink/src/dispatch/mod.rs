@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use kstreams::now_millis;
-use mqtt_priority::{Link, PrioritySettings, Publisher, PublisherOptions, QoS, QueueLimits};
+use rtd_mqtt::{Link, PrioritySettings, Publisher, PublisherOptions, QoS, QueueLimits};
 use rtd_service::inbox::Receipt;
 use rtd_service::{Health, Monitor, Shutdown};
 
@@ -69,7 +69,7 @@ impl Broker {
 pub struct Dispatcher {
     brokers: Vec<Broker>,
     meters: Arc<Meters>,
-    priorities: mqtt_priority::Rules,
+    priorities: rtd_mqtt::Rules,
     marks_packets: bool,
 }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use kstreams::now_millis;
-use mqtt_priority::{Lane, Message};
+use rtd_mqtt::{Lane, Message};
 use rtd_service::inbox::Receipt;
 
 use super::{Gate, Place};
@@ -182,7 +182,7 @@ impl Message for Parcel {
         self.passage.place.is_some()
     }
 
-    fn finish(self, outcome: mqtt_priority::Outcome) {
+    fn finish(self, outcome: rtd_mqtt::Outcome) {
         self.passage.end_leg(self.index, outcome.into());
     }
 }

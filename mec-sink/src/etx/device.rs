@@ -57,7 +57,7 @@ impl Certificates {
         ensure!(certificate.public_key()?.public_eq(&key), "the key is not the certificate's");
         // The key may come as PKCS #1 or SEC 1, and the TLS library takes only PKCS #8.
         let identity = Identity::from_pkcs8(&chain, &key.private_key_to_pem_pkcs8()?)?;
-        mqtt_priority::tls_connector(Some(self.ca.as_bytes()), Some(identity)).context("the CA")
+        rtd_mqtt::tls_connector(Some(self.ca.as_bytes()), Some(identity)).context("the CA")
     }
 }
 

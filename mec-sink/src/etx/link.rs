@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use mqtt_priority::{BrokerUrl, Endpoint, Greeting, Link};
+use rtd_mqtt::{BrokerUrl, Endpoint, Greeting, Link};
 use rtd_service::Backoff;
 use serde::Deserialize;
 

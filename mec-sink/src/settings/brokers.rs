@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
-use mqtt_priority::{BrokerUrl, Endpoint, QoS, trust_file};
+use rtd_mqtt::{BrokerUrl, Endpoint, QoS, trust_file};
 use rtd_service::Secret;
 
 use super::etx;

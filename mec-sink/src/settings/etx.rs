@@ -1,7 +1,7 @@
 //! The settings of the ETX client and the Partner API.
 
 use anyhow::{Context, Result, ensure};
-use mqtt_priority::escape_level;
+use rtd_mqtt::escape_level;
 use url::Url;
 
 use super::variables::Variables;

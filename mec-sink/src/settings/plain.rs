@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use mqtt_priority::{Endpoint, QoS, trust_file};
+use rtd_mqtt::{Endpoint, QoS, trust_file};
 use rtd_service::Secret;
 
 use crate::dispatch::Target;

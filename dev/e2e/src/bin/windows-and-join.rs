@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kstreams::prelude::*;
+use kstreams::state::engines;
 use rtd_e2e::{run_job, setting};
 
 fn main() -> Result<()> {
@@ -32,7 +33,9 @@ fn main() -> Result<()> {
             store,
         )
         .to(&topic("pairs"), Produced::with(Utf8, Utf8));
+    let engine = setting("ENGINE").ok();
     run_job(&builder.build()?, |config| {
+        config.engine = engines().into_iter().find(|it| Some(it.name()) == engine.as_deref());
         // Slow enough for a transaction to be caught open, and small enough to evict.
         (config.commit_interval, config.cache_bytes) = (Duration::from_secs(1), 1 << 20);
         (config.session_timeout, config.idle_timeout) = (Duration::from_secs(6), None);

@@ -1,6 +1,6 @@
 //! A file of priority rules, and the choice among them.
 
-use mqtt_priority::Rules;
+use rtd_mqtt::Rules;
 
 use super::as_on_windows;
 

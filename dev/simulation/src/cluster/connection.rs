@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kstreams::Result;
-use kstreams::kafka::TopicSpec;
-use kstreams::simulation::{Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo};
+use kstreams_core::Result;
+use kstreams_core::runtime::TopicSpec;
+use kstreams_core::runtime::{
+    Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
+};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::fetcher::Reader;

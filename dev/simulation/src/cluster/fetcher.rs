@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kstreams::simulation::{Fetched, Fetcher, Offsets, Partition, RecordView};
-use kstreams::{RawRecord, Result};
+use kstreams_core::runtime::{Fetched, Fetcher, Offsets, Partition, RecordView};
+use kstreams_core::{RawRecord, Result};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 

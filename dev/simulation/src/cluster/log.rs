@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kstreams::kafka::TopicSpec;
-use kstreams::simulation::{Commits, Partition, TopicInfo, partition_of};
-use kstreams::{RawRecord, Result};
+use kstreams_core::runtime::TopicSpec;
+use kstreams_core::runtime::{Commits, Partition, TopicInfo, partition_of};
+use kstreams_core::{RawRecord, Result};
 
 use super::{TIMEOUT, failure};
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use kstreams::Result;
-use kstreams::simulation::{Commits, Group, Log, Partition, Rebalance, Ticket};
+use kstreams_core::Result;
+use kstreams_core::runtime::{Commits, Group, Log, Partition, Rebalance, Ticket};
 
 use super::group::MemberId;
 use super::{Connection, failure};

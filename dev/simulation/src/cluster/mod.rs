@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use kstreams::simulation::Clock;
+use kstreams_core::runtime::Clock;
 use parking_lot::Mutex;
 use rand_chacha::ChaCha8Rng;
 
@@ -82,6 +82,6 @@ impl Clock for Time {
     }
 }
 
-fn failure(cause: &str) -> kstreams::Error {
-    kstreams::Error::Kafka { action: "use the cluster".into(), cause: cause.into() }
+fn failure(cause: &str) -> kstreams_core::Error {
+    kstreams_core::Error::Kafka { action: "use the cluster".into(), cause: cause.into() }
 }

@@ -1,7 +1,7 @@
 //! A transactional producer, which delivers what it is given a little later.
 
-use kstreams::simulation::{Commits, Offsets, Producer, RecordView, Ticket};
-use kstreams::{RawRecord, Result};
+use kstreams_core::runtime::{Commits, Offsets, Producer, RecordView, Ticket};
+use kstreams_core::{RawRecord, Result};
 use rand::RngExt;
 
 use super::log::ProducerId;

@@ -19,6 +19,7 @@ const END: i64 = 1_000_000;
 struct Trial {
     app: App,
     written: i64,
+    engine: &'static str,
 }
 
 fn customer(order: i64) -> String {
@@ -27,13 +28,16 @@ fn customer(order: i64) -> String {
 
 impl Trial {
     fn new(name: &str) -> Result<Self> {
-        Ok(Self { app: App::new(name, &["orders", "payments", "sums", "pairs"])?, written: 0 })
+        Ok(Self {
+            app: App::new(name, &["orders", "payments", "sums", "pairs"])?,
+            written: 0,
+            engine: "rocksdb",
+        })
     }
 
     fn start(&self, state: &str) -> Result<Process> {
-        Process::spawn(
-            self.app.0.command("windows-and-join")?.env("STATE_DIR", self.app.0.path(state)),
-        )
+        let mut command = self.app.0.command("windows-and-join")?;
+        Process::spawn(command.env("STATE_DIR", self.app.0.path(state)).env("ENGINE", self.engine))
     }
 
     fn write(&mut self, slices: i64) -> Result<()> {
@@ -111,12 +115,18 @@ impl Trial {
 
 #[test]
 fn results_survive_sigkill_with_and_without_the_state_folder() -> Result<()> {
-    let mut trial = Trial::new("windows-sigkill")?;
+    ["rocksdb", "redb"].into_iter().try_for_each(survive_sigkill)
+}
+
+fn survive_sigkill(engine: &'static str) -> Result<()> {
+    let mut trial = Trial { engine, ..Trial::new("windows-sigkill")? };
     for _ in 0..2 {
         let mut job = trial.start("state")?;
         trial.advance(&mut job, 4)?;
         trial.kill_mid_transaction(job)?;
     }
+    let folder = trial.app.0.path("state").join(&trial.app.0.name);
+    assert_eq!(std::fs::read_to_string(folder.join("engine"))?, engine);
     trial.finish(trial.start("new-state")?)?;
     let written = trial.app.0.offsets(&trial.app.topic("pairs"))?.count_written()?;
     assert!(written > ORDERS as usize, "the faults interrupted no transaction");

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kstreams::embedded::EmbeddedStreams;
 use kstreams::prelude::*;
+use kstreams::state::engines;
 use kstreams::{RawRecord, now_millis};
 use rdkafka::producer::{BaseRecord, Producer};
 use rtd_e2e::{Disk, wait_until};
@@ -156,13 +157,14 @@ fn tasks_that_stay_are_not_restarted_by_a_rebalance() -> Result<()> {
 #[test]
 fn an_embedded_job_stops_with_the_cause_when_its_disk_fills() -> Result<()> {
     // With state in the write buffer alone, and with tables on disk.
-    for batches in [0, 9] {
+    for (engine, batches) in engines().into_iter().flat_map(|it| [(it.clone(), 0), (it, 9)]) {
         let folder = tempfile::tempdir()?;
         let disk = Disk::mount(&folder.path().join("disk"))?;
         let builder = StreamsBuilder::new();
         builder.table("in", Consumed::with(Utf8, Utf8), &Store::persistent("rows", Utf8, Utf8));
-        let streams =
-            EmbeddedStreams::start(&builder.build()?, &Config::new("full", &disk.root), drop)?;
+        let mut config = Config::new("full", &disk.root);
+        config.engine = Some(engine);
+        let streams = EmbeddedStreams::start(&builder.build()?, &config, drop)?;
         let (input, handle) = (streams.input(), streams.handle());
         let send = move || {
             let row = |_| uuid::Uuid::new_v4().to_string();

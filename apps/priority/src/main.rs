@@ -1,0 +1,50 @@
+//! The `mqtt-priority` program.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use mqtt_priority::client;
+use mqtt_priority::relay::{self, RelaySettings};
+use rtd_mqtt::{Rule, Rules};
+use rtd_service::Shutdown;
+
+/// Sends urgent MQTT topics first: a relay for any broker, and a client to test it with.
+#[derive(Debug, clap::Parser)]
+#[command(name = "mqtt-priority", version)]
+enum Command {
+    /// Reorder and mark each client's waiting messages, in front of a broker
+    Relay(RelaySettings),
+    /// Check a rules file and list its rules, or the one that wins for each TOPIC
+    Rules {
+        /// XML file of priority rules [default: the built-in ones]
+        #[arg(long, env, value_name = "FILE")]
+        mqtt_priority_rules: Option<PathBuf>,
+        #[arg(value_name = "TOPIC")]
+        topics: Vec<String>,
+    },
+    #[command(flatten)]
+    Client(client::Command),
+}
+
+fn main() -> std::process::ExitCode {
+    rtd_service::main(|command| match command {
+        Command::Relay(settings) => relay::run(&settings, &Shutdown::on_signals()?),
+        Command::Rules { mqtt_priority_rules, topics } => {
+            show(&Rules::load(mqtt_priority_rules.as_deref())?, &topics)
+        }
+        Command::Client(command) => command.run(),
+    })
+}
+
+fn show(rules: &Rules, topics: &[String]) -> Result<()> {
+    let describe = |Rule { filter, class, number }: &Rule| format!("{class} {number} {filter}");
+    let mut output = std::io::stdout().lock();
+    for rule in rules.list().iter().filter(|_| topics.is_empty()) {
+        writeln!(output, "{}", describe(rule))?;
+    }
+    for topic in topics {
+        writeln!(output, "{topic}: {}", rules.winner(topic).map_or("no rule".into(), describe))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Sets up the sides of a comparison, all with the same settings.
+
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use rtd_e2e::Pipeline;
+
+use crate::options::Options;
+
+const PARTITIONS: i32 = 6;
+/// The default of `rtd-stream`, and of Kafka Streams under exactly-once.
+pub const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+
+/// With topics of its own.
+pub fn pipeline() -> Result<Pipeline> {
+    with_topics(Pipeline::new("bench")?)
+}
+
+/// With the input topic of another.
+pub fn reading(input: &Pipeline) -> Result<Pipeline> {
+    let mut pipeline = Pipeline::on(input.servers.clone(), "bench")?;
+    pipeline.positions.clone_from(&input.positions);
+    with_topics(pipeline)
+}
+
+fn with_topics(mut pipeline: Pipeline) -> Result<Pipeline> {
+    pipeline.partitions = PARTITIONS;
+    pipeline.create_topics()?;
+    Ok(pipeline)
+}
+
+/// The real `rtd-stream` binary at its defaults, with the enrichment alone.
+pub fn kstreams(pipeline: &Pipeline) -> Result<Command> {
+    let mut command = pipeline.command("rtd-stream")?;
+    command.env("ANALYTICS", "false");
+    Ok(command)
+}
+
+/// One of the jobs in `dev/bench/peer`.
+pub fn kafka_streams(pipeline: &Pipeline, job: &str, options: &Options) -> Result<Command> {
+    let mut command = Command::new("java");
+    // RocksDB and H3 unpack their native libraries there.
+    command.arg(format!("-Djava.io.tmpdir={}", pipeline.path("").display()));
+    command.args(options.java_options.split_whitespace());
+    command.args(["-cp", &options.peer_classpath, "kstreams.peer.Peer", job]);
+    command.env("NUM_STREAM_THREADS", "1");
+    peer(pipeline, command)
+}
+
+/// The enrichment job in `dev/bench/quix`.
+pub fn quix_streams(pipeline: &Pipeline, options: &Options) -> Result<Command> {
+    let mut command = Command::new(&options.quix_python);
+    command.arg(rtd_e2e::root().join("dev/bench/quix/enrich.py"));
+    command.env("OUTPUT_SCHEMA", rtd_e2e::root().join("libs/model/schemas/BusPositionSpeed.avsc"));
+    peer(pipeline, command)
+}
+
+/// This program as [`crate::floor`].
+pub fn floor(pipeline: &Pipeline) -> Result<Command> {
+    let mut command = pipeline.command("rtd-bench")?;
+    command.arg("--floor");
+    Ok(command)
+}
+
+fn peer(pipeline: &Pipeline, mut command: Command) -> Result<Command> {
+    pipeline.configure(&mut command)?;
+    command.env("REJECTED_TOPIC", &pipeline.rejected);
+    command.env("COMMIT_INTERVAL_MS", COMMIT_INTERVAL.as_millis().to_string());
+    Ok(command)
+}

@@ -1,0 +1,140 @@
+//! What the threads of one instance share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossbeam_channel::Receiver;
+
+use super::health::WorkerStatus;
+use super::layout::Layout;
+use super::placement::Witnesses;
+use super::ports::{Clock, Log};
+use super::survey::Notice;
+use super::topics;
+use crate::metrics::Shared;
+use crate::query::{Query, Router};
+use crate::state::StateDirectory;
+use crate::{Config, Handle, Result, TaskId, Topology};
+
+pub struct Instance {
+    pub(super) topology: Topology,
+    pub(super) config: Config,
+    pub(super) log: Arc<dyn Log>,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) layout: Layout,
+    pub(super) directory: StateDirectory,
+    /// The tasks whose folders some thread is using.
+    claimed: Shared<BTreeSet<TaskId>>,
+    pub(super) workers: Vec<Shared<WorkerStatus>>,
+    /// Each worker takes its own.
+    pub(super) queries: Shared<BTreeMap<usize, Receiver<Query>>>,
+    /// From the supervisor to the running tasks.
+    pub(super) notices: Shared<BTreeMap<TaskId, Notice>>,
+    pub(super) witnesses: Witnesses,
+    pub(super) handle: Handle,
+    is_stopping: AtomicBool,
+}
+
+/// The sole right to a task's folder, until it is dropped.
+pub(super) struct Claim(Shared<BTreeSet<TaskId>>, TaskId);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.lock().remove(&self.1);
+    }
+}
+
+impl Instance {
+    /// Checks the topics, and creates those that are the application's to create.
+    pub fn open(
+        (topology, config): (&Topology, &Config),
+        log: Arc<dyn Log>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Arc<Self>> {
+        config.validate()?;
+        Self::on((topology, config), StateDirectory::lock(config)?, log, clock)
+    }
+
+    fn on(
+        (topology, config): (&Topology, &Config),
+        directory: StateDirectory,
+        log: Arc<dyn Log>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Arc<Self>> {
+        let layout = topics::prepare(topology, config, &*log)?;
+        let (router, queries) =
+            Router::new(&config.application_id, layout.store_partitions(topology), config.threads);
+        let status = |_| Shared::new(WorkerStatus::new(clock.uptime()));
+        Ok(Arc::new(Self {
+            topology: topology.clone(),
+            config: config.clone(),
+            workers: (0..config.threads).map(status).collect(),
+            log,
+            clock,
+            layout,
+            directory,
+            claimed: Shared::default(),
+            queries: Shared::new(queries.into_iter().enumerate().collect()),
+            notices: Shared::default(),
+            witnesses: Witnesses::default(),
+            handle: Handle { router: Arc::new(router), ..Handle::default() },
+            is_stopping: AtomicBool::new(false),
+        }))
+    }
+
+    /// An instance with its state on a stand-in for a folder.
+    pub fn simulated(
+        (topology, config): (&Topology, &Config),
+        (disk, id): (crate::state::MemoryDisk, &str),
+        log: Arc<dyn Log>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Arc<Self>> {
+        config.validate()?;
+        Self::on((topology, config), StateDirectory::on(disk, config, id), log, clock)
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    /// The first reason stands as the instance's health.
+    pub fn stop(&self, reason: impl FnOnce() -> String) {
+        let mut problem = self.handle.problem.lock();
+        if !self.is_stopping.swap(true, Ordering::Relaxed) {
+            *problem = Some(reason());
+        }
+    }
+
+    /// Whether this instance's tasks all run, and the application has committed all of its input.
+    /// Offsets are read before the ends, so that what one task wrote for another is covered.
+    pub fn is_caught_up(&self) -> Result<bool> {
+        let mut own = Vec::new();
+        for worker in &self.workers {
+            let status = worker.lock();
+            if !status.is_settled {
+                return Ok(false);
+            }
+            own.extend(status.positions.iter().map(|at| (at.partition.clone(), at.committed)));
+        }
+        let inputs = self.layout.all_inputs();
+        let (commits, ends) = (self.log.commits(&inputs)?, self.log.ends(&inputs)?);
+        Ok(own.iter().all(|(input, offset)| *offset >= ends[input])
+            && ends.iter().all(|(input, end)| commits.get(input).map_or(0, |it| it.offset) >= *end))
+    }
+
+    pub(super) fn claim(&self, task: TaskId) -> Option<Claim> {
+        let is_free = self.claimed.lock().insert(task);
+        is_free.then(|| Claim(self.claimed.clone(), task))
+    }
+
+    /// For a worker's tasks, and again for its global tables if there are any.
+    pub(super) fn cache_budget(&self) -> usize {
+        let has_globals = self.topology.sub_topologies().iter().any(|sub| sub.is_global());
+        self.config.cache_bytes / self.config.threads / (1 + usize::from(has_globals))
+    }
+}

@@ -1,0 +1,170 @@
+//! A topology's tasks, and the partitions that each one owns.
+//!
+//! A task owns one partition number of each of its inputs and changelogs. So where a sub-topology
+//! has state, all of those must have the same count. The group shares out only one input, the *lead*.
+//! Whoever has a partition of it has every task with that number. So a task is never split, and each
+//! worker gets an equal part of every sub-topology.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::ports::{Partition, TopicInfo};
+use crate::topology::{Keying, SubTopology, TopicName};
+use crate::{Error, Result, TaskId, Topology};
+
+pub(super) struct Layout {
+    /// By sub-topology. A global one has no tasks.
+    pub subs: Vec<SubLayout>,
+    /// Every topic that the application reads or keeps state in, as it was at the start.
+    pub watched: BTreeMap<String, TopicInfo>,
+    pub offsets_topic: String,
+}
+
+#[derive(Default)]
+pub(super) struct SubLayout {
+    pub tasks: i32,
+    /// In the order of the sub-topology's inputs.
+    pub inputs: Vec<InputTopic>,
+    /// In the order of its stores.
+    pub changelogs: Vec<String>,
+}
+
+pub(super) struct InputTopic {
+    pub name: String,
+    pub info: TopicInfo,
+    pub is_repartition: bool,
+}
+
+pub fn offsets_topic(application_id: &str) -> String {
+    format!("{application_id}-offsets")
+}
+
+impl InputTopic {
+    /// A stateless task has no partition of an input with fewer than the others.
+    pub fn partition(&self, number: i32) -> Option<Partition> {
+        (number < self.info.partitions).then(|| (self.name.clone(), number))
+    }
+}
+
+impl Layout {
+    /// The first input with the most partitions. `None` if there are only global tables.
+    pub fn lead(&self) -> Option<&InputTopic> {
+        self.subs.iter().flat_map(|sub| &sub.inputs).min_by_key(|input| -input.info.partitions)
+    }
+
+    /// The tasks that go with these partitions of the lead.
+    pub fn tasks_with(&self, partitions: &[Partition]) -> Result<Vec<TaskId>> {
+        let count = self.lead().map_or(0, |lead| lead.info.partitions);
+        if let Some((topic, _)) = partitions.iter().find(|(_, number)| *number >= count) {
+            return Err(has_grown(topic));
+        }
+        Ok(self.tasks().filter(|task| partitions.iter().any(|it| it.1 == task.partition)).collect())
+    }
+
+    pub fn tasks_of(&self, sub_topology: usize) -> impl Iterator<Item = TaskId> + use<> {
+        (0..self.subs[sub_topology].tasks).map(move |partition| TaskId { sub_topology, partition })
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        (0..self.subs.len()).flat_map(|sub_topology| self.tasks_of(sub_topology))
+    }
+
+    pub fn inputs(&self, task: TaskId) -> impl Iterator<Item = Partition> {
+        let inputs = self.subs[task.sub_topology].inputs.iter();
+        inputs.filter_map(move |input| input.partition(task.partition))
+    }
+
+    pub fn all_inputs(&self) -> Vec<Partition> {
+        self.tasks().flat_map(|task| self.inputs(task)).collect()
+    }
+
+    pub fn changelogs(&self, task: TaskId) -> impl Iterator<Item = Partition> {
+        let topics = self.subs[task.sub_topology].changelogs.iter();
+        topics.map(move |topic| (topic.clone(), task.partition))
+    }
+
+    /// The sub-topology that reads `topic`, and the topic's index among its inputs.
+    pub fn reader(&self, topic: &str) -> Option<(usize, usize)> {
+        self.find(|sub| sub.inputs.iter().position(|input| input.name == topic))
+    }
+
+    /// The sub-topology that logs to `topic`, and the index of that store.
+    pub fn logger(&self, topic: &str) -> Option<(usize, usize)> {
+        self.find(|sub| sub.changelogs.iter().position(|changelog| changelog == topic))
+    }
+
+    /// The number of partitions of each store. A global one is whole on every thread.
+    pub fn store_partitions(&self, topology: &Topology) -> HashMap<String, i32> {
+        let subs = topology.sub_topologies().iter().zip(&self.subs);
+        subs.flat_map(|(sub, layout)| {
+            sub.stores.iter().map(|store| (store.name.clone(), layout.tasks.max(1)))
+        })
+        .collect()
+    }
+
+    fn find(&self, within: impl Fn(&SubLayout) -> Option<usize>) -> Option<(usize, usize)> {
+        self.subs.iter().enumerate().find_map(|(index, sub)| Some((index, within(sub)?)))
+    }
+}
+
+pub(super) fn has_grown(topic: &str) -> Error {
+    Error::doubt(
+        format_args!("{topic} has gained partitions since the start"),
+        "start the application again; if it has state, reset it first, because keys have moved",
+    )
+}
+
+/// The tasks of each sub-topology: as many as its existing inputs have partitions. Behind a
+/// repartition, as many as feed it.
+pub(super) fn task_counts(
+    topology: &Topology,
+    existing: &BTreeMap<String, i32>,
+    default: i32,
+) -> Result<Vec<i32>> {
+    let subs = topology.sub_topologies();
+    let mut counts = subs
+        .iter()
+        .map(|sub| own_count(topology, sub, existing, default))
+        .collect::<Result<Vec<_>>>()?;
+    for _ in 0..subs.len() {
+        for (index, sub) in subs.iter().enumerate() {
+            let upstream = subs.iter().zip(&counts).filter(|(other, _)| topology.feeds(other, sub));
+            counts[index] = counts[index].or(upstream.filter_map(|(_, count)| *count).max());
+        }
+    }
+    let counts: Vec<_> = counts.into_iter().map(|count| count.unwrap_or(default)).collect();
+    let partitioned = subs.iter().zip(&counts).filter(|(_, count)| **count > 1);
+    let mut nodes = partitioned.flat_map(|(sub, _)| &sub.nodes).map(|&node| topology.node(node));
+    match nodes.find(|node| node.keying == Keying::Mismatched) {
+        Some(join) => Err(Error::topology(
+            &join.name,
+            "a window's results lie in the partition of their inner key, and its other input's do \
+             not; repartition the results before the join",
+        )),
+        None => Ok(counts),
+    }
+}
+
+fn own_count(
+    topology: &Topology,
+    sub: &SubTopology,
+    existing: &BTreeMap<String, i32>,
+    default: i32,
+) -> Result<Option<i32>> {
+    let external = || sub.inputs.iter().filter(|topic| matches!(topic, TopicName::External(_)));
+    let found: Vec<_> =
+        external().filter_map(|topic| existing.get_key_value(&topic.label())).collect();
+    let stateful =
+        sub.nodes.iter().map(|&node| topology.node(node)).rfind(|node| !node.stores().is_empty());
+    if let Some(node) = stateful
+        && found.iter().any(|(_, count)| *count != found[0].1)
+    {
+        let counts: Vec<_> =
+            found.iter().map(|(topic, count)| format!("{topic} has {count}")).collect();
+        let problem = format!(
+            "its inputs need equal partition counts, but {}; repartition one",
+            counts.join(" and ")
+        );
+        return Err(Error::topology(&node.name, problem));
+    }
+    Ok(found.iter().map(|(_, count)| **count).max().or(external().next().map(|_| default)))
+}

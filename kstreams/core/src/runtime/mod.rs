@@ -1,0 +1,48 @@
+//! Runs a topology's tasks on a log that several instances share.
+//!
+//! An [`Instance`] has [`Worker`]s, which own tasks, and a [`Supervisor`], which watches them. Each
+//! does a little work in every `step`, and reaches the outside only through the [`Clock`], the [`Log`] and the [`Group`]. So the
+//! same code runs on threads against Kafka, and in a simulation with no threads at all.
+//!
+//! It is public for this project's own crates, and is no stable interface.
+#![allow(missing_docs)]
+
+mod batch;
+mod bookmark;
+mod commit;
+mod globals;
+mod health;
+mod input;
+mod instance;
+mod layout;
+mod locate;
+mod output;
+mod placement;
+mod ports;
+mod reset;
+mod restore;
+mod running;
+mod starting;
+mod steps;
+mod supervisor;
+mod survey;
+mod tasks;
+mod topics;
+mod turns;
+mod worker;
+
+pub use instance::Instance;
+pub use layout::offsets_topic;
+pub use ports::*;
+pub use reset::Reset;
+pub use supervisor::Supervisor;
+pub use worker::Worker;
+
+pub use crate::error::catch_panic;
+pub use crate::metrics::Shared;
+pub use crate::partitioner::{Partitioner, partition_of};
+pub use crate::record::BY_KEY;
+pub use crate::state::MemoryDisk;
+
+/// Timers, the cache budget and delivery reports are seen to between batches.
+const BYTES_PER_BATCH: usize = 1 << 20;

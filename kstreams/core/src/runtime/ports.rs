@@ -1,0 +1,192 @@
+//! All that the runtime needs from outside: a clock, a log and a group.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::Result;
+pub use crate::record::RecordView;
+
+/// A topic and a partition number.
+pub type Partition = (String, i32);
+pub type Offsets = BTreeMap<Partition, i64>;
+pub type Commits = BTreeMap<Partition, Commit>;
+/// Proof that a worker is a member of the group's current generation.
+pub type Ticket = Box<dyn Any + Send>;
+
+/// What a group keeps for one partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Commit {
+    pub offset: i64,
+    pub metadata: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicInfo {
+    /// Tells a recreated topic from the original. Zero on brokers before 2.8.
+    pub id: u128,
+    pub partitions: i32,
+}
+
+/// A topic to create if it is missing.
+#[derive(Clone, Debug)]
+pub struct TopicSpec {
+    /// The topic's name.
+    pub name: String,
+    /// The number of partitions.
+    pub partitions: i32,
+    /// `None` takes the broker's default.
+    pub replication_factor: Option<i32>,
+    /// Topic settings, such as `cleanup.policy`.
+    pub config: Vec<(String, String)>,
+}
+
+impl TopicSpec {
+    /// A topic with the broker's default replication and settings.
+    pub fn new(name: impl Into<String>, partitions: i32) -> Self {
+        Self { name: name.into(), partitions, replication_factor: None, config: Vec::new() }
+    }
+
+    /// Adds a topic setting.
+    #[must_use]
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.config.push((name.into(), value.into()));
+        self
+    }
+}
+
+pub trait Clock: Send + Sync {
+    /// Epoch milliseconds.
+    fn wall(&self) -> i64;
+
+    /// Time that never jumps, since any fixed moment.
+    fn uptime(&self) -> Duration;
+}
+
+/// The cluster, as one instance of one application sees it.
+pub trait Log: Send + Sync {
+    /// `None` if the topic does not exist.
+    fn describe(&self, topic: &str) -> Result<Option<TopicInfo>>;
+
+    fn settings(&self, topic: &str) -> Result<BTreeMap<String, String>>;
+
+    /// Creates the topics, unless someone else just has, and describes them.
+    fn create(&self, topics: &[TopicSpec]) -> Result<Vec<TopicInfo>>;
+
+    fn starts(&self, partitions: &[Partition]) -> Result<Offsets>;
+
+    /// With open transactions, which can hide committed records after them.
+    fn ends(&self, partitions: &[Partition]) -> Result<Offsets>;
+
+    /// The group's offsets, without waiting for a commit that is under way.
+    fn commits(&self, partitions: &[Partition]) -> Result<Commits>;
+
+    /// Deletes the records before these offsets.
+    fn purge(&self, offsets: &Offsets) -> Result<()>;
+
+    /// One that `is_brief` reads up to a known end, and so does not wait long for more.
+    fn fetcher(&self, is_brief: bool) -> Result<Box<dyn Fetcher>>;
+
+    /// A producer that fences any earlier one of this name.
+    fn producer(&self, name: &str) -> Result<Box<dyn Producer>>;
+
+    /// Joins the group, which shares out the partitions of `topic`. A member with a `name` takes
+    /// the place of an earlier one of that name.
+    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>>;
+
+    /// Runs questions that may take long, without holding up the caller.
+    fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Fetched<'a> {
+    Record(RecordView<'a>),
+    /// Everything before `offset` has been delivered. A log can end in markers or aborted records,
+    /// which only this passes.
+    End {
+        topic: &'a str,
+        partition: i32,
+        offset: i64,
+    },
+}
+
+impl<'a> Fetched<'a> {
+    /// The topic, the partition, and the next offset to read there.
+    pub fn progress(&self) -> (&'a str, i32, i64) {
+        match *self {
+            Self::Record(record) => (record.topic, record.partition, record.offset + 1),
+            Self::End { topic, partition, offset } => (topic, partition, offset),
+        }
+    }
+}
+
+/// Reads committed records. An offset that the log no longer holds is an error.
+pub trait Fetcher {
+    fn start(&mut self, offsets: &Offsets) -> Result<()>;
+
+    /// Passes over those that are not being read.
+    fn stop(&mut self, partitions: &[Partition]) -> Result<()>;
+
+    fn set_paused(&mut self, partition: &Partition, is_paused: bool) -> Result<()>;
+
+    /// The partition's end as of the last fetch.
+    fn known_end(&self, partition: &Partition) -> Option<i64>;
+
+    /// Hands over what has arrived while `take` says to go on, waiting up to `wait` for the first.
+    fn fetch(
+        &mut self,
+        wait: Duration,
+        take: &mut dyn FnMut(Fetched<'_>) -> Result<bool>,
+    ) -> Result<()>;
+}
+
+/// After any error it is dropped, and its successor's `initialize` settles the open transaction.
+pub trait Producer {
+    /// Fences the previous producer. Returns `false` if it needs to be called again.
+    fn initialize(&mut self) -> Result<bool>;
+
+    fn begin(&mut self) -> Result<()>;
+
+    fn send(&mut self, record: RecordView<'_>) -> Result<()>;
+
+    /// Reports a delivery that has failed so far.
+    fn serve(&mut self) -> Result<()>;
+
+    /// Waits for every delivery.
+    fn flush(&mut self) -> Result<()>;
+
+    /// The offset after the last record that was delivered to a partition.
+    fn delivered(&self, topic: &str, partition: i32) -> Option<i64>;
+
+    /// Adds offsets to the transaction. It fails if the group has moved on since the ticket.
+    fn send_offsets(&mut self, commits: &Commits, ticket: Ticket) -> Result<()>;
+
+    fn commit(&mut self) -> Result<()>;
+
+    fn abort(&mut self) -> Result<()>;
+}
+
+#[derive(Clone, Debug)]
+pub enum Rebalance {
+    /// All that the member has now.
+    Assigned(Vec<Partition>),
+    /// These move to another member after [`Group::release`]. Two assignments follow.
+    Revoked(Vec<Partition>),
+    /// The group has moved on without this member, so others may have had its partitions.
+    Lost,
+}
+
+pub trait Group {
+    fn poll(&mut self, wait: Duration) -> Result<Option<Rebalance>>;
+
+    /// Answers `Revoked` and `Lost`.
+    fn release(&mut self) -> Result<()>;
+
+    fn ticket(&self) -> Result<Ticket>;
+
+    /// Commits outside a transaction. Returns `false` if a rebalance is in the way for the moment.
+    fn commit(&mut self, commits: &Commits) -> Result<bool>;
+
+    /// A call that gives the group's offsets, once any commit that is under way has ended.
+    fn settled_commits(&self, of: Vec<Partition>) -> Box<dyn FnOnce() -> Result<Commits> + Send>;
+}

@@ -1,0 +1,35 @@
+//! What an application has stored, for deleting it.
+
+use super::offsets_topic;
+use crate::state::StateDirectory;
+use crate::topology::TopicName;
+use crate::{Config, Result, Topology};
+
+/// Holds the state folder, so that no instance starts on it meanwhile.
+pub struct Reset {
+    /// The internal topics, which need not exist.
+    pub topics: Vec<String>,
+    directory: StateDirectory,
+}
+
+impl Reset {
+    pub fn begin(topology: &Topology, config: &Config) -> Result<Self> {
+        config.validate()?;
+        let (id, mut topics) = (&config.application_id, Vec::new());
+        for sub in topology.sub_topologies().iter().filter(|sub| !sub.is_global()) {
+            let repartitions =
+                sub.inputs.iter().filter(|it| matches!(it, TopicName::Repartition(_)));
+            topics.extend(repartitions.map(|topic| topic.resolve(id)));
+            topics.extend(sub.stores.iter().map(|store| store.changelog(id)));
+        }
+        topics.push(offsets_topic(id));
+        Ok(Self { topics, directory: StateDirectory::lock(config)? })
+    }
+
+    /// Leaves that of the embedded runner.
+    pub fn delete_state(self) -> Result<()> {
+        let folders = self.directory.folders()?;
+        let mut own = folders.iter().filter(|name| *name != crate::embedded::FOLDER);
+        own.try_for_each(|folder| self.directory.remove(folder))
+    }
+}

@@ -1,0 +1,39 @@
+//! State stores.
+//!
+//! A store is a stack: a typed handle, a write-back cache, and an [`Engine`] or memory beneath. A change
+//! goes to the changelog at the next commit, and to the layer beneath at the next checkpoint, in one
+//! batch with the changelog offset. The invariant: **what is saved equals the committed changelog up
+//! to the saved offset.** Dropping the cache is therefore a complete rollback.
+
+mod cached;
+mod compact;
+mod definition;
+mod directory;
+mod disk;
+mod engine;
+mod key_value;
+#[cfg(feature = "redb")]
+mod redb;
+#[cfg(feature = "rocksdb")]
+mod rocks;
+mod scan;
+mod set;
+mod timeline;
+mod windowed;
+
+#[cfg(feature = "redb")]
+pub use self::redb::Redb;
+pub(crate) use cached::{CachedStore, Checkpoint, SharedStore};
+pub(crate) use definition::StoreSpec;
+pub use definition::{Store, WindowedStore};
+pub(crate) use directory::StateDirectory;
+pub use disk::MemoryDisk;
+pub use engine::{Database, Engine, Opener, Put, Visit, engines};
+pub use key_value::{Entries, KeyValueStore};
+#[cfg(feature = "rocksdb")]
+pub use rocks::RocksDb;
+pub(crate) use scan::{KeyRange, Scan, Stored};
+pub(crate) use set::{Notes, StoreSet, trim_caches};
+pub(crate) use timeline::{Due, Listed, Slot, Timeline};
+pub(crate) use windowed::Pane;
+pub use windowed::WindowStore;

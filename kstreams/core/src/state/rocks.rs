@@ -1,0 +1,107 @@
+//! RocksDB as an engine. All databases of an instance share one memory budget.
+
+use std::sync::Arc;
+
+use rocksdb::{
+    BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, ReadOptions, WriteBatch,
+    WriteBufferManager,
+};
+
+use super::engine::{Database, Engine, Opener, Put, Visit};
+use crate::{Error, Result};
+
+/// The default engine.
+#[derive(Clone, Copy, Debug)]
+pub struct RocksDb;
+
+struct Rocks(DB);
+
+impl Engine for RocksDb {
+    fn name(&self) -> &str {
+        super::directory::ROCKSDB
+    }
+
+    fn opener(&self, memory: usize) -> Opener {
+        let options = shared_options(memory);
+        Box::new(move |folder| match DB::open(&options, folder) {
+            Ok(database) => Ok(Arc::new(Rocks(database))),
+            Err(cause) => Err(Error::state(folder, cause)),
+        })
+    }
+}
+
+fn shared_options(budget: usize) -> Options {
+    // The rest is for what no cache accounts for: table readers, flush and compaction buffers, and
+    // what the allocator keeps of freed write buffers.
+    let budget = budget / 2;
+    let cache = Cache::new_lru_cache(budget);
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&cache);
+    table.set_bloom_filter(10.0, false);
+    // Indexes and filters grow with the state. Partitioned and cached, they stay in the budget.
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_index_type(rocksdb::BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_partition_filters(true);
+    table.set_pin_top_level_index_and_filter(true);
+
+    // Otherwise a cut manifest opens without the tables that it no longer lists, but with the
+    // newest log, and so with a checkpoint that promises them.
+    let mut options = Options::default()
+        .get_options_from_string("track_and_verify_wals=true")
+        .expect("the pinned RocksDB has this option");
+    options.create_if_missing(true);
+    options.set_block_based_table_factory(&table);
+    let write_buffers =
+        WriteBufferManager::new_write_buffer_manager_with_cache(budget / 2, false, cache);
+    options.set_write_buffer_manager(&write_buffers);
+    options.set_write_buffer_size(budget / 4);
+    options.set_arena_block_size(64 << 10);
+    options.set_compaction_readahead_size(256 << 10);
+    options.set_writable_file_max_buffer_size(256 << 10);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_max_open_files(128);
+    options.set_max_file_opening_threads(1);
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(2);
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+    options
+}
+
+impl Rocks {
+    fn failure(&self, cause: rocksdb::Error) -> Error {
+        Error::state(self.0.path(), cause)
+    }
+}
+
+impl Database for Rocks {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.0.get(key).map_err(|cause| self.failure(cause))
+    }
+
+    fn scan(&self, from: &[u8], to: &[u8], reverse: bool, visit: Visit<'_>) -> Result<()> {
+        let mut bounds = ReadOptions::default();
+        bounds.set_iterate_range(from..to);
+        let mut cursor = self.0.raw_iterator_opt(bounds);
+        if reverse {
+            cursor.seek_to_last()
+        } else {
+            cursor.seek_to_first()
+        }
+        while cursor.item().is_some_and(|(key, value)| visit(key, value)) {
+            if reverse { cursor.prev() } else { cursor.next() }
+        }
+        cursor.status().map_err(|cause| self.failure(cause))
+    }
+
+    /// The log is written but not synced: a power cut loses whole batches from the end, which the
+    /// changelog then supplies.
+    fn write(&self, fill: &mut dyn FnMut(Put<'_>)) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        fill(&mut |key, value| match value {
+            Some(value) => batch.put(key, value),
+            None => batch.delete(key),
+        });
+        self.0.write(batch).map_err(|cause| self.failure(cause))
+    }
+}

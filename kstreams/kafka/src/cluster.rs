@@ -1,0 +1,240 @@
+//! Questions for the cluster, and topic creation.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::native::{Consumer, Polled};
+use super::{Connection, failure};
+use kstreams_core::runtime::Shared;
+use kstreams_core::runtime::{Commit, Commits, Offsets, Partition, TopicInfo, TopicSpec};
+use kstreams_core::{Error, Result};
+
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Creates those of `topics` that do not exist, and leaves the others as they are.
+pub fn create_topics(connection: &Connection, topics: &[TopicSpec]) -> Result<()> {
+    let (cluster, mut missing) = (Cluster::new(connection)?, Vec::new());
+    for topic in topics {
+        missing.extend(cluster.describe(&topic.name)?.is_none().then(|| topic.clone()));
+    }
+    if missing.is_empty() { Ok(()) } else { cluster.create(&missing).map(drop) }
+}
+
+pub(super) struct Cluster {
+    connection: Connection,
+    /// The group whose offsets it can be asked for.
+    group: Option<String>,
+    client: Shared<Arc<Consumer>>,
+    has_answered: AtomicBool,
+}
+
+impl Cluster {
+    pub fn new(connection: &Connection) -> Result<Self> {
+        Self::watching(connection, None)
+    }
+
+    pub fn watching(connection: &Connection, group: Option<&str>) -> Result<Self> {
+        Ok(Self {
+            connection: connection.clone(),
+            group: group.map(str::to_owned),
+            client: Shared::new(connect(connection, group)?),
+            has_answered: false.into(),
+        })
+    }
+
+    pub fn describe(&self, topic: &str) -> Result<Option<TopicInfo>> {
+        self.ask(|client| client.describe(topic, REQUEST_TIMEOUT))
+    }
+
+    pub fn settings(&self, topic: &str) -> Result<BTreeMap<String, String>> {
+        self.ask(|client| client.settings(topic, REQUEST_TIMEOUT))
+    }
+
+    pub fn commits(&self, partitions: &[Partition]) -> Result<Commits> {
+        self.ask(|client| fetch_commits(client, partitions))
+    }
+
+    /// The first offset of each partition.
+    pub fn starts(&self, partitions: &[Partition]) -> Result<Offsets> {
+        self.list_offsets(partitions, Offset::Beginning)
+    }
+
+    /// The high watermark of each partition.
+    pub fn ends(&self, partitions: &[Partition]) -> Result<Offsets> {
+        self.list_offsets(partitions, Offset::End)
+    }
+
+    /// In each partition, the first offset dated `timestamp` or later, or `i64::MAX` if none is.
+    pub fn first_since(&self, partitions: &[Partition], timestamp: i64) -> Result<Offsets> {
+        self.list_offsets(partitions, Offset::Offset(timestamp.max(0)))
+    }
+
+    pub fn admin(&self) -> Result<AdminClient<DefaultClientContext>> {
+        self.connection.client_config().create().map_err(failure::to("create an admin client"))
+    }
+
+    /// Creates the topics, unless someone else just has, and describes them.
+    pub fn create(&self, topics: &[TopicSpec]) -> Result<Vec<TopicInfo>> {
+        let requests: Vec<_> = topics.iter().map(request).collect();
+        let (admin, options) = (self.admin()?, admin_options());
+        let results = futures_executor::block_on(admin.create_topics(&requests, &options));
+        for result in results.map_err(failure::to("create topics"))? {
+            match result {
+                Ok(topic) => tracing::info!("created topic {topic}"),
+                Err((_, Code::TopicAlreadyExists)) => {}
+                Err((topic, code)) => {
+                    return Err(failure::from_code(format_args!("create {topic}"), code, code));
+                }
+            }
+        }
+        topics.iter().map(|topic| self.await_topic(&topic.name)).collect()
+    }
+
+    /// Brokers learn of a new topic shortly after the controller has created it.
+    fn await_topic(&self, topic: &str) -> Result<TopicInfo> {
+        let started = Instant::now();
+        while started.elapsed() < REQUEST_TIMEOUT {
+            if let Some(info) = self.describe(topic)? {
+                return Ok(info);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Err(missing(topic))
+    }
+
+    fn list_offsets(&self, partitions: &[Partition], which: Offset) -> Result<Offsets> {
+        if partitions.is_empty() {
+            return Ok(Offsets::new());
+        }
+        let request =
+            offset_list(partitions.iter().map(|(topic, number)| (topic, *number, which)))?;
+        let reply = self.ask(|client| {
+            let reply = client.client().offsets_for_times(request, REQUEST_TIMEOUT);
+            reply.map_err(failure::to("list offsets"))
+        })?;
+        let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
+            let (topic, partition) = (element.topic(), element.partition());
+            let action = format!("list the offsets of {topic}-{partition}");
+            element.error().map_err(failure::to(&action))?;
+            match element.offset() {
+                Offset::Offset(offset) => Ok(((topic.to_owned(), partition), offset)),
+                Offset::End if matches!(which, Offset::Offset(_)) => {
+                    Ok(((topic.to_owned(), partition), i64::MAX))
+                }
+                _ => Err(Error::Kafka { action, cause: "the broker gave none".into() }),
+            }
+        };
+        reply.elements().iter().map(offset).collect()
+    }
+
+    /// A request only ever times out. The reason arrives as an event.
+    fn ask<T>(&self, request: impl FnOnce(&Consumer) -> Result<T>) -> Result<T> {
+        let client = self.client.lock().clone();
+        let answer = request(&client);
+        let disconnect = take_disconnect(&client);
+        let has_answered = self.has_answered.fetch_or(answer.is_ok(), Ordering::Relaxed);
+        answer.map_err(|error| {
+            // A client that reads no topic would go on asking a lost broker for minutes.
+            if let Ok(fresh) = connect(&self.connection, self.group.as_deref()) {
+                *self.client.lock() = fresh;
+            }
+            match (error, disconnect) {
+                // Credentials that have worked before are worth trying again.
+                (Error::Kafka { .. }, Some((Code::Authentication, cause))) if !has_answered => {
+                    Error::Refused { action: "accept the credentials".into(), cause }
+                }
+                (Error::Kafka { action, .. }, Some((_, cause))) => Error::Kafka { action, cause },
+                (error, _) => error,
+            }
+        })
+    }
+}
+
+fn connect(connection: &Connection, group: Option<&str>) -> Result<Arc<Consumer>> {
+    let mut config = connection.client_config();
+    // End offsets must include open transactions, which can hide committed records after them. And
+    // the group's offsets then come without waiting for one.
+    config.remove("group.id").set("isolation.level", "read_uncommitted");
+    if let Some(group) = group {
+        config.set("group.id", group).set("enable.auto.commit", "false");
+    }
+    Consumer::new(&config).map(Arc::new)
+}
+
+/// The offsets of the consumer's group.
+pub(super) fn fetch_commits(consumer: &Consumer, partitions: &[Partition]) -> Result<Commits> {
+    let mut commits = Commits::new();
+    if partitions.is_empty() {
+        return Ok(commits);
+    }
+    let request = offset_list(partitions.iter().map(|(topic, n)| (topic, *n, Offset::Invalid)))?;
+    let reply = consumer.client().committed_offsets(request, REQUEST_TIMEOUT);
+    for element in reply.map_err(failure::to("fetch the committed offsets"))?.elements() {
+        let (topic, partition) = (element.topic(), element.partition());
+        let action = format!("fetch the offset of {topic}-{partition}");
+        element.error().map_err(failure::to(action))?;
+        if let Offset::Offset(offset) = element.offset() {
+            let metadata = element.metadata().to_owned();
+            commits.insert((topic.to_owned(), partition), Commit { offset, metadata });
+        }
+    }
+    Ok(commits)
+}
+
+pub(super) fn commit_list(commits: &Commits) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for ((topic, partition), Commit { offset, metadata }) in commits {
+        let mut element = list.add_partition(topic, *partition);
+        element.set_offset(Offset::Offset(*offset)).map_err(failure::to("list offsets"))?;
+        element.set_metadata(metadata);
+    }
+    Ok(list)
+}
+
+pub(super) fn positions_list(offsets: &Offsets) -> Result<TopicPartitionList> {
+    offset_list(offsets.iter().map(|((topic, n), offset)| (topic, *n, Offset::Offset(*offset))))
+}
+
+/// Empties the client's event queue.
+fn take_disconnect(client: &Consumer) -> Option<(Code, String)> {
+    let events = std::iter::from_fn(|| client.poll(Duration::ZERO));
+    let disconnects = events.filter_map(|event| match event {
+        Polled::Disconnected(code, reason) if code != Code::AllBrokersDown => Some((code, reason)),
+        _ => None,
+    });
+    disconnects.last()
+}
+
+pub(super) fn admin_options() -> AdminOptions {
+    let timeout = Some(REQUEST_TIMEOUT * 3);
+    AdminOptions::new().request_timeout(timeout).operation_timeout(timeout)
+}
+
+pub(super) fn missing(topic: &str) -> Error {
+    Error::Kafka { action: format!("find {topic}"), cause: "the topic does not exist".into() }
+}
+
+pub(super) fn offset_list(
+    offsets: impl IntoIterator<Item = (impl AsRef<str>, i32, Offset)>,
+) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (topic, partition, offset) in offsets {
+        list.add_partition_offset(topic.as_ref(), partition, offset)
+            .map_err(failure::to("list partitions"))?;
+    }
+    Ok(list)
+}
+
+fn request(topic: &TopicSpec) -> NewTopic<'_> {
+    let replication = TopicReplication::Fixed(topic.replication_factor.unwrap_or(-1));
+    let request = NewTopic::new(&topic.name, topic.partitions, replication);
+    topic.config.iter().fold(request, |request, (name, value)| request.set(name, value))
+}

@@ -1,0 +1,93 @@
+//! Apache Kafka and the system's clock, behind the runtime's ports.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::cluster::{Cluster, admin_options, positions_list};
+use super::fetcher::KafkaFetcher;
+use super::group::KafkaGroup;
+use super::transaction::KafkaProducer;
+use super::{Connection, TopicSpec, failure};
+use kstreams_core::runtime::offsets_topic;
+use kstreams_core::runtime::{
+    Clock, Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
+};
+use kstreams_core::{Config, Error, Result};
+
+pub(super) struct SystemClock(pub Instant);
+
+impl Clock for SystemClock {
+    fn wall(&self) -> i64 {
+        kstreams_core::now_millis()
+    }
+
+    fn uptime(&self) -> Duration {
+        self.0.elapsed()
+    }
+}
+
+pub(super) struct KafkaLog {
+    connection: Connection,
+    config: Config,
+    cluster: Cluster,
+}
+
+impl KafkaLog {
+    pub fn new(connection: &Connection, config: &Config) -> Result<Self> {
+        let cluster = Cluster::watching(connection, Some(&config.application_id))?;
+        Ok(Self { connection: connection.clone(), config: config.clone(), cluster })
+    }
+}
+
+impl Log for KafkaLog {
+    fn describe(&self, topic: &str) -> Result<Option<TopicInfo>> {
+        self.cluster.describe(topic)
+    }
+
+    fn settings(&self, topic: &str) -> Result<BTreeMap<String, String>> {
+        self.cluster.settings(topic)
+    }
+
+    fn create(&self, topics: &[TopicSpec]) -> Result<Vec<TopicInfo>> {
+        self.cluster.create(topics)
+    }
+
+    fn starts(&self, partitions: &[Partition]) -> Result<Offsets> {
+        self.cluster.starts(partitions)
+    }
+
+    fn ends(&self, partitions: &[Partition]) -> Result<Offsets> {
+        self.cluster.ends(partitions)
+    }
+
+    fn commits(&self, partitions: &[Partition]) -> Result<Commits> {
+        self.cluster.commits(partitions)
+    }
+
+    fn purge(&self, offsets: &Offsets) -> Result<()> {
+        let (admin, offsets) = (self.cluster.admin()?, positions_list(offsets)?);
+        let purged = futures_executor::block_on(admin.delete_records(&offsets, &admin_options()));
+        purged.map(drop).map_err(failure::to("purge repartition topics"))
+    }
+
+    fn fetcher(&self, is_brief: bool) -> Result<Box<dyn Fetcher>> {
+        let connection = self.connection.clone();
+        let connection =
+            if is_brief { connection.set("fetch.wait.max.ms", "10") } else { connection };
+        Ok(Box::new(KafkaFetcher::new(&connection, &self.config.application_id)?))
+    }
+
+    fn producer(&self, name: &str) -> Result<Box<dyn Producer>> {
+        let any_topic = offsets_topic(&self.config.application_id);
+        Ok(Box::new(KafkaProducer::new(&self.connection, &self.config, name, any_topic)?))
+    }
+
+    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>> {
+        Ok(Box::new(KafkaGroup::join(&self.connection, &self.config, name, topic)?))
+    }
+
+    fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()> {
+        let thread = std::thread::Builder::new().name("kstreams-ask".into());
+        thread.spawn(job).map(drop).map_err(Error::processor)
+    }
+}

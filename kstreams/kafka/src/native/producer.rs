@@ -1,0 +1,213 @@
+//! An idempotent producer that partitions as Java does, and reads delivery reports by the batch.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rdkafka::bindings::rd_kafka_vtype_t::*;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::producer::{BaseProducer, Producer as _};
+use rdkafka::{ClientConfig, bindings as sys};
+
+use super::c_string;
+use super::event::{Event, Queue};
+use crate::failure;
+use kstreams_core::runtime::RecordView;
+use kstreams_core::{Error, Headers, Result};
+
+pub(crate) struct Producer {
+    // Declared first, so that they are dropped before the client.
+    topics: Vec<Topic>,
+    queue: Queue,
+    client: Arc<BaseProducer>,
+}
+
+struct Topic {
+    name: String,
+    handle: NonNull<sys::rd_kafka_topic_t>,
+    /// By partition, the offset after the last delivered record.
+    delivered: HashMap<i32, i64>,
+}
+
+// SAFETY: librdkafka's topic handles may be used from any thread.
+unsafe impl Send for Topic {}
+
+impl Drop for Topic {
+    fn drop(&mut self) {
+        // SAFETY: we own one reference.
+        unsafe { sys::rd_kafka_topic_destroy(self.handle.as_ptr()) }
+    }
+}
+
+impl Producer {
+    pub fn new(mut config: ClientConfig) -> Result<Self> {
+        config.set("partitioner", "murmur2_random").set("enable.idempotence", "true");
+        config.set("delivery.report.only.error", "false");
+        let client: BaseProducer = config.create().map_err(failure::to("create a producer"))?;
+        // SAFETY: the client is live.
+        let queue =
+            unsafe { Queue::new(sys::rd_kafka_queue_get_main(client.client().native_ptr())) };
+        Ok(Self { topics: Vec::new(), queue, client: Arc::new(client) })
+    }
+
+    /// For the transaction calls.
+    pub fn client(&self) -> &Arc<BaseProducer> {
+        &self.client
+    }
+
+    /// Queues a record, waiting while the queue is full. `message.timeout.ms` bounds the wait.
+    pub fn send(&mut self, record: RecordView<'_>) -> Result<()> {
+        let topic = self.topic(record.topic)?;
+        loop {
+            match self.enqueue(topic, record) {
+                Code::NoError => return Ok(()),
+                Code::QueueFull => self.push(Duration::from_millis(5))?,
+                code => return Err(self.write_failure(record.topic, code)),
+            }
+        }
+    }
+
+    /// Waits until every queued record is acknowledged, or one has failed.
+    pub fn flush(&mut self, timeout: Duration) -> Result<()> {
+        let started = Instant::now();
+        self.flush_unless(|| started.elapsed() > timeout)
+    }
+
+    /// As `flush`, but the wait ends in an error as soon as `give_up` says so.
+    pub fn flush_unless(&mut self, mut give_up: impl FnMut() -> bool) -> Result<()> {
+        self.serve(Duration::ZERO)?;
+        while self.client.in_flight_count() > 0 {
+            if give_up() {
+                return Err(failure::from_code(
+                    "write",
+                    Code::OperationTimedOut,
+                    "no broker answered",
+                ));
+            }
+            self.push(Duration::from_millis(2))?;
+        }
+        Ok(())
+    }
+
+    /// Handles the delivery reports that have arrived, waiting up to `timeout` for the first.
+    pub fn serve(&mut self, mut timeout: Duration) -> Result<()> {
+        while let Some(event) = self.queue.poll(std::mem::take(&mut timeout)) {
+            if event.kind() == sys::RD_KAFKA_EVENT_DR {
+                self.report(&event)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The offset after the last record that this producer delivered to a partition.
+    pub fn delivered(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.topics.iter().find(|known| known.name == topic)?.delivered.get(&partition).copied()
+    }
+
+    /// Sends lingering batches now. librdkafka ignores `linger.ms` only during a flush call.
+    fn push(&mut self, timeout: Duration) -> Result<()> {
+        // SAFETY: the client is live.
+        unsafe { sys::rd_kafka_flush(self.client.client().native_ptr(), 1) };
+        self.serve(timeout)
+    }
+
+    fn topic(&mut self, name: &str) -> Result<NonNull<sys::rd_kafka_topic_t>> {
+        if let Some(known) = self.topics.iter().find(|known| known.name == name) {
+            return Ok(known.handle);
+        }
+        let (client, c_name) = (self.client.client().native_ptr(), c_string(name)?);
+        // SAFETY: the client is live, and a null configuration means the client's own.
+        let handle = unsafe { sys::rd_kafka_topic_new(client, c_name.as_ptr(), ptr::null_mut()) };
+        let handle =
+            NonNull::new(handle).ok_or_else(|| self.write_failure(name, Code::InvalidTopic))?;
+        self.topics.push(Topic { name: name.to_owned(), handle, delivered: HashMap::default() });
+        Ok(handle)
+    }
+
+    fn enqueue(&self, topic: NonNull<sys::rd_kafka_topic_t>, record: RecordView<'_>) -> Code {
+        let (key, key_length) = raw_parts(record.key);
+        let (value, value_length) = raw_parts(record.value);
+        let headers = native_headers(record.headers);
+        // librdkafka would replace 0 with the current time.
+        let timestamp: i64 = record.timestamp.max(1);
+        // SAFETY: each tag is followed by the C types that it takes. The key and value are copied.
+        // The headers pass to librdkafka only on success.
+        unsafe {
+            let code = Code::from(sys::rd_kafka_producev(
+                self.client.client().native_ptr(),
+                RD_KAFKA_VTYPE_RKT,
+                topic.as_ptr(),
+                RD_KAFKA_VTYPE_PARTITION,
+                record.partition,
+                RD_KAFKA_VTYPE_MSGFLAGS,
+                sys::RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_KEY,
+                key,
+                key_length,
+                RD_KAFKA_VTYPE_VALUE,
+                value,
+                value_length,
+                RD_KAFKA_VTYPE_TIMESTAMP,
+                timestamp,
+                RD_KAFKA_VTYPE_HEADERS,
+                headers,
+                RD_KAFKA_VTYPE_END,
+            ));
+            if code != Code::NoError && !headers.is_null() {
+                sys::rd_kafka_headers_destroy(headers);
+            }
+            code
+        }
+    }
+
+    /// A report covers one topic and one outcome; a successful one, a batch of one partition.
+    fn report(&mut self, event: &Event) -> Result<()> {
+        let Some(first) = event.next_message() else { return Ok(()) };
+        let Some(index) = self.topics.iter().position(|topic| topic.handle.as_ptr() == first.rkt)
+        else {
+            return Ok(());
+        };
+        if event.code() != Code::NoError {
+            return Err(self.write_failure(&self.topics[index].name, event.code()));
+        }
+        // A batch that the broker recognised as a duplicate has no offsets.
+        if first.offset >= 0 {
+            // SAFETY: the event is live. The count is of the messages not yet taken.
+            let rest = unsafe { sys::rd_kafka_event_message_count(event.ptr()) };
+            self.topics[index].delivered.insert(first.partition, first.offset + 1 + rest as i64);
+        }
+        Ok(())
+    }
+
+    fn write_failure(&self, topic: &str, code: Code) -> Error {
+        let (code, cause) = self.client.client().fatal_error().unwrap_or((code, code.to_string()));
+        failure::from_code(format_args!("write to {topic}"), code, cause)
+    }
+}
+
+fn raw_parts(bytes: Option<&[u8]>) -> (*const c_void, usize) {
+    bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
+}
+
+fn native_headers(headers: &Headers) -> *mut sys::rd_kafka_headers_t {
+    if headers.is_empty() {
+        return ptr::null_mut();
+    }
+    // SAFETY: the list is new, and copies each name and value with the given length.
+    unsafe {
+        let list = sys::rd_kafka_headers_new(headers.iter().count());
+        for (name, value) in headers.iter() {
+            let (value, length) = raw_parts(value);
+            sys::rd_kafka_header_add(
+                list,
+                name.as_ptr().cast(),
+                name.len() as isize,
+                value,
+                length as isize,
+            );
+        }
+        list
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads a topic's committed records from outside a topology.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use rdkafka::Offset;
+
+use super::cluster::{Cluster, missing, offset_list};
+use super::native::Consumer;
+use super::{Connection, failure};
+use kstreams_core::runtime::{Fetched, Offsets, Partition};
+use kstreams_core::{RawRecord, Result};
+
+/// Where a [`Reader`] starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// At the oldest record that the topic still holds.
+    Beginning,
+    /// After the records that the topic holds now.
+    End,
+}
+
+/// Reads the committed records of all partitions of a topic. It joins no group and stores no
+/// offsets.
+pub struct Reader {
+    consumer: Consumer,
+    /// By partition, the end offsets as of opening that are not yet reached.
+    backlog: HashMap<i32, i64>,
+}
+
+impl Reader {
+    /// Opens `topic`, which must exist.
+    pub fn open(connection: &Connection, topic: &str, start: Start) -> Result<Self> {
+        Self::open_at(connection, topic, |_, ends| {
+            let from_beginning = ends.keys().map(|partition| (partition.clone(), 0));
+            Ok(if start == Start::Beginning { from_beginning.collect() } else { ends.clone() })
+        })
+    }
+
+    /// Opens `topic` at the first record of each partition that is dated `timestamp` or later.
+    pub fn open_since(connection: &Connection, topic: &str, timestamp: i64) -> Result<Self> {
+        Self::open_at(connection, topic, |cluster, ends| {
+            cluster.first_since(&ends.keys().cloned().collect::<Vec<_>>(), timestamp)
+        })
+    }
+
+    fn open_at(
+        connection: &Connection,
+        topic: &str,
+        starts: impl FnOnce(&Cluster, &Offsets) -> Result<Offsets>,
+    ) -> Result<Self> {
+        let cluster = Cluster::new(connection)?;
+        let info = cluster.describe(topic)?.ok_or_else(|| missing(topic))?;
+        let partitions: Vec<Partition> =
+            (0..info.partitions).map(|n| (topic.to_owned(), n)).collect();
+        let ends = cluster.ends(&partitions)?;
+        let starts = starts(&cluster, &ends)?;
+        let offsets = offset_list(ends.iter().map(|(place, end)| match starts[place].min(*end) {
+            0 => (topic, place.1, Offset::Beginning),
+            start => (topic, place.1, Offset::Offset(start)),
+        }))?;
+        let consumer = unmanaged_consumer(connection, "kstreams-reader", "earliest")?;
+        consumer.read_from(&offsets).map_err(failure::to(format_args!("read {topic}")))?;
+        let backlog = ends.into_iter().filter(|(place, end)| starts[place] < *end);
+        Ok(Self { consumer, backlog: backlog.map(|((_, n), end)| (n, end)).collect() })
+    }
+
+    /// The next record, or `None` if `timeout` passes or the reader has just caught up.
+    pub fn poll(&mut self, timeout: Duration) -> Result<Option<RawRecord>> {
+        let (started, was_caught_up) = (Instant::now(), self.is_caught_up());
+        while let Some(event) = self.consumer.poll(timeout.saturating_sub(started.elapsed())) {
+            let Some(fetched) = event.fetched()? else { continue };
+            let (_, partition, next) = fetched.progress();
+            if self.backlog.get(&partition).is_some_and(|end| next >= *end) {
+                self.backlog.remove(&partition);
+            }
+            match fetched {
+                Fetched::Record(record) => return Ok(Some(record.to_raw())),
+                Fetched::End { .. } if self.is_caught_up() != was_caught_up => break,
+                Fetched::End { .. } => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether every record that was written before the reader opened has been returned.
+    pub fn is_caught_up(&self) -> bool {
+        self.backlog.is_empty()
+    }
+}
+
+/// A consumer of committed records that is assigned by hand. librdkafka wants a group id even so.
+pub(super) fn unmanaged_consumer(
+    connection: &Connection,
+    group: &str,
+    reset: &str,
+) -> Result<Consumer> {
+    let mut config = connection.consumer_config();
+    if config.get("group.id").is_none() {
+        config.set("group.id", group);
+    }
+    config.set("auto.offset.reset", reset);
+    committed_consumer(config)
+}
+
+/// A consumer that sees committed records only, reports each partition's end and commits nothing
+/// by itself.
+pub(super) fn committed_consumer(mut config: rdkafka::ClientConfig) -> Result<Consumer> {
+    config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
+    config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+    Consumer::new(&config)
+}

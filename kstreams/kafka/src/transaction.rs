@@ -1,0 +1,142 @@
+//! A worker's producer and its transactions.
+//!
+//! After a failure the worker drops this and creates another, whose `init_transactions` settles the
+//! open transaction. That also covers a commit whose outcome is unknown, and a fenced producer.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::error::KafkaError;
+use rdkafka::producer::{Producer as _, PurgeConfig};
+
+use super::cluster::commit_list;
+use super::{Connection, failure, native};
+use kstreams_core::runtime::RecordView;
+use kstreams_core::runtime::{Commits, Producer, Ticket};
+use kstreams_core::{Config, Error, Guarantee, Result};
+
+/// Short, so that the worker keeps answering the group and a stop request.
+const INIT_SLICE: Duration = Duration::from_millis(500);
+/// The broker refuses a new producer for a few milliseconds, while it aborts the transaction of a
+/// crashed one. So at first a refusal is retried this often, and not after librdkafka's 500 ms.
+const EARLY_INIT_SLICE: Duration = Duration::from_millis(20);
+const ABORT_WAIT: Duration = Duration::from_secs(3);
+
+pub(super) struct KafkaProducer {
+    producer: native::Producer,
+    created: Instant,
+    /// To ask for metadata without getting that of every topic.
+    any_topic: String,
+    timeout: Duration,
+}
+
+impl KafkaProducer {
+    pub fn new(
+        connection: &Connection,
+        config: &Config,
+        name: &str,
+        any_topic: String,
+    ) -> Result<Self> {
+        let timeout_ms = config.transaction_timeout.as_millis().to_string();
+        let mut settings = connection.producer_config();
+        settings.set("message.timeout.ms", &timeout_ms).remove("transactional.id");
+        if config.guarantee == Guarantee::ExactlyOnce {
+            settings.set("transactional.id", name).set("transaction.timeout.ms", &timeout_ms);
+        }
+        let (producer, timeout) = (native::Producer::new(settings)?, config.transaction_timeout);
+        Ok(Self { producer, created: Instant::now(), any_topic, timeout })
+    }
+}
+
+impl Producer for KafkaProducer {
+    fn initialize(&mut self) -> Result<bool> {
+        let is_early = self.created.elapsed() < INIT_SLICE;
+        let slice = if is_early { EARLY_INIT_SLICE } else { INIT_SLICE };
+        match self.producer.client().init_transactions(slice) {
+            Ok(()) => Ok(true),
+            Err(KafkaError::Transaction(error)) if error.is_retriable() => {
+                if is_early {
+                    // Whenever metadata arrives it asks again. If none does, its timer will.
+                    let client = self.producer.client().client();
+                    let _ = client.fetch_metadata(Some(&self.any_topic), slice);
+                }
+                self.serve().map(|()| false)
+            }
+            Err(error) => Err(failure::to("start transactions")(error)),
+        }
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.producer.client().begin_transaction().map_err(failure::to("begin a transaction"))
+    }
+
+    fn send(&mut self, record: RecordView<'_>) -> Result<()> {
+        self.producer.send(record)
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        self.producer.serve(Duration::ZERO)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.producer.flush(self.timeout * 2)
+    }
+
+    fn delivered(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.producer.delivered(topic, partition)
+    }
+
+    /// librdkafka ignores the timeout while it looks for the group's coordinator, and after losing a
+    /// broker it can wait for ever. So the call gets a thread that can be left behind. Should it
+    /// ever return, its producer has been fenced.
+    fn send_offsets(&mut self, commits: &Commits, ticket: Ticket) -> Result<()> {
+        let failed = |cause| Error::Kafka { action: "send offsets".into(), cause };
+        let group = ticket.downcast::<ConsumerGroupMetadata>();
+        let group = group.map_err(|_| failed("the ticket is not Kafka's".into()))?;
+        let (client, offsets, timeout) =
+            (self.producer.client().clone(), commit_list(commits)?, self.timeout);
+        let sent =
+            within(timeout, move || client.send_offsets_to_transaction(&offsets, &group, timeout));
+        sent.map_err(failed)?.map_err(failure::to("send offsets"))
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let committed = self.producer.client().commit_transaction(self.timeout);
+        committed.map_err(failure::to("commit a transaction"))
+    }
+
+    /// The client waits for every delivery report before it aborts, but does not fetch them.
+    fn abort(&mut self) -> Result<()> {
+        self.producer.client().purge(PurgeConfig::default().queue().non_blocking());
+        let started = Instant::now();
+        while self.producer.client().in_flight_count() > 0 && started.elapsed() < ABORT_WAIT {
+            // The purged records report a failure.
+            let _ = self.producer.serve(Duration::from_millis(2));
+        }
+        let aborted = self.producer.client().abort_transaction(ABORT_WAIT);
+        aborted.map_err(failure::to("abort a transaction"))
+    }
+}
+
+/// The result of `call`, or why there is none in time.
+fn within<T: Send + 'static>(
+    timeout: Duration,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, String> {
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    let thread = std::thread::Builder::new().name("kstreams-commit".into());
+    thread.spawn(move || drop(sender.send(call()))).map_err(|cause| cause.to_string())?;
+    receiver.recv_timeout(timeout).map_err(|_| "the group's coordinator did not answer".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_is_left_behind() {
+        let (_open, never) = crossbeam_channel::bounded::<()>(0);
+        assert!(within(Duration::from_millis(10), move || never.recv()).is_err());
+        assert_eq!(within(Duration::from_secs(60), || 7), Ok(7));
+    }
+}

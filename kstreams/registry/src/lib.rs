@@ -1,0 +1,26 @@
+//! Avro with a schema registry. `kstreams::serdes` has all of it.
+#![warn(missing_docs)]
+
+mod agreement;
+mod avro;
+mod datum;
+mod pem;
+mod registry;
+mod schema;
+
+pub use avro::{Avro, AvroRecord};
+pub use datum::{Datum, Direct};
+pub use pem::plain_pem;
+pub use registry::{Registry, RegistryConfig, read_roots};
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

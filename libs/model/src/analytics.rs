@@ -1,0 +1,130 @@
+//! The records of the fleet analytics. Their fields are in schema order; the schemas in `schemas/`
+//! document each.
+
+use kstreams_registry::AvroRecord;
+use serde::{Deserialize, Serialize};
+
+use crate::{BusPositionSpeed, Location, TimeSource};
+
+/// The speed in one H3 cell during one window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CellSpeed {
+    pub h3: String,
+    pub location: Location,
+    pub timestamp: i64,
+    pub end_timestamp: i64,
+    pub meters: f64,
+    pub seconds: f64,
+    pub miles_per_hour: f64,
+    pub samples: i64,
+    pub vehicles: i64,
+}
+
+impl AvroRecord for CellSpeed {
+    const SCHEMA: &str = include_str!("../schemas/CellSpeed.avsc");
+}
+
+/// The speed on one route, in one direction, during one window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RouteSpeed {
+    pub route_id: String,
+    pub direction_id: Option<i32>,
+    pub timestamp: i64,
+    pub end_timestamp: i64,
+    pub meters: f64,
+    pub seconds: f64,
+    pub miles_per_hour: f64,
+    pub samples: i64,
+    pub vehicles: i64,
+}
+
+impl AvroRecord for RouteSpeed {
+    const SCHEMA: &str = include_str!("../schemas/RouteSpeed.avsc");
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Silent,
+    Stuck,
+    Recovered,
+}
+
+/// An alarm about a vehicle in service, or the end of one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VehicleEvent {
+    pub id: String,
+    pub timestamp: i64,
+    pub kind: EventKind,
+    pub location: Location,
+    pub route_id: Option<String>,
+    pub label: Option<String>,
+    pub seconds: f64,
+    pub trip_id: Option<String>,
+    pub stop_id: Option<String>,
+}
+
+impl AvroRecord for VehicleEvent {
+    const SCHEMA: &str = include_str!("../schemas/VehicleEvent.avsc");
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum VehicleStatus {
+    Active,
+    Stuck,
+    Silent,
+}
+
+/// A vehicle's last enriched record, and its status. It can also be read as a [`BusPositionSpeed`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VehicleState {
+    pub id: String,
+    pub timestamp: i64,
+    pub location: Location,
+    pub bearing: Option<f64>,
+    pub miles_per_hour: Option<f64>,
+    pub h3: String,
+    pub label: Option<String>,
+    pub route_id: Option<String>,
+    pub trip_id: Option<String>,
+    pub direction_id: Option<i32>,
+    pub stop_id: Option<String>,
+    pub reported_speed: Option<f64>,
+    pub meters: Option<f64>,
+    pub seconds: Option<f64>,
+    pub status: VehicleStatus,
+    #[serde(default)]
+    pub time_source: TimeSource,
+}
+
+impl VehicleState {
+    pub fn new(last: BusPositionSpeed, status: VehicleStatus) -> Self {
+        Self {
+            id: last.id,
+            timestamp: last.timestamp,
+            location: last.location,
+            bearing: last.bearing,
+            miles_per_hour: last.miles_per_hour,
+            h3: last.h3,
+            label: last.label,
+            route_id: last.route_id,
+            trip_id: last.trip_id,
+            direction_id: last.direction_id,
+            stop_id: last.stop_id,
+            reported_speed: last.reported_speed,
+            meters: last.meters,
+            seconds: last.seconds,
+            status,
+            time_source: last.time_source,
+        }
+    }
+}
+
+impl AvroRecord for VehicleState {
+    const SCHEMA: &str = include_str!("../schemas/VehicleState.avsc");
+}
