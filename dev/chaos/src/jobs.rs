@@ -172,19 +172,28 @@ impl Instance {
         self.trap.set(step, Action::Freeze)?;
         self.await_trap()?;
         let assignments = other.stage.times_logged(ASSIGNED)?;
-        sleep(kstreams::Config::new("", "").session_timeout);
-        wait_until("the group moves on", || Ok(other.stage.times_logged(ASSIGNED)? > assignments))?;
-        other.await_work()?;
+        other.await_rebalance(assignments)?;
         self.stage.process.thaw()
     }
 
-    /// An instance with a new identity joins while this one is held in its restore.
+    /// Waits until the group has given up on a member that has just stopped, and this one has gone
+    /// on. It had logged so many `assignments` before.
+    fn await_rebalance(&mut self, assignments: usize) -> Result<()> {
+        sleep(kstreams::Config::new("", "").session_timeout);
+        wait_until("the group moves on", || Ok(self.stage.times_logged(ASSIGNED)? > assignments))?;
+        self.await_work()
+    }
+
+    /// `other` joins while this one is held in its restore. Only tasks that move are interrupted, so
+    /// this one first takes over some of the other's.
     fn rebalance_during_restore(&mut self, other: &mut Self) -> Result<()> {
         // A restore that is as short as one step is over before it can be interrupted.
         for _ in 0..5 {
             other.await_work()?;
-            self.restart_after(damage::delete_databases, Some(Action::Hold))?;
+            let assignments = self.stage.times_logged(ASSIGNED)?;
             other.stage.process.kill()?;
+            self.await_rebalance(assignments)?;
+            self.restart_after(damage::delete_databases, Some(Action::Hold))?;
             std::fs::remove_file(other.state.join("instance.json"))?;
             other.stage.start_again()?;
             // Heartbeats bring the news once a second.

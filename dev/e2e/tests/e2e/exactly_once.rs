@@ -17,7 +17,7 @@ const VEHICLES: usize = 300;
 const POSITIONS: usize = 18_000;
 const SLICE: usize = 600;
 
-const COMMITS: &str = "rtd_stream_commits_total";
+const REPORTS: &str = "rtd_stream_reports_total";
 
 /// The input, in the order of its polls, and what a run without faults makes of it.
 struct Reference {
@@ -213,11 +213,10 @@ fn a_second_instance_shares_the_work_and_then_takes_it_over() -> Result<()> {
     wait_for_tasks(&mut second)?;
     wait_for_tasks(&mut first)?;
     trial.pipeline.wait_for(&mut second)?;
-    let before = [first.metric(COMMITS)?, second.metric(COMMITS)?];
+    let before = [first.metric(REPORTS)?, second.metric(REPORTS)?];
     trial.advance(&mut second)?;
-    // One may have only tasks of the windows, which count no reports.
-    wait_until("both instances have committed work", || {
-        Ok(first.metric(COMMITS)? > before[0] && second.metric(COMMITS)? > before[1])
+    wait_until("both instances have processed records", || {
+        Ok(first.metric(REPORTS)? > before[0] && second.metric(REPORTS)? > before[1])
     })?;
 
     trial.write(1)?;
