@@ -65,8 +65,8 @@ impl Clock {
             false => Activity::Running,
         };
         let time = match progress.time.saturating_sub(published) {
-            ..=TOLERANCE => progress.time,
-            ..=NONSENSE => published,
+            lead if lead <= TOLERANCE => progress.time,
+            lead if lead <= NONSENSE => published,
             _ => self.now,
         };
         let since = progress.unbroken_since.min(time);

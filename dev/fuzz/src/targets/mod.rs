@@ -70,6 +70,7 @@ fn position(seconds_ago: u8) -> BusPositionFeed {
         direction_id: Some(1),
         stop_id: Some("stop".into()),
         reported_speed: Some(11.0),
+        time_source: rtd_model::TimeSource::Vehicle,
     }
 }
 
