@@ -1,5 +1,6 @@
 //! The processor that applies the rules and builds the enriched record.
 
+use h3o::Resolution;
 use kstreams::Headers;
 use kstreams::prelude::*;
 use rtd_model::{
@@ -7,14 +8,12 @@ use rtd_model::{
     epoch_millis, valid_bearing,
 };
 
-use crate::cells::{CellFinder, hexadecimal};
 use crate::rules::{Limits, Outcome, Verdict, text_fault};
 use crate::track::{Leg, Movement, Track};
 
 pub(crate) struct Enrich {
     pub limits: Limits,
     pub tracks: KeyValueStore<String, Track>,
-    pub cells: CellFinder,
 }
 
 /// What the analytics go by, in the order of the input.
@@ -90,7 +89,11 @@ impl Enrich {
         match verdict {
             Verdict::Accept(outcome, movement) => {
                 context.count(outcome.name());
-                let h3 = self.cells.find(report.location).map(hexadecimal).unwrap_or_default();
+                let h3 = report
+                    .location
+                    .cell(Resolution::Twelve)
+                    .map(|it| it.to_string())
+                    .unwrap_or_default();
                 let (key, value) =
                     (report.id.clone(), Observed::Report(enriched(report, movement, h3)));
                 context.forward(Record { key, value, timestamp: published, headers })

@@ -4,7 +4,6 @@
 //! analytics from them. [`Job`] runs it on Kafka.
 
 mod analytics;
-mod cells;
 mod enrich;
 mod job;
 mod monitoring;

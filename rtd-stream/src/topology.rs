@@ -5,7 +5,6 @@ use kstreams::serdes::{Avro, Registry};
 use rtd_model::topics;
 use rtd_service::TopicSettings;
 
-use crate::cells::CellFinder;
 use crate::enrich::{Enrich, Observed};
 use crate::track::TrackSerde;
 use crate::{Limits, StreamSettings, analytics};
@@ -57,11 +56,7 @@ fn enrich(
         // The job may start before the feed.
         .stream(&topics.position_topic, consumed.create_if_missing())
         .named("positions")
-        .process(move |setup| Enrich {
-            limits: limits.clone(),
-            tracks: setup.store(&store),
-            cells: CellFinder::default(),
-        })
+        .process(move |setup| Enrich { limits: limits.clone(), tracks: setup.store(&store) })
         .named("enrich");
     observed
         .flat_map_values(|_, observed| observed.into_report())

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::{ValueEnum, value_parser};
 
 use crate::measurement::Span;
-use crate::suites::{EnrichOptions, MecOptions, Suite};
 
 /// Runs the same jobs on kstreams and on its peers, checks that they agree, and compares them.
 #[derive(Debug, clap::Parser)]
@@ -66,6 +65,65 @@ pub struct Options {
     /// Only runs the pass-through
     #[arg(long, hide = true)]
     pub floor: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Suite {
+    /// Speed and H3 enrichment, beside Kafka Streams, Quix Streams and a bare pass-through
+    Enrich,
+    /// A windowed aggregate and a stream-table join, beside Kafka Streams
+    Operators,
+    /// Memory with state of ten times the cache's size
+    State,
+    /// Indexing into OpenSearch, beside a plain bulk load
+    Elastic,
+    /// Delivery of a fleet to many WebSocket clients
+    Live,
+    /// BSMs from Kafka to two MQTT brokers, beside a bare publisher
+    Mec,
+    /// Urgent messages to a slow subscriber through the relay, beside Mosquitto alone
+    Priority,
+    /// The whole job's memory over half an hour. Runs only when named
+    Soak,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct EnrichOptions {
+    /// The parts of the enrich suite to run
+    #[arg(long, value_name = "PART,PART", value_delimiter = ',')]
+    #[arg(default_value = "throughput,restart,latency")]
+    pub parts: Vec<Part>,
+
+    /// Times that the enrich suite measures each figure
+    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=25))]
+    pub rounds: u32,
+
+    /// Fleet sizes, each measured separately
+    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1000,100000")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub vehicles: Vec<u32>,
+
+    /// Vehicles in the state of a job that is killed
+    #[arg(long, value_name = "N", default_value = "1000000", value_parser = value_parser!(u32).range(1..))]
+    pub restart_keys: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    Throughput,
+    Restart,
+    Latency,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct MecOptions {
+    /// BSMs a second in the mec suite
+    #[arg(long, value_name = "N", default_value = "10000", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub bsm_rate: u32,
+
+    /// Seconds that the mec suite measures over, after the warm-up
+    #[arg(long, value_name = "N", default_value = "20", value_parser = value_parser!(u32).range(1..=600))]
+    pub bsm_seconds: u32,
 }
 
 impl Options {

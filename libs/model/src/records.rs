@@ -1,9 +1,8 @@
 //! The position records. The schemas in `schemas/` document each field.
 
-use kstreams_registry::AvroRecord;
-use kstreams_registry::Datum;
-use kstreams_registry::Direct;
-use kstreams_registry::avro_datum;
+use geo::{Distance, HaversineMeasure};
+use h3o::{CellIndex, LatLng, Resolution};
+use kstreams_registry::{AvroRecord, Datum, Direct, avro_datum};
 use serde::{Deserialize, Serialize};
 
 const EARTH_RADIUS_METERS: f64 = 6_371_000.0;
@@ -33,11 +32,13 @@ impl Location {
 
     /// The haversine distance to `other`.
     pub fn meters_to(self, other: Location) -> f64 {
-        let half_lat = ((other.lat - self.lat).to_radians() / 2.0).sin();
-        let half_lon = ((other.lon - self.lon).to_radians() / 2.0).sin();
-        let parallels = self.lat.to_radians().cos() * other.lat.to_radians().cos();
-        let haversine = half_lat * half_lat + parallels * half_lon * half_lon;
-        2.0 * EARTH_RADIUS_METERS * haversine.sqrt().min(1.0).asin()
+        let point = |at: Location| geo::Point::new(at.lon, at.lat);
+        HaversineMeasure::new(EARTH_RADIUS_METERS).distance(point(self), point(other))
+    }
+
+    /// A [valid](Self::is_valid) location always has one.
+    pub fn cell(self, resolution: Resolution) -> Option<CellIndex> {
+        Some(LatLng::new(self.lat, self.lon).ok()?.to_cell(resolution))
     }
 }
 

@@ -3,7 +3,7 @@
 use h3o::{CellIndex, LatLng};
 use kstreams::prelude::*;
 use kstreams::serdes::Serde;
-use rtd_model::{CellSpeed, Location, RouteSpeed, miles_per_hour};
+use rtd_model::{CellSpeed, Location, RouteSpeed, Travel};
 use serde::{Deserialize, Serialize};
 
 use super::AnalyticsSettings;
@@ -11,12 +11,9 @@ use super::stored::{Stored, Versioned};
 use super::vehicle::Route;
 use super::windows::{Message, SumWindows};
 
-/// In whole numbers, so that a sum does not depend on the order in which partitions interleave.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Totals {
-    micrometers: i64,
-    milliseconds: i64,
-    samples: i64,
+    travel: Travel,
     vehicles: i64,
     /// When the latest sample was published.
     pub published: i64,
@@ -28,25 +25,15 @@ impl Stored for Route {}
 
 impl Totals {
     pub fn sample(meters: f64, seconds: f64, is_new_vehicle: bool, published: i64) -> Self {
-        let (micrometers, milliseconds) =
-            ((meters * 1e6).round() as i64, (seconds * 1e3).round() as i64);
-        Self { micrometers, milliseconds, samples: 1, vehicles: is_new_vehicle.into(), published }
+        Self { travel: Travel::leg(meters, seconds), vehicles: is_new_vehicle.into(), published }
     }
 
     pub fn plus(self, other: Self) -> Self {
         Self {
-            micrometers: self.micrometers.saturating_add(other.micrometers),
-            milliseconds: self.milliseconds + other.milliseconds,
-            samples: self.samples + other.samples,
+            travel: self.travel.plus(other.travel),
             vehicles: self.vehicles + other.vehicles,
             published: self.published.max(other.published),
         }
-    }
-
-    /// Metres, seconds and miles per hour.
-    fn measures(self) -> (f64, f64, f64) {
-        let (meters, seconds) = (self.micrometers as f64 / 1e6, self.milliseconds as f64 / 1e3);
-        (meters, seconds, miles_per_hour(meters, seconds))
     }
 }
 
@@ -56,7 +43,8 @@ pub(super) fn by_cell(
 ) -> KStream<String, CellSpeed> {
     sum(messages, "cellSpeedStore", Long, settings).flat_map(|Windowed { key, window }, totals| {
         let cell = CellIndex::try_from(key as u64).ok()?;
-        let (centre, (meters, seconds, miles_per_hour)) = (LatLng::from(cell), totals.measures());
+        let (centre, (meters, seconds, miles_per_hour)) =
+            (LatLng::from(cell), totals.travel.measures());
         let speed = CellSpeed {
             h3: cell.to_string(),
             location: Location { lon: centre.lng(), lat: centre.lat() },
@@ -65,7 +53,7 @@ pub(super) fn by_cell(
             meters,
             seconds,
             miles_per_hour,
-            samples: totals.samples,
+            samples: totals.travel.legs,
             vehicles: totals.vehicles,
         };
         Some((speed.h3.clone(), speed))
@@ -78,7 +66,7 @@ pub(super) fn by_route(
 ) -> KStream<String, RouteSpeed> {
     sum(messages, "routeSpeedStore", Versioned::new(), settings).map(
         |Windowed { key: (route_id, direction_id), window }, totals| {
-            let (meters, seconds, miles_per_hour) = totals.measures();
+            let (meters, seconds, miles_per_hour) = totals.travel.measures();
             let speed = RouteSpeed {
                 route_id,
                 direction_id,
@@ -87,7 +75,7 @@ pub(super) fn by_route(
                 meters,
                 seconds,
                 miles_per_hour,
-                samples: totals.samples,
+                samples: totals.travel.legs,
                 vehicles: totals.vehicles,
             };
             (speed.route_id.clone(), speed)

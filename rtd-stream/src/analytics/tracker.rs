@@ -16,7 +16,6 @@ use super::stored::Versioned;
 use super::vehicle::{Route, Vehicle};
 use super::windows::{Message, Notice};
 use crate::StreamSettings;
-use crate::cells::h3_cell;
 use crate::enrich::Observed;
 
 const COUNTED: &str = "sample-counted";
@@ -180,7 +179,7 @@ impl Tracker {
     ) -> Result<()> {
         let (settings, report) = (&self.settings.analytics, vehicle.last());
         let (Some(meters), Some(seconds), Some(cell)) =
-            (report.meters, report.seconds, h3_cell(report.location, settings.cell_resolution))
+            (report.meters, report.seconds, report.location.cell(settings.cell_resolution))
         else {
             return Ok(());
         };

@@ -1,9 +1,10 @@
-//! The rolling speed of each H3 cell: total metres over total seconds, never a mean of speeds.
+//! The rolling speed of each H3 cell.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use h3o::{CellIndex, LatLng, Resolution};
+use rtd_model::Travel;
 use serde_json::json;
 
 use super::{json_payload, names};
@@ -12,23 +13,6 @@ use crate::limits;
 
 /// The window moves in this many steps, so a cell's memory does not grow with its traffic.
 const SLICES: i64 = 10;
-
-#[derive(Clone, Copy, Default)]
-struct Travel {
-    meters: f64,
-    seconds: f64,
-    reports: u64,
-}
-
-impl Travel {
-    fn plus(self, other: &Self) -> Self {
-        Self {
-            meters: self.meters + other.meters,
-            seconds: self.seconds + other.seconds,
-            reports: self.reports + other.reports,
-        }
-    }
-}
 
 #[derive(Default)]
 struct Cell {
@@ -55,7 +39,7 @@ impl Cells {
         if has_room && meters >= 0.0 && seconds > 0.0 && (meters + seconds).is_finite() {
             let cell = self.cells.entry(index).or_default();
             let slice = cell.slices.entry(time / self.slice_millis).or_default();
-            *slice = slice.plus(&Travel { meters, seconds, reports: 1 });
+            *slice = slice.plus(Travel::leg(meters, seconds));
             cell.has_new_travel = true;
         }
     }
@@ -70,7 +54,7 @@ impl Cells {
                 return false;
             }
             if std::mem::take(&mut cell.has_new_travel) || cell.slices.len() < before {
-                let total = cell.slices.values().fold(Travel::default(), Travel::plus);
+                let total = cell.slices.values().copied().fold(Travel::default(), Travel::plus);
                 let object = describe(*index, total);
                 hub.publish(names::CELLS, json_payload(&index.to_string(), &object), now);
             }
@@ -79,16 +63,17 @@ impl Cells {
     }
 }
 
-fn describe(index: CellIndex, Travel { meters, seconds, reports }: Travel) -> serde_json::Value {
+fn describe(index: CellIndex, travel: Travel) -> serde_json::Value {
+    let (meters, seconds, miles_per_hour) = travel.measures();
     let rounded = |degrees: f64| (degrees * 1e6).round() / 1e6;
     let corners = index.boundary();
     let corners: Vec<_> = corners.iter().map(|at| [at.lng(), at.lat()].map(rounded)).collect();
     json!({
         "h3": index.to_string(),
-        "milesPerHour": rtd_model::miles_per_hour(meters, seconds),
+        "milesPerHour": miles_per_hour,
         "meters": meters,
         "seconds": seconds,
-        "reports": reports,
+        "reports": travel.legs,
         "boundary": corners,
     })
 }

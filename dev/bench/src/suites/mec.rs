@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Report;
+use crate::options::MecOptions;
 use crate::statistics::percentile;
 use crate::usage::Usage;
 
@@ -19,17 +20,6 @@ const WARM_UP_SECONDS: u32 = 5;
 /// The size of a real BSM with a full path history.
 const PAYLOAD_BYTES: usize = 188;
 const TOPIC: &str = "v1/g32/9/x/j/q/c/b/y/20";
-
-#[derive(Debug, clap::Args)]
-pub struct MecOptions {
-    /// BSMs a second in the mec suite
-    #[arg(long, value_name = "N", default_value = "10000", value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    bsm_rate: u32,
-
-    /// Seconds that the mec suite measures over, after the warm-up
-    #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..=600))]
-    bsm_seconds: u32,
-}
 
 /// Over both brokers, after the warm-up.
 #[derive(Serialize)]

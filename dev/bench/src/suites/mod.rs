@@ -9,30 +9,8 @@ mod priority;
 mod soak;
 
 use anyhow::Result;
-pub use enrich::EnrichOptions;
-pub use mec::MecOptions;
 
-use crate::options::Options;
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Suite {
-    /// Speed and H3 enrichment, beside Kafka Streams, Quix Streams and a bare pass-through
-    Enrich,
-    /// A windowed aggregate and a stream-table join, beside Kafka Streams
-    Operators,
-    /// Memory with state of ten times the cache's size
-    State,
-    /// Indexing into OpenSearch, beside a plain bulk load
-    Elastic,
-    /// Delivery of a fleet to many WebSocket clients
-    Live,
-    /// BSMs from Kafka to two MQTT brokers, beside a bare publisher
-    Mec,
-    /// Urgent messages to a slow subscriber through the relay, beside Mosquitto alone
-    Priority,
-    /// The whole job's memory over half an hour. Runs only when named
-    Soak,
-}
+use crate::options::{Options, Suite};
 
 /// A suite's result in both output forms.
 pub struct Report {

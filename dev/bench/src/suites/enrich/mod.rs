@@ -8,39 +8,10 @@ mod table;
 mod throughput;
 
 use anyhow::Result;
-use clap::value_parser;
 use serde_json::json;
 
 use super::Report;
-use crate::options::Options;
-
-#[derive(Debug, clap::Args)]
-pub struct EnrichOptions {
-    /// The parts of the enrich suite to run
-    #[arg(long, value_name = "PART,PART", value_delimiter = ',')]
-    #[arg(default_value = "throughput,restart,latency")]
-    parts: Vec<Part>,
-
-    /// Times that the enrich suite measures each figure
-    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=25))]
-    rounds: u32,
-
-    /// Fleet sizes, each measured separately
-    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1000,100000")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    vehicles: Vec<u32>,
-
-    /// Vehicles in the state of a job that is killed
-    #[arg(long, value_name = "N", default_value = "1000000", value_parser = value_parser!(u32).range(1..))]
-    restart_keys: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Part {
-    Throughput,
-    Restart,
-    Latency,
-}
+use crate::options::{EnrichOptions, Options, Part};
 
 pub fn run(options: &Options) -> Result<Report> {
     let EnrichOptions { parts, rounds, .. } = &options.enrich;
