@@ -15,13 +15,15 @@ source "$ROOT/dev/lib/web.sh"
 source "$ROOT/dev/lib/servers.sh"
 source "$ROOT/dev/lib/deployment.sh"
 source "$ROOT/dev/lib/bench.sh"
+source "$ROOT/dev/lib/package.sh"
 
 usage() {
     cat <<USAGE
 Usage: ./x COMMAND [ARGS]
 
-  run [ARGS]              Build rtd and start \`rtd run ARGS\` (offline: --simulate)
-  install                 Install rtd into cargo's bin folder
+  run [ARGS]              Build rtd quickly and start \`rtd run ARGS\` (offline: --simulate)
+  install [--root DIR]    Install rtd into cargo's bin folder, or into DIR/bin
+  package --out DIR       Make a .tar.gz and a .deb with every binary
   test [ARGS]             Run \`cargo test --workspace ARGS\` against local servers
   lint                    Check formatting, lints and types in every language
   bench [SUITE] [--json]  Compare with Kafka Streams and others (--help lists the options)
@@ -61,7 +63,7 @@ run_lints() {
     lint_fuzzer
     need_command shellcheck shellcheck
     shellcheck --external-sources --source-path="$ROOT" --check-sourced x .ci/run \
-        dev/fuzz/*.sh dev/servers/{,*/}*.sh
+        dev/{fuzz,package}/*.sh dev/servers/{,*/}*.sh
     lint_connect
     lint_compose
     lint_python
@@ -88,8 +90,9 @@ run_chaos() {
 command=${1:-help}
 shift || true
 case $command in
-    run) need_rust; exec cargo run --release --manifest-path "$ROOT/Cargo.toml" -p rtd -- run "$@" ;;
-    install) need_rust; install_rtd "$@" ;;
+    run) run_rtd "$@" ;;
+    install) install_rtd "$@" ;;
+    package) make_packages "$@" ;;
     test) run_tests "$@" ;;
     lint) run_lints ;;
     bench) run_benchmarks "$@" ;;

@@ -4,10 +4,16 @@
 # Must be the version that the `rocksdb` crate bundles, since its bindings come from those headers.
 ROCKSDB_VERSION=11.8.1
 
-need_rust() {
+# Enough for a build without RocksDB.
+need_compiler() {
     has cargo || fail "Rust is missing; install it from https://rustup.rs"
-    need_packages build-essential pkg-config libssl-dev zlib1g-dev libclang-dev
+    need_packages build-essential pkg-config libssl-dev zlib1g-dev
     export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$CACHE/target}
+}
+
+need_rust() {
+    need_compiler
+    need_packages libclang-dev
     use_prebuilt_rocksdb
 }
 
@@ -33,13 +39,33 @@ download_rocksdb() {
     micromamba create --yes --quiet -p "$1" -c conda-forge "rocksdb=$ROCKSDB_VERSION"
 }
 
-install_rtd() {
-    cargo install --locked --path "$ROOT/apps/rtd" "$@"
-    [[ -z ${ROCKSDB_LIB_DIR:-} ]] || say "rtd loads RocksDB from $ROCKSDB_LIB_DIR: keep that folder"
+# Builds RocksDB only for a user whose state is in it.
+run_rtd() {
+    local features=(--no-default-features)
+    need_compiler
+    if has_rocksdb_state "$@"; then
+        need_rust
+        features=()
+    fi
+    exec cargo run --manifest-path "$ROOT/Cargo.toml" --profile quick -p rtd "${features[@]}" -- run "$@"
+}
+
+has_rocksdb_state() {
+    local folder=${STATE_DIR:-${XDG_STATE_HOME:-$HOME/.local/state}/rtd}
+    while (($#)); do
+        case $1 in
+            --state-dir) folder=${2:-} ;;
+            --state-dir=*) folder=${1#*=} ;;
+        esac
+        shift
+    done
+    [[ -n $(find "$folder/" -maxdepth 3 -name CURRENT -print -quit 2>/dev/null) ]]
 }
 
 lint_rust() {
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
-    cargo clippy -p kstreams --no-default-features -- -D warnings
+    cargo clippy -p kstreams-core -- -D warnings
+    # The records and the test driver must build without a Kafka client.
+    ! cargo tree --edges normal -p kstreams-core -p rtd-model | grep rdkafka || fail "the core needs rdkafka"
 }

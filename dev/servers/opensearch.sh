@@ -1,7 +1,9 @@
 # shellcheck shell=bash
-# One OpenSearch node from conda-forge, with no security plugin.
+# One OpenSearch node with no security plugin. Version 3 needs Java 21, which conda-forge's package
+# brings. Without micromamba it is version 2, from Maven Central.
 
 VERSION=3.5.0
+has micromamba || VERSION=2.19.3
 PORT=$((PORT_BASE + 20))
 PREFIX=$CACHE/opensearch-$VERSION
 NODE=$DATA/node
@@ -16,11 +18,18 @@ HOME_FOLDER=$PREFIX/libexec/opensearch
 
 start() {
     mkdir -p "$(dirname "$PREFIX")"
-    cached "$PREFIX" download
-    cached "$DATA/created" create_node
+    local java_home=$PREFIX/lib/jvm
+    if has micromamba; then
+        cached "$PREFIX" download_from_conda
+    else
+        need_java
+        java_home=$(dirname "$(dirname "$(realpath "$(command -v java)")")")
+        cached "$PREFIX" download_from_maven
+    fi
+    cached "$DATA/created-$VERSION" create_node
     configuration >"$NODE/config/opensearch.yml"
     java_options >"$NODE/config/jvm.options"
-    detach "${RUN_AS[@]}" env --chdir="$NODE" "OPENSEARCH_JAVA_HOME=$PREFIX/lib/jvm" \
+    detach "${RUN_AS[@]}" env --chdir="$NODE" "OPENSEARCH_JAVA_HOME=$java_home" \
         "OPENSEARCH_PATH_CONF=$NODE/config" "OPENSEARCH_TMPDIR=$NODE/tmp" \
         "$HOME_FOLDER/bin/opensearch"
 }
@@ -29,17 +38,38 @@ is_ready() { log_says "indices into cluster_state"; }
 
 exports() { echo "export ELASTICSEARCH_URL=http://127.0.0.1:$PORT"; }
 
-download() {
-    has micromamba || fail "OpenSearch is installed with micromamba, which is not on PATH"
+download_from_conda() {
     say "installing OpenSearch $VERSION from conda-forge into $PREFIX"
     micromamba create --yes --quiet -p "$PREFIX" -c conda-forge "opensearch=$VERSION"
     mkdir -p "$HOME_FOLDER/plugins" "$HOME_FOLDER/extensions"
     chmod -R a+rX "$PREFIX"
 }
 
+download_from_maven() {
+    need_command unzip unzip
+    say "installing OpenSearch $VERSION from Maven Central into $PREFIX"
+    mkdir -p "$PREFIX/libexec"
+    cd "$PREFIX/libexec" || exit
+    maven "$MAVEN_DEPENDENCY:copy" -DoutputDirectory=. \
+        "-Dartifact=org.opensearch.distribution.integ-test-zip:opensearch:$VERSION:zip"
+    unzip -q ./*.zip
+    rm ./*.zip
+    mv "opensearch-$VERSION" opensearch
+    local module=$HOME_FOLDER/modules/reindex
+    maven -f "$ROOT/dev/servers/opensearch.pom.xml" "-Dopensearch.version=$VERSION" \
+        "$MAVEN_DEPENDENCY:copy-dependencies" "-DoutputDirectory=$module"
+    # The server refuses a second copy of its own jars.
+    local jar
+    for jar in "$HOME_FOLDER"/lib/*.jar; do rm -f "$module/${jar##*/}"; done
+    printf '%s\n' name=reindex description=reindex "version=$VERSION" java.version=11 \
+        "opensearch.version=$VERSION" classname=org.opensearch.index.reindex.ReindexPlugin \
+        >"$module/plugin-descriptor.properties"
+    chmod -R a+rX "$PREFIX"
+}
+
 create_node() {
-    rm -rf "$NODE"
-    mkdir -p "$DATA/created" "$NODE/tmp"
+    rm -rf "$NODE" "$DATA"/created*/
+    mkdir -p "$DATA/created-$VERSION" "$NODE/tmp"
     cp -r "$HOME_FOLDER/config" "$NODE/config"
     ((EUID != 0)) || chown -R nobody:nogroup "$NODE"
 }
