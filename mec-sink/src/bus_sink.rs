@@ -14,9 +14,8 @@ use crate::depositors::bus;
 use crate::dispatch::Dispatcher;
 use crate::kind::Source;
 use crate::meters::Meters;
-use crate::service::STOP_GRACE;
 use crate::settings::PLAIN_BROKER;
-use crate::workers::read_all;
+use crate::workers::{STOP_GRACE, read_all};
 
 const IDLE_CHECK: Duration = Duration::from_millis(5);
 

@@ -21,10 +21,7 @@ use crate::meters::Meters;
 use crate::readers::{self, Readers};
 use crate::records::Recorder;
 use crate::settings::{Address, Input, Plan, Settings, Variables};
-use crate::workers::Workers;
-
-/// For connected brokers to take what waits. Container runtimes allow 10 s in all.
-pub(crate) const STOP_GRACE: Duration = Duration::from_secs(3);
+use crate::workers::{STOP_GRACE, Workers};
 
 /// Runs until `shutdown` is requested or something fails for good.
 pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> Result<()> {

@@ -12,6 +12,8 @@ use rtd_service::inbox::{Delivery, Inbox};
 
 const BATCH: usize = 100;
 const TURN: Duration = Duration::from_millis(100);
+/// For connected brokers to take what waits. Container runtimes allow 10 s in all.
+pub(crate) const STOP_GRACE: Duration = Duration::from_secs(3);
 
 /// Ends the process with an error, from any thread.
 #[derive(Clone)]

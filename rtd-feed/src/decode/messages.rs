@@ -7,7 +7,7 @@
 use prost::Message;
 use serde::Deserialize;
 
-use super::json::{float, integer, text};
+use super::scalars::{float, integer, text};
 
 #[derive(Clone, PartialEq, Message, Deserialize)]
 #[serde(default)]

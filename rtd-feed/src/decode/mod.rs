@@ -4,6 +4,7 @@
 mod json;
 pub(crate) mod messages;
 mod protobuf;
+mod scalars;
 #[cfg(test)]
 pub(crate) mod tests;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::rows::Rows;
-use super::table::{Change, view_of};
+use super::rows::{Change, Rows};
+use super::table::view_of;
 use super::{Grouped, KStream, KTable};
 use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::state::Store;

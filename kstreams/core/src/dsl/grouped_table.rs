@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::grouped::{Adder, aggregating, counting, reducing};
-use super::rows::Rows;
-use super::table::{Change, view_of};
+use super::rows::{Change, Rows};
+use super::table::view_of;
 use super::{Grouped, KStream, KTable};
 use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::serdes::{Codec, Place, Serde, SerdeError};

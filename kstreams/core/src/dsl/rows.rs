@@ -1,10 +1,16 @@
 //! A table's store, in the hands of the operator that writes it. A row that expires is passed on as
 //! a deletion, so that everything downstream agrees with the table.
 
-use super::table::Change;
 use crate::processor::{Context, Data, Setup, Sweeper};
 use crate::state::{KeyValueStore, Store, Stored};
 use crate::{Record, Result};
+
+/// An update of one key. `None` is "no row".
+#[derive(Clone)]
+pub(super) struct Change<V> {
+    pub new: Option<V>,
+    pub old: Option<V>,
+}
 
 pub(super) struct Rows<K, V> {
     pub store: KeyValueStore<K, V>,

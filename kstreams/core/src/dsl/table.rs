@@ -2,19 +2,12 @@
 
 use std::sync::Arc;
 
-use super::rows::Rows;
+use super::rows::{Change, Rows};
 use super::{Consumed, KStream, StreamsBuilder};
 use crate::processor::{Context, Data, Processor, Punctuation, Setup};
 use crate::state::Store;
 use crate::topology::{SourceKind, TopicName};
 use crate::{Record, Result};
-
-/// An update of one key. `None` is "no row".
-#[derive(Clone)]
-pub(super) struct Change<V> {
-    pub new: Option<V>,
-    pub old: Option<V>,
-}
 
 /// Looks up a key's current value and timestamp, in one task.
 pub(super) type Lookup<K, V> = Box<dyn FnMut(&K) -> Result<Option<(V, i64)>>>;

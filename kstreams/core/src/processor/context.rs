@@ -1,137 +1,14 @@
 //! What a processor can see and do while it handles a record or a tick.
 
-use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::rc::Rc;
 
-use super::node::Link;
-use super::progress::{Numbers, UNKNOWN};
-use super::{Data, Gate, dead_letter};
+use super::progress::UNKNOWN;
+use super::scope::{InHand, Link, Scope, TaskClock};
+use super::{Data, Gate};
 use crate::record::{NO_HEADERS, RecordView};
 use crate::serdes::{Codec, Place, SerdeError};
-use crate::{Counts, Error, Record, Result, TaskId};
-
-/// Takes a task's output: a Kafka producer, or a queue.
-pub(crate) trait Collector {
-    fn collect(&mut self, record: RecordView<'_>) -> Result<()>;
-
-    /// Whether long work should stop for now, so that the runtime can commit.
-    fn is_overdue(&self) -> bool {
-        false
-    }
-}
-
-/// The time of the record on its way through the task, as it left its source or window.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct InHand {
-    /// `None` in a punctuator.
-    pub timestamp: Option<i64>,
-    /// The highest timestamp that its source partition had given by then, if that is known.
-    pub source_time: i64,
-}
-
-#[derive(Default)]
-pub(crate) struct TaskClock {
-    pub(super) record: Cell<i64>,
-    pub(super) stream: Cell<Option<i64>>,
-    pub(super) wall: Cell<i64>,
-    pub(super) in_hand: Cell<InHand>,
-    /// The task has read all that its partitions hold, or is within seconds of it.
-    pub is_drained: Cell<bool>,
-    /// So have the tasks that feed it.
-    pub is_upstream_drained: Cell<bool>,
-    /// It reads all partitions of a topic, in no fixed order.
-    is_global: bool,
-}
-
-impl TaskClock {
-    pub(super) fn new(stream_time: Option<i64>, now: i64, is_global: bool) -> Self {
-        Self {
-            stream: stream_time.into(),
-            wall: now.into(),
-            is_drained: true.into(),
-            is_upstream_drained: true.into(),
-            is_global,
-            ..Self::default()
-        }
-    }
-
-    /// The time to store with an entry that has a time to live. A late record must not write one
-    /// that has already expired; but in a global table, stream time says nothing of lateness.
-    pub fn time_of_write(&self, timestamp: i64) -> i64 {
-        self.stream_time().filter(|_| !self.is_global).map_or(timestamp, |now| now.max(timestamp))
-    }
-
-    pub fn record_time(&self) -> i64 {
-        self.record.get()
-    }
-
-    pub fn stream_time(&self) -> Option<i64> {
-        self.stream.get()
-    }
-
-    /// Whether an entry written at `timestamp` is within its time to live.
-    pub fn is_alive(&self, timestamp: i64, time_to_live: Option<i64>) -> bool {
-        time_to_live
-            .zip(self.stream_time())
-            .is_none_or(|(life, now)| now.saturating_sub(timestamp) <= life)
-    }
-}
-
-/// The part of a task that its nodes share.
-#[derive(Default)]
-pub(super) struct TaskEnvironment {
-    pub id: TaskId,
-    /// `None` where there are no partitions.
-    pub task_count: Option<i32>,
-    pub application_id: String,
-    pub dead_letter_topic: String,
-    pub max_clock_skew: i64,
-    pub clock: Rc<TaskClock>,
-    /// Since the last commit.
-    pub counts: RefCell<Counts>,
-    /// Whether an operator has work left that should come before more input.
-    pub is_busy: Cell<bool>,
-    /// Whether the operator that has just had a record found it late.
-    pub was_late: Cell<bool>,
-    pub numbers: Numbers,
-}
-
-/// What is handed down the topology beside each record.
-pub(crate) struct Scope<'a> {
-    pub(super) task: &'a TaskEnvironment,
-    pub(super) collector: &'a mut (dyn Collector + 'static),
-    pub(super) input: Option<&'a RecordView<'a>>,
-}
-
-impl Scope<'_> {
-    pub(super) fn reborrow(&mut self) -> Scope<'_> {
-        Scope { task: self.task, collector: self.collector, input: self.input }
-    }
-
-    pub(super) fn dead_letter(
-        &mut self,
-        reason: &'static str,
-        message: &dyn Display,
-    ) -> Result<()> {
-        let Some(input) = self.input else {
-            return Err(Error::processor("a punctuator has no input record to dead-letter"));
-        };
-        self.task.counts.borrow_mut().increase(reason, 1);
-        self.send_dead_letter(input, reason, message)
-    }
-
-    fn send_dead_letter(
-        &mut self,
-        input: &RecordView<'_>,
-        reason: &str,
-        message: &dyn Display,
-    ) -> Result<()> {
-        self.task.counts.borrow_mut().dead_lettered += 1;
-        let (topic, now) = (&self.task.dead_letter_topic, self.task.clock.wall.get());
-        dead_letter::send(self.collector, topic, now, input, reason, message)
-    }
-}
+use crate::{Error, Record, Result, TaskId};
 
 /// Where the record that is being processed was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -204,7 +81,7 @@ impl<K, V> Context<'_, K, V> {
         self.scope.dead_letter(reason, &message)
     }
 
-    /// Adds one to a counter in [`Counts::named`], once this work commits.
+    /// Adds one to a counter in [`Counts::named`](crate::Counts::named), once this work commits.
     pub fn count(&mut self, name: &'static str) {
         self.scope.task.counts.borrow_mut().increase(name, 1);
     }
@@ -306,7 +183,7 @@ impl<K, V> Context<'_, K, V> {
     }
 
     /// As [`count`](Self::count), for a record that is passed over: it also counts in
-    /// [`Counts::dropped`].
+    /// [`Counts::dropped`](crate::Counts::dropped).
     pub fn count_dropped(&mut self, reason: &'static str) {
         self.count(reason);
         self.scope.task.counts.borrow_mut().dropped += 1;

@@ -3,8 +3,8 @@
 
 use std::rc::Rc;
 
-use super::context::InHand;
 use super::progress::UNKNOWN;
+use super::scope::InHand;
 use super::{Context, Data, Gate, Setup, TaskClock};
 use crate::record::RecordView;
 use crate::state::Timeline;

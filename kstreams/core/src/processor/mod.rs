@@ -9,6 +9,7 @@ mod gate;
 mod idleness;
 mod node;
 mod progress;
+mod scope;
 mod setup;
 mod source;
 mod source_time;
@@ -16,17 +17,17 @@ mod task;
 mod timer;
 
 pub(crate) use breaker::Breaker;
-pub(crate) use context::{Collector, TaskClock};
 pub use context::{Context, Origin};
 pub use dead_letter::DeadLetter;
 pub(crate) use event_time::{EventTime, IdleClosing, StoredTime};
 pub(crate) use expiry::Sweeper;
 pub(crate) use gate::Gate;
 pub(crate) use idleness::{Idleness, Reading};
-pub(crate) use node::{Factory, processor_factory, sink_factory};
+pub(crate) use node::{Factory, Intake, processor_factory, sink_factory};
 pub(crate) use progress::{Name, Number, Progress, UNKNOWN};
+pub(crate) use scope::{Collector, TaskClock};
 pub use setup::Setup;
-pub(crate) use source::{Extractor, Intake, source_factory};
+pub(crate) use source::{Extractor, source_factory};
 pub(crate) use task::{Order, Task};
 pub use timer::{Punctuation, PunctuationType, TimerId};
 

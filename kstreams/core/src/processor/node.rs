@@ -9,23 +9,30 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::context::Scope;
-use super::source::Source;
+use super::scope::{Link, Receiver, Scope};
 use super::{Context, Data, Gate, Processor, Punctuation, Setup, source_time};
 use crate::record::{BY_KEY, RecordView};
 use crate::serdes::{Codec, Place};
 use crate::topology::TopicName;
 use crate::{Record, Result};
 
-pub(crate) trait Receiver<K, V> {
-    fn receive(&mut self, scope: Scope<'_>, record: Record<K, V>) -> Result<()>;
-}
-
 pub(crate) trait Punctuated {
     fn punctuate(&mut self, scope: Scope<'_>, tick: Punctuation) -> Result<()>;
 }
 
-pub(super) type Link<K, V> = Rc<RefCell<dyn Receiver<K, V>>>;
+/// What a source did with a record.
+pub(crate) enum Intake {
+    Taken,
+    /// It is a dead letter, for this cause.
+    Refused(String),
+}
+
+pub(crate) trait Source {
+    fn process(&mut self, scope: Scope<'_>, input: &RecordView<'_>) -> Result<Intake>;
+
+    /// The time that `process` will give the record, or `None` if it will refuse it.
+    fn timestamp(&mut self, input: &RecordView<'_>) -> Option<i64>;
+}
 
 /// Creates a node for one task, given the `link` of each of its children.
 pub(crate) type Factory = Arc<dyn Fn(&mut Setup<'_>, &[&dyn Any]) -> Node + Send + Sync>;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::TaskEnvironment;
+use super::scope::TaskEnvironment;
 use super::timer::Timer;
 use super::{Gate, PunctuationType, Sweeper, TaskClock, TimerId};
 use crate::clock::millis;

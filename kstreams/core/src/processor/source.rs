@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::context::{InHand, Scope};
-use super::node::{Link, Node, typed_links};
+use super::node::{Intake, Node, Source, typed_links};
 use super::progress::{Name, Number, UNKNOWN};
+use super::scope::{InHand, Link, Scope};
 use super::{Context, Data, Factory, source_time};
 use crate::record::RecordView;
 use crate::serdes::{Codec, Place, SerdeError};
@@ -14,20 +14,6 @@ use crate::{Error, Record, Result};
 
 /// Picks a record's time from its key, value and Kafka timestamp.
 pub(crate) type Extractor<K, V> = Arc<dyn Fn(&Record<K, V>) -> i64 + Send + Sync>;
-
-/// What a source did with a record.
-pub(crate) enum Intake {
-    Taken,
-    /// It is a dead letter, for this cause.
-    Refused(String),
-}
-
-pub(crate) trait Source {
-    fn process(&mut self, scope: Scope<'_>, input: &RecordView<'_>) -> Result<Intake>;
-
-    /// The time that `process` will give the record, or `None` if it will refuse it.
-    fn timestamp(&mut self, input: &RecordView<'_>) -> Option<i64>;
-}
 
 pub(crate) fn source_factory<K: Data, V: Data>(
     topic: TopicName,

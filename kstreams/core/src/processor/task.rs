@@ -6,11 +6,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::context::{InHand, Scope, TaskEnvironment};
 use super::expiry::Sweeper;
-use super::node::{Node, Punctuated};
+use super::node::{Intake, Node, Punctuated, Source};
 use super::progress::{Name, Numbers, Progress, UNKNOWN};
-use super::source::{Intake, Source};
+use super::scope::{InHand, Scope, TaskEnvironment};
 use super::timer::Timer;
 use super::{Collector, Gate, Punctuation, PunctuationType, Setup, TaskClock, TimerId};
 use crate::clock::millis;

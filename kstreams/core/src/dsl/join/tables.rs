@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Side, attach_both};
-use crate::dsl::table::{Change, Expired, Lookup, View};
+use crate::dsl::rows::Change;
+use crate::dsl::table::{Expired, Lookup, View};
 use crate::processor::{Context, Data, Processor};
 use crate::topology::{Graph, NodeSpec};
 use crate::{KTable, Record, Result};

@@ -2,7 +2,7 @@
 //! reached an open one: one that ends after `closed_end`.
 
 use super::operator::{Output, WindowedFold};
-use crate::dsl::table::Change;
+use crate::dsl::rows::Change;
 use crate::processor::Data;
 use crate::state::Pane;
 use crate::{Record, Result, Window, Windowed};

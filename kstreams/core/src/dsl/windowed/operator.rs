@@ -2,7 +2,7 @@
 
 use crate::dsl::Grouped;
 use crate::dsl::grouped::Adder;
-use crate::dsl::table::Change;
+use crate::dsl::rows::Change;
 use crate::processor::{
     Context, Data, EventTime, IdleClosing, Processor, Punctuation, Setup, WORK_SLICE,
 };
