@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use elastic_sink::{
     Client, ElasticSettings, STAGE, Sink, kibana, months, naming, retention, template,
 };
-use rtd_service::inbox::Inbox;
+use rtd_inbox::Inbox;
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Secret, Shutdown, TopicSettings,
     ports,

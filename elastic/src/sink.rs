@@ -12,7 +12,7 @@ use kstreams::serdes::Registry;
 use kstreams::{RawRecord, now_millis};
 use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, Opts};
-use rtd_service::inbox::{Inbox, Start, Subscription};
+use rtd_inbox::{Inbox, Start, Subscription};
 use rtd_service::{
     ApplicationSettings, Backoff, Health, Monitor, Shutdown, TopicSettings, wait_for_kafka,
 };

@@ -5,8 +5,8 @@ use anyhow::{Result, bail};
 use jiff::civil::Date;
 use kstreams::RawRecord;
 use kstreams::serdes::Registry;
+use rtd_inbox::Delivery;
 use rtd_service::TopicSettings;
-use rtd_service::inbox::Delivery;
 
 use crate::bulk::{self, Encoder, Rejection, Verdict};
 use crate::http::Refusal;
@@ -157,7 +157,7 @@ impl Worker {
 mod tests {
     use std::cell::{Cell, RefCell};
 
-    use rtd_service::inbox::Receipt;
+    use rtd_inbox::Receipt;
     use serde_json::{Value, json};
 
     use super::*;

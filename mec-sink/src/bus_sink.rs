@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kstreams::serdes::Registry;
+use rtd_inbox::{Inbox, Start, Subscription};
 use rtd_mqtt::PrioritySettings;
-use rtd_service::inbox::{Inbox, Start, Subscription};
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings};
 
 use crate::MqttSettings;

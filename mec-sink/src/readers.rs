@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kstreams::kafka::Connection;
-use rtd_service::inbox::{Inbox, Start, Subscription, has_offsets, set_start};
+use rtd_inbox::{Inbox, Start, Subscription, has_offsets, set_start};
 use rtd_service::{Backoff, Health, Monitor, Shutdown};
 
 use crate::dispatch::Share;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use prometheus::PullingGauge;
-use rtd_service::inbox::Inbox;
+use rtd_inbox::Inbox;
 use rtd_service::{Monitor, Shutdown, ports};
 
 use crate::actuator;

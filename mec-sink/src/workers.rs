@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
+use rtd_inbox::{Delivery, Inbox};
 use rtd_service::Shutdown;
-use rtd_service::inbox::{Delivery, Inbox};
 
 const BATCH: usize = 100;
 const TURN: Duration = Duration::from_millis(100);

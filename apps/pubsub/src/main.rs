@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
+use rtd_inbox::Inbox;
 use rtd_mqtt::PrioritySettings;
 use rtd_pubsub::{AgemoFlags, PubSubSettings, Service};
-use rtd_service::inbox::Inbox;
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };

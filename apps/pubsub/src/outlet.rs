@@ -7,11 +7,11 @@ use anyhow::Result;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, Opts};
+use rtd_inbox::Receipt;
 use rtd_mqtt::{
     Endpoint, Lane, Message, Outcome, PrioritySettings, Publisher, PublisherOptions, QoS,
     QueueLimits, Rules,
 };
-use rtd_service::inbox::Receipt;
 use rtd_service::{Health, Monitor};
 use tokio::sync::oneshot;
 use uuid::Uuid;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use bytes::Bytes;
 use kstreams::serdes::Avro;
+use rtd_inbox::{Delivery, Inbox, decode_patiently};
 use rtd_model::BusPositionSpeed;
 use rtd_mqtt::Lane;
 use rtd_service::Shutdown;
-use rtd_service::inbox::{Delivery, Inbox, decode_patiently};
 
 use crate::manager::Manager;
 use crate::outlet::{Outlet, SharedReceipt};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use kstreams::serdes::{Avro, Registry};
+use rtd_inbox::{Inbox, Start, Subscription};
 use rtd_mqtt::{Endpoint, PrioritySettings};
-use rtd_service::inbox::{Inbox, Start, Subscription};
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;

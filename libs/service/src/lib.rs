@@ -1,5 +1,5 @@
 //! What every stage of the pipeline shares: reading settings, logging, the metrics and health
-//! endpoint, shutdown, backoff, and a sink's [`inbox`].
+//! endpoint, shutdown and backoff.
 //!
 //! ```no_run
 //! use rtd_service::{Health, KafkaSettings, Monitor, MonitorSettings, Shutdown};
@@ -27,7 +27,6 @@
 
 mod backoff;
 pub mod files;
-pub mod inbox;
 mod logging;
 mod monitor;
 mod process;

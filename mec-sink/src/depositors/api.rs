@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rtd_service::inbox::Delivery;
+use rtd_inbox::Delivery;
 use rtd_service::{Backoff, Shutdown};
 
 use crate::deposit::Refusal;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kstreams::serdes::{Avro, Registry};
+use rtd_inbox::{Delivery, decode_patiently};
 use rtd_model::BusPositionSpeed;
 use rtd_service::Shutdown;
-use rtd_service::inbox::{Delivery, decode_patiently};
 
 use crate::bus::{BsmWriter, as_json};
 use crate::deposit::Refusal;

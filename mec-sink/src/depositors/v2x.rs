@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use kstreams::now_millis;
 use parking_lot::Mutex;
+use rtd_inbox::Delivery;
 use rtd_service::Shutdown;
-use rtd_service::inbox::Delivery;
 
 use crate::deposit::{Deposit, Reach};
 use crate::dispatch::{Dispatcher, Share};

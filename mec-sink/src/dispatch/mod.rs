@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use kstreams::now_millis;
+use rtd_inbox::Receipt;
 use rtd_mqtt::{Link, PrioritySettings, Publisher, PublisherOptions, QoS, QueueLimits};
-use rtd_service::inbox::Receipt;
 use rtd_service::{Health, Monitor, Shutdown};
 
 use crate::deposit::{Deposit, Outcome, Refusal};

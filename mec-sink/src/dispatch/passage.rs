@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use kstreams::now_millis;
+use rtd_inbox::Receipt;
 use rtd_mqtt::{Lane, Message};
-use rtd_service::inbox::Receipt;
 
 use super::{Gate, Place};
 use crate::deposit::{Deposit, Outcome, Reach, Refusal};

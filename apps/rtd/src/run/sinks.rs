@@ -5,8 +5,8 @@ use std::path::Path;
 use kstreams::kafka::Connection;
 use kstreams::serdes::Registry;
 use mec_sink::BusSink;
+use rtd_inbox::{Overflow, WhenFull};
 use rtd_pubsub::Service as PubSub;
-use rtd_service::inbox::{Overflow, WhenFull};
 use rtd_service::settings::byte_size;
 use rtd_service::{Monitor, Shutdown};
 

@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, anyhow, ensure};
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
-use rtd_service::inbox::{Inbox, Overflow, Status, Subscription};
+use rtd_inbox::{Inbox, Overflow, Status, Subscription};
 use rtd_service::{Monitor, Shutdown};
 
 const QUEUED_BATCHES: usize = 4;

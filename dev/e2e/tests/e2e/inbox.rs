@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use kstreams::RawRecord;
 use rtd_e2e::{Pipeline, wait_until};
-use rtd_service::inbox::{Delivery, Inbox, Start, Subscription};
+use rtd_inbox::{Delivery, Inbox, Start, Subscription};
 
 /// The shortest that the broker allows.
 const SESSION: Duration = Duration::from_secs(6);

@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use prometheus::PullingGauge;
+use rtd_service::{Health, Monitor};
 
-use super::backlog::Backlog;
-use super::member::Member;
-use super::queue::Queue;
-use crate::{Health, Monitor};
+use crate::backlog::Backlog;
+use crate::member::Member;
+use crate::queue::Queue;
 
-/// A handle on an [`Inbox`](super::Inbox) that never blocks.
+/// A handle on an [`Inbox`](crate::Inbox) that never blocks.
 #[derive(Clone)]
 pub struct Status {
-    pub(super) queue: Arc<Queue>,
-    pub(super) members: Vec<Arc<Member>>,
-    pub(super) backlog: Option<Arc<Backlog>>,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) members: Vec<Arc<Member>>,
+    pub(crate) backlog: Option<Arc<Backlog>>,
 }
 
 impl Status {
-    pub(super) fn new(queue: Arc<Queue>) -> Self {
+    pub(crate) fn new(queue: Arc<Queue>) -> Self {
         Self { queue, members: Vec::new(), backlog: None }
     }
 

@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::bail;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::Delivery;
+use crate::delivery::Delivery;
 
-pub(super) const BATCH: usize = 500;
-pub(super) const MAX_RECORDS: usize = 8192;
-pub(super) const MAX_BYTES: usize = 4 << 20;
+pub(crate) const BATCH: usize = 500;
+pub(crate) const MAX_RECORDS: usize = 8192;
+pub(crate) const MAX_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(crate) struct Queue {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -110,7 +110,7 @@ impl Queue {
 }
 
 /// Keeps the queue from ending.
-pub(super) struct Writer(Arc<Queue>);
+pub(crate) struct Writer(Arc<Queue>);
 
 impl Deref for Writer {
     type Target = Queue;

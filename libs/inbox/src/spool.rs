@@ -10,7 +10,7 @@ use kstreams::{Headers, RawRecord};
 /// Space comes back a file at a time.
 const FILES: u64 = 32;
 
-pub(super) struct Spool {
+pub(crate) struct Spool {
     folder: PathBuf,
     limit: u64,
     /// Oldest first. Each has unread records.

@@ -12,11 +12,13 @@ use rdkafka::config::ClientConfig;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, Headers, Message};
+use rtd_service::Shutdown;
 
-use super::member::{Callbacks, Client, Member};
-use super::queue::{self, Queue};
-use super::{Delivery, Subscription, probe};
-use crate::Shutdown;
+use crate::delivery::Delivery;
+use crate::member::{Callbacks, Client, Member};
+use crate::probe;
+use crate::queue::{self, Queue};
+use crate::subscription::Subscription;
 
 /// How long the thread waits for anything before it looks at everything else.
 const TURN: Duration = Duration::from_millis(100);
@@ -34,7 +36,7 @@ const TUNING: [(&str, &str); 5] = [
     ("topic.metadata.refresh.interval.ms", "10000"),
 ];
 
-pub(super) fn join(
+pub(crate) fn join(
     connection: &Connection,
     subscription: &Subscription,
     topic: &str,

@@ -8,7 +8,7 @@
 //! use std::time::Duration;
 //!
 //! use kstreams::RawRecord;
-//! use rtd_service::inbox::{Delivery, Inbox, Overflow};
+//! use rtd_inbox::{Delivery, Inbox, Overflow};
 //!
 //! let (feeder, inbox) = Inbox::in_process("printer", ["speeds"], &Overflow::default())?;
 //! feeder.send(&[RawRecord::new("speeds", "bus", "12", 0)]);
@@ -25,6 +25,7 @@
 
 mod backlog;
 mod decode;
+mod delivery;
 mod kafka;
 mod ledger;
 mod member;
@@ -33,6 +34,7 @@ mod queue;
 mod spool;
 mod start;
 mod status;
+mod subscription;
 #[cfg(test)]
 mod tests;
 
@@ -42,47 +44,17 @@ use std::time::Duration;
 use backlog::Backlog;
 pub use backlog::{Overflow, WhenFull};
 pub use decode::decode_patiently;
+pub use delivery::Delivery;
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
 pub use kstreams::kafka::Start;
 pub use ledger::Receipt;
 pub use start::{has_offsets, set_start};
 pub use status::Status;
-
-use crate::ApplicationSettings;
+pub use subscription::Subscription;
 
 /// How long closing waits for Kafka to take the last commit.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A record, and the means to say that it is dealt with.
-#[derive(Debug)]
-pub struct Delivery {
-    pub record: RawRecord,
-    pub receipt: Receipt,
-}
-
-/// What to read from Kafka, and as whom.
-#[derive(Clone, Debug)]
-pub struct Subscription {
-    pub group: String,
-    pub topics: Vec<String>,
-    /// Where to start in a partition for which the group has no offset.
-    pub start: Start,
-}
-
-impl Subscription {
-    /// The group `<APPLICATION_ID>-<stage>`, whose instances share the partitions and carry on
-    /// where the last one stopped.
-    pub fn shared(
-        application: &ApplicationSettings,
-        stage: &str,
-        topics: impl IntoIterator<Item = impl Into<String>>,
-        start: Start,
-    ) -> Self {
-        let group = format!("{}-{stage}", application.application_id);
-        Self { group, topics: topics.into_iter().map(Into::into).collect(), start }
-    }
-}
 
 /// A stage's input. Any number of threads may receive from it. Dropping it closes it.
 pub struct Inbox {

@@ -1,7 +1,7 @@
 //! Gives a new group its first offsets before anybody joins it.
 //!
 //! A group that starts "at the end" also jumps there when retention overtakes it, and so skips its
-//! whole backlog. One that was placed here can read with [`Start::Beginning`](super::Start) instead.
+//! whole backlog. One that was placed here can read with [`Start::Beginning`](crate::Start) instead.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::probe::by_partition;
+use crate::probe::by_partition;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 

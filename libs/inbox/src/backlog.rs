@@ -10,9 +10,10 @@ use kstreams::RawRecord;
 use parking_lot::{Condvar, Mutex};
 use prometheus::IntCounter;
 
-use super::queue::Writer;
-use super::spool::Spool;
-use super::{Delivery, Receipt};
+use crate::delivery::Delivery;
+use crate::ledger::Receipt;
+use crate::queue::Writer;
+use crate::spool::Spool;
 
 const ROOM_CHECK: Duration = Duration::from_millis(100);
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -40,7 +41,7 @@ impl Default for Overflow {
     }
 }
 
-pub(super) struct Backlog {
+pub(crate) struct Backlog {
     stage: String,
     when_full: WhenFull,
     state: Mutex<State>,

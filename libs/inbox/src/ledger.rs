@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 /// Lives for one assignment of a partition, so a receipt from an earlier one moves nothing.
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     offsets: Mutex<Offsets>,
     is_revoked: AtomicBool,
 }

@@ -13,17 +13,17 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::ledger::Ledger;
+use crate::ledger::Ledger;
 
-pub(super) type Client = BaseConsumer<Callbacks>;
+pub(crate) type Client = BaseConsumer<Callbacks>;
 
-pub(super) struct Member {
+pub(crate) struct Member {
     pub topic: String,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(crate) struct State {
     pub ledgers: BTreeMap<i32, Arc<Ledger>>,
     pub has_joined: bool,
     /// Partitions of the first assignment where the client does not know yet where to start. Until
@@ -77,7 +77,7 @@ impl Member {
     }
 }
 
-pub(super) struct Callbacks(pub Arc<Member>);
+pub(crate) struct Callbacks(pub Arc<Member>);
 
 impl ClientContext for Callbacks {
     fn error(&self, error: KafkaError, reason: &str) {

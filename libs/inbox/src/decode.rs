@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use kstreams::RawRecord;
 use kstreams::serdes::{Serde, SerdeError};
-
-use crate::{Backoff, Shutdown};
+use rtd_service::{Backoff, Shutdown};
 
 /// The record's value, or why it will never have one. It waits for as long as the registry is down,
 /// and returns `None` if a stop comes first.

@@ -9,15 +9,15 @@ use kstreams::kafka::Start;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
+use rtd_service::Shutdown;
 
-use super::member::{Client, Member};
-use crate::Shutdown;
+use crate::member::{Client, Member};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const FINISHING_INTERVAL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) fn repeat(client: &Client, member: &Member, start: Start, stop: &Shutdown) {
+pub(crate) fn repeat(client: &Client, member: &Member, start: Start, stop: &Shutdown) {
     let (mut logged, mut probed, mut was_drained) = (None, Instant::now(), false);
     while stop.sleep(FINISHING_INTERVAL) {
         let state = member.state();
@@ -78,7 +78,7 @@ fn lag(client: &Client, member: &Member, start: Start) -> anyhow::Result<u64> {
     Ok(lags.sum())
 }
 
-pub(super) fn by_partition(list: &TopicPartitionList) -> HashMap<i32, i64> {
+pub(crate) fn by_partition(list: &TopicPartitionList) -> HashMap<i32, i64> {
     let known =
         list.to_topic_map().into_iter().filter_map(|((_, partition), offset)| match offset {
             Offset::Offset(offset) => Some((partition, offset)),
