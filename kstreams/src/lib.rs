@@ -33,10 +33,23 @@
 //! `redb` keeps persistent stores in pure Rust.
 #![warn(missing_docs)]
 
-pub use kstreams_core::*;
-pub use kstreams_kafka as kafka;
+pub use kstreams_core::{
+    Config, Consumed, Counts, Error, GlobalTable, Grouped, Guarantee, Handle, Headers, JoinWindows,
+    KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries, Metrics, Produced, QueryError,
+    RawRecord, Record, Recovery, Result, SessionStream, SessionWindows, Split, StreamJoined,
+    StreamsBuilder, TaskId, TaskMetrics, Topology, Window, Windowed, WindowedStream, Windows,
+    embedded, now_millis, prelude, processor, state, testing,
+};
 #[cfg(feature = "avro")]
 pub use kstreams_registry::{avro_datum, plain_pem};
+
+/// Apache Kafka: [`KafkaStreams`](kafka::KafkaStreams) runs a topology; [`Writer`](kafka::Writer)
+/// and [`Reader`](kafka::Reader) work beside one.
+pub mod kafka {
+    pub use kstreams_kafka::{
+        Connection, KafkaStreams, Reader, Start, TopicSpec, Writer, create_topics, reset,
+    };
+}
 
 /// Conversions between typed keys or values and bytes. [`kstreams_core::serdes`] lists them.
 pub mod serdes {

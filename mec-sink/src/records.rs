@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use kstreams::kafka::{Connection, TopicSpec, create_topics};
+use kstreams_kafka::plumbing::LossyWriter;
 use prometheus::IntCounter;
-use rdkafka::ClientContext;
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rtd_service::{Monitor, Shutdown, wait_for_kafka};
 use serde::Serialize;
 
@@ -33,24 +31,9 @@ pub struct Report {
     pub asn1_hex: Option<String>,
 }
 
-struct CountDrops(IntCounter);
-
-impl ClientContext for CountDrops {}
-
-impl ProducerContext for CountDrops {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if result.is_err() {
-            self.0.inc();
-        }
-    }
-}
-
 pub struct Recorder {
-    producer: ThreadedProducer<CountDrops>,
+    writer: LossyWriter,
     topic: String,
-    dropped: IntCounter,
 }
 
 impl Recorder {
@@ -63,14 +46,7 @@ impl Recorder {
             "mec_deposit_records_dropped_total",
             "Deposit records that the metrics topic did not take",
         )?)?;
-        let mut config = connection.client_config();
-        config.set("compression.type", "lz4").set("linger.ms", "50");
-        config
-            .set("queue.buffering.max.kbytes", "8192")
-            .set("queue.buffering.max.messages", "20000");
-        // The client's own error could quote a password.
-        let producer = (config.create_with_context(CountDrops(dropped.clone())))
-            .map_err(|_| anyhow!("cannot create a Kafka producer with these settings"))?;
+        let writer = LossyWriter::new(connection, &topic.name, move |lost| dropped.inc_by(lost))?;
         let (name, connection) = (topic.name.clone(), connection.clone());
         std::thread::spawn(move || {
             // Deposits do not need the topic, so neither health nor a stop takes notice of this.
@@ -79,18 +55,16 @@ impl Recorder {
                 tracing::warn!("METRICS_KAFKA_TOPIC may not exist: {error}");
             }
         });
-        Ok(Self { producer, topic: name, dropped })
+        Ok(Self { writer, topic: name })
     }
 
     pub fn write(&self, report: &Report) {
         let json = serde_json::to_vec(report).expect("a report holds only text and numbers");
-        if self.producer.send(BaseRecord::<(), _>::to(&self.topic).payload(&json)).is_err() {
-            self.dropped.inc();
-        }
+        self.writer.send(&json);
     }
 
     pub fn flush(&self) {
-        if self.producer.flush(FLUSH_TIMEOUT).is_err() {
+        if !self.writer.flush(FLUSH_TIMEOUT) {
             tracing::warn!("the last deposit records did not reach {}", self.topic);
         }
     }

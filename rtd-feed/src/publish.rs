@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use kstreams::kafka::{Connection, TopicSpec, Writer, create_topics, partition_of};
+use kstreams::kafka::{Connection, TopicSpec, Writer, create_topics};
 use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
 use kstreams::{Error, RawRecord, Result, now_millis};
+use kstreams_core::runtime::partition_of;
 use rtd_model::{BusPositionFeed, CLOSING_HEADER, OPENING_HEADER, ProgressMark, topics};
 use rtd_service::Shutdown;
 

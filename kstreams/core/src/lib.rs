@@ -24,7 +24,7 @@ mod topology;
 mod window;
 
 pub use clock::now_millis;
-pub use config::{Config, Guarantee, is_legal_name};
+pub use config::{Config, Guarantee};
 pub use dsl::*;
 pub use error::{Error, Recovery, Result};
 pub use handle::Handle;

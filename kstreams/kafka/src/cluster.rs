@@ -114,25 +114,8 @@ impl Cluster {
         if partitions.is_empty() {
             return Ok(Offsets::new());
         }
-        let request =
-            offset_list(partitions.iter().map(|(topic, number)| (topic, *number, which)))?;
-        let reply = self.ask(|client| {
-            let reply = client.client().offsets_for_times(request, REQUEST_TIMEOUT);
-            reply.map_err(failure::to("list offsets"))
-        })?;
-        let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
-            let (topic, partition) = (element.topic(), element.partition());
-            let action = format!("list the offsets of {topic}-{partition}");
-            element.error().map_err(failure::to(&action))?;
-            match element.offset() {
-                Offset::Offset(offset) => Ok(((topic.to_owned(), partition), offset)),
-                Offset::End if matches!(which, Offset::Offset(_)) => {
-                    Ok(((topic.to_owned(), partition), i64::MAX))
-                }
-                _ => Err(Error::Kafka { action, cause: "the broker gave none".into() }),
-            }
-        };
-        reply.elements().iter().map(offset).collect()
+        let reply = self.ask(|client| request_offsets(client, partitions, which))?;
+        read_offsets(&reply, which)
     }
 
     /// A request only ever times out. The reason arrives as an event.
@@ -169,14 +152,40 @@ fn connect(connection: &Connection, group: Option<&str>) -> Result<Arc<Consumer>
     Consumer::new(&config).map(Arc::new)
 }
 
+/// The end of a partition depends on the consumer's isolation level.
+pub(super) fn request_offsets(
+    consumer: &Consumer,
+    partitions: &[Partition],
+    which: Offset,
+) -> Result<TopicPartitionList> {
+    let request = offset_list(partitions.iter().map(|(topic, number)| (topic, *number, which)))?;
+    let reply = consumer.client().offsets_for_times(request, REQUEST_TIMEOUT);
+    reply.map_err(failure::to("list offsets"))
+}
+
+pub(super) fn read_offsets(reply: &TopicPartitionList, which: Offset) -> Result<Offsets> {
+    let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
+        let (topic, partition) = (element.topic(), element.partition());
+        let action = format!("list the offsets of {topic}-{partition}");
+        element.error().map_err(failure::to(&action))?;
+        match element.offset() {
+            Offset::Offset(offset) => Ok(((topic.to_owned(), partition), offset)),
+            Offset::End if matches!(which, Offset::Offset(_)) => {
+                Ok(((topic.to_owned(), partition), i64::MAX))
+            }
+            _ => Err(Error::Kafka { action, cause: "the broker gave none".into() }),
+        }
+    };
+    reply.elements().iter().map(offset).collect()
+}
+
 /// The offsets of the consumer's group.
 pub(super) fn fetch_commits(consumer: &Consumer, partitions: &[Partition]) -> Result<Commits> {
     let mut commits = Commits::new();
     if partitions.is_empty() {
         return Ok(commits);
     }
-    let request = offset_list(partitions.iter().map(|(topic, n)| (topic, *n, Offset::Invalid)))?;
-    let reply = consumer.client().committed_offsets(request, REQUEST_TIMEOUT);
+    let reply = consumer.client().committed_offsets(partition_list(partitions)?, REQUEST_TIMEOUT);
     for element in reply.map_err(failure::to("fetch the committed offsets"))?.elements() {
         let (topic, partition) = (element.topic(), element.partition());
         let action = format!("fetch the offset of {topic}-{partition}");
@@ -197,6 +206,12 @@ pub(super) fn commit_list(commits: &Commits) -> Result<TopicPartitionList> {
         element.set_metadata(metadata);
     }
     Ok(list)
+}
+
+pub(super) fn partition_list<'a>(
+    partitions: impl IntoIterator<Item = &'a Partition>,
+) -> Result<TopicPartitionList> {
+    offset_list(partitions.into_iter().map(|(topic, number)| (topic, *number, Offset::Invalid)))
 }
 
 pub(super) fn positions_list(offsets: &Offsets) -> Result<TopicPartitionList> {

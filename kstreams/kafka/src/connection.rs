@@ -6,6 +6,9 @@ use std::fmt;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
+use crate::failure;
+use kstreams_core::Result;
+
 /// The address of a Kafka cluster, with any further
 /// [librdkafka properties](https://github.com/confluentinc/librdkafka/blob/master/CONFIGURATION.md).
 ///
@@ -55,6 +58,12 @@ impl Connection {
     pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.properties.insert(name.into(), value.into());
         self
+    }
+
+    /// Checks the name and the value of each property. Nothing is contacted.
+    pub fn check(&self) -> Result<()> {
+        let checked = self.client_config().create_native_config();
+        checked.map(drop).map_err(failure::to("check the properties"))
     }
 
     /// The same settings, for an rdkafka client of your own.

@@ -44,7 +44,8 @@ pub(super) fn to(action: impl Display) -> impl FnOnce(KafkaError) -> Error {
     move |error| match error {
         // The error's own text would show the value, which may be a password.
         KafkaError::ClientConfig(_, problem, name, value) => {
-            let problem = problem.replace(&format!("\"{value}\""), "(hidden)");
+            let problem =
+                problem.trim_end_matches('\0').replace(&format!("\"{value}\""), "(hidden)");
             Error::Config(format!("Kafka property {name}: {problem}"))
         }
         KafkaError::ClientCreation(problem) => Error::Config(problem),

@@ -5,9 +5,8 @@ use std::ffi::CString;
 use std::time::Duration;
 
 use rdkafka::consumer::Consumer as _;
-use rdkafka::{Offset, TopicPartitionList};
 
-use super::cluster::{offset_list, positions_list};
+use super::cluster::{partition_list, positions_list};
 use super::native::Consumer;
 use super::reader::unmanaged_consumer;
 use super::{Connection, failure};
@@ -28,10 +27,6 @@ impl KafkaFetcher {
     }
 }
 
-fn list<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Result<TopicPartitionList> {
-    offset_list(partitions.into_iter().map(|(topic, number)| (topic, *number, Offset::Invalid)))
-}
-
 impl Fetcher for KafkaFetcher {
     fn start(&mut self, offsets: &Offsets) -> Result<()> {
         if offsets.is_empty() {
@@ -46,7 +41,8 @@ impl Fetcher for KafkaFetcher {
     fn stop(&mut self, partitions: &[Partition]) -> Result<()> {
         // The client would remember a pause beyond this assignment.
         partitions.iter().try_for_each(|partition| self.set_paused(partition, false))?;
-        let stopped = list(partitions.iter().filter(|it| self.reading.remove(it).is_some()))?;
+        let stopped =
+            partition_list(partitions.iter().filter(|it| self.reading.remove(it).is_some()))?;
         match stopped.count() {
             0 => Ok(()),
             _ => self.consumer.client().incremental_unassign(&stopped),
@@ -57,8 +53,10 @@ impl Fetcher for KafkaFetcher {
     fn set_paused(&mut self, partition: &Partition, is_paused: bool) -> Result<()> {
         let client = self.consumer.client();
         let result = match is_paused {
-            true if self.paused.insert(partition.clone()) => client.pause(&list([partition])?),
-            false if self.paused.remove(partition) => client.resume(&list([partition])?),
+            true if self.paused.insert(partition.clone()) => {
+                client.pause(&partition_list([partition])?)
+            }
+            false if self.paused.remove(partition) => client.resume(&partition_list([partition])?),
             _ => Ok(()),
         };
         result.map_err(failure::to(format_args!("pause or resume {}-{}", partition.0, partition.1)))

@@ -107,12 +107,12 @@ impl Group for KafkaGroup {
                 self.member_id = None;
                 Ok(Some(Rebalance::Lost))
             }
-            Some(Polled::Failed(error)) if self.is_fenced() => {
+            Some(Polled::Failed(_, error)) if self.is_fenced() => {
                 tracing::warn!("{error}; joining the group again");
                 *self = Self::subscribe(self.settings.clone(), self.topic.clone())?;
                 Ok(Some(Rebalance::Lost))
             }
-            Some(Polled::Failed(error)) => Err(error),
+            Some(Polled::Failed(_, error)) => Err(error),
             _ => Ok(None),
         }
     }

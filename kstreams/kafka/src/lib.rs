@@ -8,6 +8,8 @@ mod fetcher;
 mod group;
 mod log;
 mod native;
+#[doc(hidden)]
+pub mod plumbing;
 mod reader;
 mod reset;
 mod streams;
@@ -16,7 +18,7 @@ mod writer;
 
 pub use cluster::create_topics;
 pub use connection::Connection;
-pub use kstreams_core::runtime::{TopicSpec, partition_of};
+pub use kstreams_core::runtime::TopicSpec;
 pub use reader::{Reader, Start};
 pub use reset::reset;
 pub use streams::KafkaStreams;

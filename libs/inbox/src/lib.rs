@@ -53,9 +53,6 @@ pub use start::{has_offsets, set_start};
 pub use status::Status;
 pub use subscription::Subscription;
 
-/// How long closing waits for Kafka to take the last commit.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
-
 /// A stage's input. Any number of threads may receive from it. Dropping it closes it.
 pub struct Inbox {
     status: Status,
@@ -111,7 +108,7 @@ impl Drop for Inbox {
     fn drop(&mut self) {
         let queue = &self.status.queue;
         queue.close();
-        if !self.status.members.is_empty() && !queue.wait_for_writers(CLOSE_TIMEOUT) {
+        if !self.status.members.is_empty() && !queue.wait_for_writers(kafka::CLOSE_TIMEOUT) {
             tracing::warn!("Kafka did not take the last commit, so some records will come again");
         }
     }

@@ -1,21 +1,13 @@
 //! One topic's member of the group: its partitions, the offsets that are safe, and its trouble.
-//!
-//! Each topic has a member of its own, because rdkafka does not say which topic an end-of-partition
-//! event is for. librdkafka commits the stored offsets: at intervals, before it gives up a
-//! partition, and on closing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use kstreams_kafka::plumbing::Positions;
 use parking_lot::{Mutex, MutexGuard};
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use crate::ledger::Ledger;
-
-pub(crate) type Client = BaseConsumer<Callbacks>;
+use crate::ledger::{Ledger, Receipt};
 
 pub(crate) struct Member {
     pub topic: String,
@@ -28,7 +20,7 @@ pub(crate) struct State {
     pub has_joined: bool,
     /// Partitions of the first assignment where the client does not know yet where to start. Until
     /// it does, a reader from the end would miss what is written.
-    pub unplaced: BTreeSet<i32>,
+    unplaced: BTreeSet<i32>,
     pub is_finishing: bool,
     pub is_finished: bool,
     pub lag: u64,
@@ -37,7 +29,7 @@ pub(crate) struct State {
     /// The client's last complaint, which knows the cause where a probe only times out.
     complaint: Option<(Instant, String)>,
     /// Trouble that a probe does not see. The client repeats it for as long as it lasts.
-    pub refusal: Option<(Instant, String)>,
+    refusal: Option<(Instant, String)>,
 }
 
 impl Member {
@@ -64,63 +56,55 @@ impl Member {
         Some(format!("reading {}: {problem}", self.topic))
     }
 
-    pub fn store_offsets(&self, client: &Client) {
-        let mut offsets = TopicPartitionList::new();
-        for (&partition, ledger) in &self.state().ledgers {
-            if let Some(offset) = ledger.resume_offset() {
-                let _ =
-                    offsets.add_partition_offset(&self.topic, partition, Offset::Offset(offset));
-            }
+    pub fn note_complaint(&self, cause: String) {
+        self.state().complaint = Some((Instant::now(), cause));
+    }
+
+    pub fn note_refusal(&self, cause: String) {
+        self.note_complaint(cause.clone());
+        self.state().refusal = Some((Instant::now(), cause));
+    }
+
+    pub fn assign(&self, partitions: &[i32]) {
+        let mut state = self.state();
+        if !std::mem::replace(&mut state.has_joined, true) {
+            state.unplaced.extend(partitions);
         }
-        // It fails only for partitions that are gone, and their next owner repeats the records.
-        let _ = client.store_offsets(&offsets);
+        state.ledgers.extend(partitions.iter().map(|&partition| (partition, Arc::default())));
+    }
+
+    pub fn revoke(&self, partitions: &[i32]) {
+        let mut state = self.state();
+        for partition in partitions {
+            state.ledgers.remove(partition).inspect(|ledger| ledger.revoke());
+            state.unplaced.remove(partition);
+        }
+    }
+
+    /// `None` if the partition is not this member's.
+    pub fn issue(&self, partition: i32, offset: i64) -> Option<Receipt> {
+        self.state().place(partition).map(|ledger| ledger.issue(offset))
+    }
+
+    /// Moves past trailing transaction markers and aborted records, which would show as lag.
+    pub fn reach_end(&self, partition: i32, offset: i64) {
+        if let Some(ledger) = self.state().place(partition) {
+            ledger.pass(offset);
+        }
+    }
+
+    /// Where the next owner must start, in the partitions where that is known.
+    pub fn resume_offsets(&self) -> Positions {
+        let state = self.state();
+        let ledgers = state.ledgers.iter();
+        ledgers.filter_map(|(&number, ledger)| Some((number, ledger.resume_offset()?))).collect()
     }
 }
 
-pub(crate) struct Callbacks(pub Arc<Member>);
-
-impl ClientContext for Callbacks {
-    fn error(&self, error: KafkaError, reason: &str) {
-        if !matches!(
-            error.rdkafka_error_code(),
-            None | Some(Code::AllBrokersDown | Code::PartitionEOF)
-        ) {
-            self.0.state().complaint = Some((Instant::now(), reason.to_owned()));
-        }
-    }
-}
-
-impl ConsumerContext for Callbacks {
-    fn pre_rebalance(&self, client: &Client, rebalance: &Rebalance<'_>) {
-        match rebalance {
-            Rebalance::Assign(partitions) => {
-                let mut state = self.0.state();
-                if !std::mem::replace(&mut state.has_joined, true) {
-                    state.unplaced =
-                        partitions.elements().iter().map(|it| it.partition()).collect();
-                }
-                for element in partitions.elements() {
-                    state.ledgers.insert(element.partition(), Arc::default());
-                }
-            }
-            Rebalance::Revoke(partitions) => {
-                self.0.store_offsets(client);
-                // A pause would outlive the assignment, and still hold if the partition came back.
-                let _ = client.resume(partitions);
-                let mut state = self.0.state();
-                for element in partitions.elements() {
-                    state.ledgers.remove(&element.partition()).inspect(|ledger| ledger.revoke());
-                    state.unplaced.remove(&element.partition());
-                }
-            }
-            Rebalance::Error(_) => {}
-        }
-    }
-
-    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
-        match result {
-            Ok(()) | Err(KafkaError::ConsumerCommit(Code::NoOffset)) => {}
-            Err(error) => tracing::debug!("offsets of {} are not committed: {error}", self.0.topic),
-        }
+impl State {
+    /// The ledger of a partition that the client has begun to read.
+    fn place(&mut self, partition: i32) -> Option<&Arc<Ledger>> {
+        self.unplaced.remove(&partition);
+        self.ledgers.get(&partition)
     }
 }

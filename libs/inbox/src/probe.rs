@@ -1,23 +1,55 @@
 //! Asks the cluster for a topic's end offsets at intervals. That gives the lag even while reading is
 //! paused, and tells an idle topic from a lost connection.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::ensure;
 use kstreams::kafka::Start;
-use rdkafka::consumer::Consumer;
-use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::{Offset, TopicPartitionList};
+use kstreams_kafka::plumbing::GroupOffsets;
 use rtd_service::Shutdown;
 
-use crate::member::{Client, Member};
+use crate::member::Member;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const FINISHING_INTERVAL: Duration = Duration::from_millis(250);
-const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(crate) fn repeat(client: &Client, member: &Member, start: Start, stop: &Shutdown) {
+/// The thread that asks. Dropping this stops it.
+pub(crate) struct Probe {
+    stop: Shutdown,
+    ended: Shutdown,
+}
+
+impl Probe {
+    pub fn start(
+        offsets: GroupOffsets,
+        member: Arc<Member>,
+        start: Start,
+    ) -> std::io::Result<Self> {
+        let probe = Self { stop: Shutdown::new(), ended: Shutdown::new() };
+        let (stop, ended) = (probe.stop.clone(), probe.ended.clone());
+        std::thread::Builder::new().name("inbox-probe".into()).spawn(move || {
+            repeat(&offsets, &member, start, &stop);
+            drop(offsets);
+            ended.request();
+        })?;
+        Ok(probe)
+    }
+
+    /// Waits up to `patience` for the thread to let go of the consumer.
+    pub fn stop(self, patience: Duration) {
+        self.stop.request();
+        self.ended.sleep(patience);
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        self.stop.request();
+    }
+}
+
+fn repeat(offsets: &GroupOffsets, member: &Member, start: Start, stop: &Shutdown) {
     let (mut logged, mut probed, mut was_drained) = (None, Instant::now(), false);
     while stop.sleep(FINISHING_INTERVAL) {
         let state = member.state();
@@ -26,7 +58,7 @@ pub(crate) fn repeat(client: &Client, member: &Member, start: Start, stop: &Shut
         if !may_finish && probed.elapsed() < INTERVAL {
             continue;
         }
-        let result = lag(client, member, start);
+        let result = lag(offsets, member, start);
         probed = Instant::now();
         let is_drained = may_finish && matches!(result, Ok(0));
         let mut state = member.state();
@@ -45,27 +77,18 @@ pub(crate) fn repeat(client: &Client, member: &Member, start: Start, stop: &Shut
     }
 }
 
-fn lag(client: &Client, member: &Member, start: Start) -> anyhow::Result<u64> {
+fn lag(offsets: &GroupOffsets, member: &Member, start: Start) -> anyhow::Result<u64> {
     let ledgers = member.state().ledgers.clone();
     if ledgers.is_empty() {
-        let metadata = client.fetch_metadata(Some(&member.topic), TIMEOUT)?;
-        return match metadata.topics().iter().find_map(|topic| topic.error()).map(Code::from) {
-            Some(Code::UnknownTopicOrPartition) => bail!("the topic does not exist yet"),
-            Some(code) => bail!("{code}"),
-            None => Ok(0),
-        };
+        ensure!(!offsets.partitions()?.is_empty(), "the topic does not exist yet");
+        return Ok(0);
     }
-    let request = |offset| {
-        let offsets = ledgers.keys().map(|&partition| ((member.topic.clone(), partition), offset));
-        TopicPartitionList::from_topic_map(&offsets.collect())
-    };
-    let ends = by_partition(&client.offsets_for_times(request(Offset::End)?, TIMEOUT)?);
+    let partitions = Vec::from_iter(ledgers.keys().copied());
+    let ends = offsets.ends(&partitions)?;
     if ledgers.values().any(|ledger| ledger.resume_offset().is_none()) {
         // This also gets the start committed, so that a restart does not skip to a later end.
-        let committed =
-            by_partition(&client.committed_offsets(request(Offset::Invalid)?, TIMEOUT)?);
-        let firsts = by_partition(&client.offsets_for_times(request(Offset::Beginning)?, TIMEOUT)?);
-        let defaults = if start == Start::End { &ends } else { &firsts };
+        let committed = offsets.committed(&partitions)?;
+        let defaults = if start == Start::End { &ends } else { &offsets.starts(&partitions)? };
         for (partition, ledger) in &ledgers {
             if let Some(&offset) = committed.get(partition).or(defaults.get(partition)) {
                 ledger.begin_at(offset);
@@ -76,13 +99,4 @@ fn lag(client: &Client, member: &Member, start: Start) -> anyhow::Result<u64> {
         u64::try_from(ends.get(partition)? - ledger.resume_offset()?).ok()
     });
     Ok(lags.sum())
-}
-
-pub(crate) fn by_partition(list: &TopicPartitionList) -> HashMap<i32, i64> {
-    let known =
-        list.to_topic_map().into_iter().filter_map(|((_, partition), offset)| match offset {
-            Offset::Offset(offset) => Some((partition, offset)),
-            _ => None,
-        });
-    known.collect()
 }

@@ -4,9 +4,9 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::{LevelFilter, filter_fn};
+use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
@@ -31,14 +31,7 @@ pub(crate) fn init(level: Option<LevelFilter>) {
         .log_internal_errors(false)
         .finish()
         .with(ClientWarningLimit::new())
-        .with(filter_fn(|event| !is_second_close(event)))
         .init();
-}
-
-/// An inbox closes its consumers itself. rdkafka closes each again on drop, and logs the refusal:
-/// the only error of that module.
-fn is_second_close(event: &Metadata<'_>) -> bool {
-    event.target() == "rdkafka::consumer::base_consumer" && *event.level() == Level::ERROR
 }
 
 /// While no broker is reachable, librdkafka warns some twenty times a second, which would fill a

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use kstreams::RawRecord;
+use kstreams::kafka::Connection;
 use rtd_e2e::{Pipeline, wait_until};
 use rtd_inbox::{Delivery, Inbox, Start, Subscription};
 
@@ -24,8 +25,11 @@ fn write(pipeline: &Pipeline, records: usize) -> Result<()> {
 }
 
 fn open(pipeline: &Pipeline, start: Start) -> Result<Inbox> {
+    open_on(pipeline.servers.connection()?, pipeline, start)
+}
+
+fn open_on(connection: Connection, pipeline: &Pipeline, start: Start) -> Result<Inbox> {
     let millis = SESSION.as_millis().to_string();
-    let connection = pipeline.servers.connection()?;
     let connection =
         connection.set("session.timeout.ms", &millis).set("max.poll.interval.ms", millis);
     let (group, topics) = (pipeline.name.clone(), vec![pipeline.positions.clone()]);
@@ -89,6 +93,27 @@ fn unsettled_records_reach_the_next_owner_and_settled_ones_do_not() -> Result<()
     first.close();
     wait_until("the second member has it all", || Ok(collect()?.is_superset(&owed)))?;
     assert_eq!(got, owed);
+    Ok(())
+}
+
+#[test]
+fn a_handover_and_a_close_commit_what_is_settled_under_either_protocol() -> Result<()> {
+    for strategy in ["cooperative-sticky", "range"] {
+        let pipeline = pipeline_with(400)?;
+        let connection = pipeline.servers.connection()?.set("auto.commit.interval.ms", "600000");
+        let connection = connection.set("partition.assignment.strategy", strategy);
+        let first = open_on(connection.clone(), &pipeline, Start::Beginning)?;
+        take(&first, 400)?.into_iter().for_each(|delivery| delivery.receipt.settle());
+        first.close();
+        let offsets = pipeline.offsets(&pipeline.positions)?;
+        assert_eq!(offsets.consumed()?, 400, "{strategy}");
+
+        write(&pipeline, 100)?;
+        let second = open_on(connection.clone(), &pipeline, Start::Beginning)?;
+        take(&second, 100)?.into_iter().for_each(|delivery| delivery.receipt.settle());
+        let _third = open_on(connection, &pipeline, Start::Beginning)?;
+        wait_until("the handover has committed", || Ok(offsets.consumed()? > 400))?;
+    }
     Ok(())
 }
 

@@ -38,7 +38,7 @@ pub(crate) enum Polled<'a> {
     Revoked(Vec<(String, i32)>),
     /// A connection failed. The client reconnects by itself.
     Disconnected(Code, String),
-    Failed(Error),
+    Failed(Code, Error),
 }
 
 impl Consumer {
@@ -122,8 +122,10 @@ impl Consumer {
 impl Drop for Consumer {
     /// rdkafka polls while it closes, and logs a partition's end that is still queued as an error.
     fn drop(&mut self) {
-        if self.client.assignment().is_ok_and(|partitions| partitions.count() > 0) {
-            let _ = self.client.unassign();
+        if let Some(partitions) = self.client.assignment().ok().filter(|all| all.count() > 0) {
+            // A member's partitions are the group's to take. A pause empties the queue as well.
+            let is_member = self.client.subscription().is_ok_and(|topics| topics.count() > 0);
+            let _ = if is_member { self.client.pause(&partitions) } else { self.client.unassign() };
         }
     }
 }
@@ -136,7 +138,7 @@ impl Polled<'_> {
             &Self::End { ref topic, partition, offset } => {
                 Ok(Some(runtime::Fetched::End { topic, partition, offset }))
             }
-            Self::Failed(error) => Err(error.clone()),
+            Self::Failed(_, error) => Err(error.clone()),
             _ => Ok(None),
         }
     }
@@ -168,19 +170,19 @@ fn error_event(event: &Event) -> Polled<'static> {
         (Code::PartitionEOF, Some((topic, partition, offset))) => {
             Polled::End { topic, partition, offset }
         }
-        _ if is_fatal => {
-            Polled::Failed(Error::Refused { action: "keep this consumer".into(), cause })
-        }
+        _ if is_fatal => Polled::Failed(
+            Code::Fatal,
+            Error::Refused { action: "keep this consumer".into(), cause },
+        ),
         (Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve, _)
         | (Code::Authentication | Code::SSL | Code::OperationTimedOut, _) => {
             Polled::Disconnected(event.code(), cause)
         }
-        (code, Some((topic, partition, _))) => Polled::Failed(failure::from_code(
-            format_args!("read {topic}-{partition}"),
+        (code, Some((topic, partition, _))) => Polled::Failed(
             code,
-            cause,
-        )),
-        (code, None) => Polled::Failed(failure::from_code("consume", code, cause)),
+            failure::from_code(format_args!("read {topic}-{partition}"), code, cause),
+        ),
+        (code, None) => Polled::Failed(code, failure::from_code("consume", code, cause)),
     }
 }
 

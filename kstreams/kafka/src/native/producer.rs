@@ -1,4 +1,4 @@
-//! An idempotent producer that partitions as Java does, and reads delivery reports by the batch.
+//! A producer that reads delivery reports by the batch.
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
@@ -33,6 +33,8 @@ struct Topic {
 
 // SAFETY: librdkafka's topic handles may be used from any thread.
 unsafe impl Send for Topic {}
+// SAFETY: as above.
+unsafe impl Sync for Topic {}
 
 impl Drop for Topic {
     fn drop(&mut self) {
@@ -42,9 +44,21 @@ impl Drop for Topic {
 }
 
 impl Producer {
+    /// It is idempotent, and partitions as Java does.
     pub fn new(mut config: ClientConfig) -> Result<Self> {
         config.set("partitioner", "murmur2_random").set("enable.idempotence", "true");
         config.set("delivery.report.only.error", "false");
+        Self::create(&config)
+    }
+
+    /// One that threads can share, to [`offer`](Self::offer) records to `topic`.
+    pub fn for_topic(config: &ClientConfig, topic: &str) -> Result<Self> {
+        let mut producer = Self::create(config)?;
+        producer.topic(topic)?;
+        Ok(producer)
+    }
+
+    fn create(config: &ClientConfig) -> Result<Self> {
         let client: BaseProducer = config.create().map_err(failure::to("create a producer"))?;
         // SAFETY: the client is live.
         let queue =
@@ -67,6 +81,31 @@ impl Producer {
                 code => return Err(self.write_failure(record.topic, code)),
             }
         }
+    }
+
+    /// Queues a record for a topic that the producer knows, unless it would have to wait.
+    pub fn offer(&self, record: RecordView<'_>) -> bool {
+        let topic = self.topics.iter().find(|known| known.name == record.topic);
+        topic.is_some_and(|topic| self.enqueue(topic.handle, record) == Code::NoError)
+    }
+
+    /// Waits for one delivery report. If it is of a failure, `on_loss` gets its number of records.
+    pub fn next_report(&self, timeout: Duration, on_loss: impl FnOnce(u64)) {
+        if let Some(event) = self.queue.poll(timeout)
+            && event.kind() == sys::RD_KAFKA_EVENT_DR
+            && event.code() != Code::NoError
+        {
+            // SAFETY: the event is live.
+            on_loss(unsafe { sys::rd_kafka_event_message_count(event.ptr()) } as u64);
+        }
+    }
+
+    /// Sends lingering batches, and waits for their reports to be read. False if time runs out.
+    pub fn wait_until_empty(&self, timeout: Duration) -> bool {
+        let millis = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
+        // SAFETY: the client is live.
+        let code = unsafe { sys::rd_kafka_flush(self.client.client().native_ptr(), millis) };
+        Code::from(code) == Code::NoError
     }
 
     /// Waits until every queued record is acknowledged, or one has failed.
@@ -108,8 +147,7 @@ impl Producer {
 
     /// Sends lingering batches now. librdkafka ignores `linger.ms` only during a flush call.
     fn push(&mut self, timeout: Duration) -> Result<()> {
-        // SAFETY: the client is live.
-        unsafe { sys::rd_kafka_flush(self.client.client().native_ptr(), 1) };
+        self.wait_until_empty(Duration::from_millis(1));
         self.serve(timeout)
     }
 

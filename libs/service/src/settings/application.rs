@@ -83,7 +83,7 @@ impl ApplicationSettings {
 
 /// A name that Kafka accepts for a topic, which also makes it safe as a folder's name.
 pub fn topic_name(text: &str) -> Result<String, String> {
-    if kstreams::is_legal_name(text) {
+    if kstreams_core::runtime::is_legal_name(text) {
         Ok(text.to_owned())
     } else {
         Err("use up to 249 letters, digits, '.', '_' and '-'".into())

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use kstreams::kafka::Connection;
 use kstreams::serdes::{Registry, RegistryConfig};
-use rdkafka::error::KafkaError;
 
 use super::jaas::{self, Login, LoginModule};
 use crate::Secret;
@@ -190,14 +189,8 @@ impl KafkaSettings {
             ensure!(!key.is_empty(), "KAFKA_PROPERTIES: expected NAME=VALUE;NAME=VALUE");
             connection = connection.set(key.trim(), value.trim());
         }
-        match connection.client_config().create_native_config() {
-            Ok(_) => Ok(connection),
-            // The whole error would quote the value, which may be a password under a misspelt name.
-            Err(KafkaError::ClientConfig(_, reason, ..)) => {
-                Err(anyhow!("KAFKA_PROPERTIES: {}", reason.trim_end_matches('\0')))
-            }
-            Err(_) => bail!("a Kafka setting holds a NUL character"),
-        }
+        connection.check().context("KAFKA_PROPERTIES")?;
+        Ok(connection)
     }
 }
 

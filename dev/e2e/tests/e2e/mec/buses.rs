@@ -32,7 +32,9 @@ fn a_subscriber_chooses_by_route_vehicle_or_area() -> Result<()> {
         assert_eq!(serde_json::from_slice::<BusPositionSpeed>(&message.payload)?, bus);
         assert_eq!((message.qos, message.topic.split('/').count()), (QoS::AtLeastOnce, 11));
     }
-    sink.stop()
+    sink.stop()?;
+    assert!(!sink.log()?.contains("rdkafka::"), "the client complains of how it was closed");
+    Ok(())
 }
 
 #[test]

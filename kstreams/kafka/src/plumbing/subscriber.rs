@@ -1,0 +1,160 @@
+//! A member of a consumer group that reads one topic's committed records, at least once.
+//!
+//! Only offsets that the caller has stored are committed. librdkafka commits them at intervals,
+//! before it gives up a partition, and on closing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::consumer::{Consumer as _, RebalanceProtocol};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::offsets::{GroupOffsets, Positions};
+use crate::cluster::{offset_list, partition_list};
+use crate::connection::Connection;
+use crate::failure;
+use crate::native::{Consumer, Polled};
+use crate::reader::Start;
+use kstreams_core::runtime::Partition;
+use kstreams_core::{RawRecord, Result};
+
+/// The connection's properties override these.
+const TUNING: [(&str, &str); 5] = [
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    // A killed instance holds its partitions for this long.
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+    ("auto.commit.interval.ms", "500"),
+    ("topic.metadata.refresh.interval.ms", "10000"),
+];
+
+/// What a [`Subscriber`] is told.
+#[derive(Debug)]
+pub enum Event {
+    /// The next record of its partition.
+    Record(RawRecord),
+    /// Everything before `offset` has been delivered, markers and aborted records aside.
+    End {
+        /// The partition.
+        partition: i32,
+        /// Its end.
+        offset: i64,
+    },
+    /// These partitions are added.
+    Assigned(Vec<i32>),
+    /// These partitions go once the event is handled, so this is the last chance to store offsets.
+    Revoked(Vec<i32>),
+    /// Why a broker or the topic is out of reach. The client goes on trying.
+    Unreachable(String),
+    /// What else stands in the way, such as a login. The client repeats it for as long as it lasts.
+    Refused(String),
+}
+
+/// It leaves the group when it and its [`offsets`](Self::offsets) have been dropped.
+pub struct Subscriber {
+    consumer: Arc<Consumer>,
+    topic: String,
+}
+
+impl Subscriber {
+    /// Joins in the background. `start` applies where the group has no offset.
+    pub fn join(connection: &Connection, topic: &str, group: &str, start: Start) -> Result<Self> {
+        let mut config = connection.consumer_config();
+        for (name, value) in TUNING {
+            if config.get(name).is_none() {
+                config.set(name, value);
+            }
+        }
+        let reset = if start == Start::End { "latest" } else { "earliest" };
+        config.set("group.id", group).set("auto.offset.reset", reset);
+        config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
+        config.set("enable.auto.commit", "true").set("enable.auto.offset.store", "false");
+        // The members of one process would fence each other.
+        config.remove("group.instance.id");
+        let consumer = Arc::new(Consumer::new(&config)?);
+        let subscribed = consumer.client().subscribe(&[topic]);
+        subscribed.map_err(failure::to(format_args!("subscribe to {topic}")))?;
+        Ok(Self { consumer, topic: topic.to_owned() })
+    }
+
+    /// Asks through the subscriber's own client, from any thread.
+    pub fn offsets(&self) -> GroupOffsets {
+        GroupOffsets { consumer: self.consumer.clone(), topic: self.topic.clone() }
+    }
+
+    /// Hands over the events that are there within `wait`, for as long as `take` returns true. A
+    /// member that stops calling this is put out of the group. An error is the end of the client.
+    pub fn poll(&self, mut wait: Duration, mut take: impl FnMut(Event) -> bool) -> Result<()> {
+        let numbers = |partitions: &[Partition]| partitions.iter().map(|it| it.1).collect();
+        while let Some(polled) = self.consumer.poll(std::mem::take(&mut wait)) {
+            let wants_more = match polled {
+                Polled::Record(record) => take(Event::Record(record.view().to_raw())),
+                Polled::End { partition, offset, .. } => take(Event::End { partition, offset }),
+                Polled::Assigned(partitions) => {
+                    self.accept(&partition_list(&partitions)?);
+                    take(Event::Assigned(numbers(&partitions)))
+                }
+                Polled::Revoked(partitions) => {
+                    let wants_more = take(Event::Revoked(numbers(&partitions)));
+                    self.release(&partition_list(&partitions)?);
+                    wants_more
+                }
+                // It follows the failure of each broker, which says more.
+                Polled::Disconnected(Code::AllBrokersDown, _) => true,
+                Polled::Disconnected(Code::Authentication | Code::SSL, cause) => {
+                    take(Event::Refused(cause))
+                }
+                Polled::Disconnected(_, cause) => take(Event::Unreachable(cause)),
+                Polled::Failed(_, error) if self.has_failed_for_good() => return Err(error),
+                Polled::Failed(Code::UnknownTopicOrPartition, error) => {
+                    take(Event::Unreachable(error.to_string()))
+                }
+                Polled::Failed(_, error) => take(Event::Refused(error.to_string())),
+            };
+            if !wants_more {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Pauses or resumes the partitions that it has now. Pausing throws away what was fetched.
+    pub fn set_paused(&self, is_paused: bool) -> Result<()> {
+        let client = self.consumer.client();
+        let change = |all| if is_paused { client.pause(&all) } else { client.resume(&all) };
+        client.assignment().and_then(change).map_err(failure::to("pause or resume"))
+    }
+
+    /// Says where the next owner of each partition is to start.
+    pub fn store(&self, positions: &Positions) {
+        let offsets = positions.iter().map(|(&n, &at)| (&self.topic, n, Offset::Offset(at)));
+        if let Ok(offsets) = offset_list(offsets) {
+            // It fails only for partitions that are gone, and their next owner repeats the records.
+            let _ = self.consumer.client().store_offsets(&offsets);
+        }
+    }
+
+    /// The client logs a failure itself, here and in `release`.
+    fn accept(&self, partitions: &TopicPartitionList) {
+        let client = self.consumer.client();
+        let _ = match client.rebalance_protocol() {
+            RebalanceProtocol::Cooperative => client.incremental_assign(partitions),
+            _ => client.assign(partitions),
+        };
+    }
+
+    fn release(&self, partitions: &TopicPartitionList) {
+        let client = self.consumer.client();
+        // A pause would outlive the assignment, and still hold if the partition came back.
+        let _ = client.resume(partitions);
+        let _ = match client.rebalance_protocol() {
+            RebalanceProtocol::Cooperative => client.incremental_unassign(partitions),
+            _ => client.unassign(),
+        };
+    }
+
+    fn has_failed_for_good(&self) -> bool {
+        self.consumer.client().client().fatal_error().is_some()
+    }
+}
