@@ -1,20 +1,22 @@
 //! Requests to Elasticsearch and Kibana: addresses, credentials and trust.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kstreams::serdes::read_roots;
 use percent_encoding::percent_decode_str;
+use rtd_service::http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use rtd_service::http::{self, Method};
 use rtd_service::{Secret, redact_url};
-use ureq::http::{HeaderValue, Request};
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use url::Url;
 
 use crate::ElasticSettings;
 
 pub const JSON: &str = "application/json";
-const MAX_REPLY_BYTES: u64 = 16 << 20;
+const MAX_REPLY_BYTES: usize = 16 << 20;
+/// Load balancers forget an idle connection without closing it.
+const LONGEST_IDLE: Duration = Duration::from_secs(15);
 const QUOTED_BYTES: usize = 400;
 /// Hiding a shorter part of the path wherever it occurs would garble the server's words.
 const SHORTEST_KEY: usize = 6;
@@ -36,7 +38,7 @@ impl Refusal {
 
 /// One or more equivalent servers. A failure moves on to the next.
 pub struct Client {
-    agent: ureq::Agent,
+    client: http::Client,
     servers: Vec<Server>,
     current: AtomicUsize,
 }
@@ -57,18 +59,13 @@ impl Client {
         let given = authorization(settings)?;
         let servers = urls.expose().split(',').map(|url| Server::new(url, given.clone()));
         let servers = servers.collect::<anyhow::Result<_>>().context(name.to_owned())?;
-        let roots = match &settings.elasticsearch_ca_file {
-            Some(file) => read_roots(file).context("ELASTICSEARCH_CA_FILE")?,
-            None => RootCerts::PlatformVerifier,
-        };
-        let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots);
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(settings.elasticsearch_timeout))
-            .max_idle_connections_per_host(settings.elasticsearch_concurrency.into())
-            .http_status_as_error(false)
-            .max_redirects(0);
-        Ok(Self { agent: config.build().into(), servers, current: AtomicUsize::new(0) })
+        let ca_file = settings.elasticsearch_ca_file.as_deref();
+        let client = http::client_builder(settings.elasticsearch_timeout, ca_file)
+            .context("ELASTICSEARCH_CA_FILE")?
+            .pool_max_idle_per_host(settings.elasticsearch_concurrency.into())
+            .pool_idle_timeout(LONGEST_IDLE)
+            .build()?;
+        Ok(Self { client, servers, current: AtomicUsize::new(0) })
     }
 
     /// The body of a successful answer.
@@ -82,18 +79,17 @@ impl Client {
         let turn = self.current.load(Ordering::Relaxed);
         let Server { base, shown, hidden, authorization } =
             &self.servers[turn % self.servers.len()];
-        let mut request = Request::builder().method(method).uri(format!("{base}/{path}"));
+        let mut request = self.client.request(method.parse::<Method>()?, format!("{base}/{path}"));
         request = request.header("kbn-xsrf", "true");
         if let Some(authorization) = authorization {
-            request = request.header("Authorization", authorization);
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        if !body.is_empty() {
+            request = request.header(CONTENT_TYPE, content_type).body(body.to_vec());
         }
         let exchange = || {
-            let mut response = match body {
-                [] => self.agent.run(request.body(())?),
-                _ => self.agent.run(request.header("Content-Type", content_type).body(body)?),
-            }?;
-            let reply = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec()?;
-            Ok::<_, ureq::Error>((response.status(), reply))
+            let response = request.send()?;
+            Ok::<_, http::Error>((response.status(), http::read_body(response, MAX_REPLY_BYTES)?))
         };
         let outcome = exchange();
         if !outcome.as_ref().is_ok_and(|(status, _)| status.as_u16() < 500) {

@@ -36,13 +36,11 @@
 pub use kstreams_core::*;
 pub use kstreams_kafka as kafka;
 #[cfg(feature = "avro")]
-pub use kstreams_registry::{avro_datum, plain_pem};
+pub use kstreams_registry::avro_datum;
 
 /// Conversions between typed keys or values and bytes. [`kstreams_core::serdes`] lists them.
 pub mod serdes {
     pub use kstreams_core::serdes::*;
     #[cfg(feature = "avro")]
-    pub use kstreams_registry::{
-        Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig, read_roots,
-    };
+    pub use kstreams_registry::{Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig};
 }

@@ -42,7 +42,7 @@ pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> R
     let recorder = (plan.metrics_topic.as_ref())
         .map(|topic| Recorder::new(&plan.connection, settings.topics.spec(topic), &monitor));
     let meters = Arc::new(Meters::new(&monitor, recorder.transpose()?)?);
-    let partner = plan.partner.take().map(|settings| Arc::new(Partner::new(settings)));
+    let partner = plan.partner.take().map(Partner::new).transpose()?.map(Arc::new);
     let workers = Workers::new(shutdown);
 
     let mut dispatcher = Dispatcher::new(meters.clone(), &settings.priorities)?;

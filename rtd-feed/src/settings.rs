@@ -1,5 +1,6 @@
 //! The feed's settings: where positions come from, how often, and within which limits.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
@@ -59,6 +60,10 @@ pub struct FetchSettings {
     /// A request header, such as an API key. Repeat the flag, or give one a line
     #[arg(long, env, alias = "feed-header", value_name = "NAME: VALUE", value_delimiter = '\n')]
     pub feed_headers: Vec<Secret>,
+
+    /// PEM file of the only authorities to trust for https [default: the system's]
+    #[arg(long, env, value_name = "FILE")]
+    pub feed_ca_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, clap::Args)]

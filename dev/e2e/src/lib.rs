@@ -41,3 +41,8 @@ pub fn capture(path: &str) -> Result<PathBuf> {
     let path = Path::new(&folder).join(path);
     path.canonicalize().with_context(|| format!("no capture at {}", path.display()))
 }
+
+/// Patient enough for a server on a busy machine.
+fn http_client() -> Result<rtd_service::http::Client> {
+    Ok(rtd_service::http::client_builder(std::time::Duration::from_secs(300), None)?.build()?)
+}

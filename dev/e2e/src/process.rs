@@ -93,9 +93,8 @@ impl Process {
         let log = self.wait_for_log("/metrics")?;
         let url = log.split_whitespace().find_map(|word| word.strip_suffix("/metrics"));
         let url = format!("{}{path}", url.context("the log names no metrics address")?);
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
-        let mut response = agent.new_agent().get(url).call()?;
-        Ok((response.status().as_u16(), response.body_mut().read_to_string()?))
+        let response = crate::http_client()?.get(url).send()?;
+        Ok((response.status().as_u16(), response.text()?))
     }
 
     /// The sum of the Prometheus series that start with `prefix`, such as `polls_total{`.

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use rtd_service::http::Client;
 use serde_json::{Value, json};
 
 use crate::{Pipeline, Servers, wait_until};
@@ -11,14 +12,13 @@ use crate::{Pipeline, Servers, wait_until};
 pub struct Search {
     pub url: String,
     name: String,
-    agent: ureq::Agent,
+    client: Client,
 }
 
 impl Search {
     pub fn new(servers: &Servers, pipeline: &Pipeline) -> Result<Self> {
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
         let url = servers.get("ELASTICSEARCH_URL")?.to_owned();
-        Ok(Self { url, name: pipeline.name.to_lowercase(), agent: agent.into() })
+        Ok(Self { url, name: pipeline.name.to_lowercase(), client: crate::http_client()? })
     }
 
     /// One of our binaries, set up for `pipeline` and this cluster.
@@ -30,12 +30,12 @@ impl Search {
 
     /// The reply to a request that must succeed.
     pub fn call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Result<Value> {
-        let request = ureq::http::Request::builder().method(method);
-        let request = request.uri(format!("{}/{path}", self.url));
-        let request = request.header("Content-Type", "application/json").body(body.as_ref())?;
-        let mut response = self.agent.run(request).context("no OpenSearch: run ./x up")?;
-        let reply = response.body_mut().with_config().limit(1 << 28).read_to_string()?;
-        ensure!(response.status().is_success(), "{method} {path}: {reply}");
+        let request = self.client.request(method.parse()?, format!("{}/{path}", self.url));
+        let request = request.header("Content-Type", "application/json");
+        let request = request.body(body.as_ref().to_vec());
+        let response = request.send().context("no OpenSearch: run ./x up")?;
+        let (status, reply) = (response.status(), response.text()?);
+        ensure!(status.is_success(), "{method} {path}: {reply}");
         Ok(reply.parse()?)
     }
 

@@ -4,14 +4,12 @@
 mod agreement;
 mod avro;
 mod datum;
-mod pem;
 mod registry;
 mod schema;
 
 pub use avro::{Avro, AvroRecord};
 pub use datum::{Datum, Direct};
-pub use pem::plain_pem;
-pub use registry::{Registry, RegistryConfig, read_roots};
+pub use registry::{Registry, RegistryConfig};
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

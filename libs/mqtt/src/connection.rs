@@ -62,15 +62,15 @@ impl Wire {
 }
 
 /// Runs until the publisher is stopped.
-pub(crate) async fn maintain<M: Message>(shared: &Shared<M>, mut link: impl Link) {
+pub(crate) async fn maintain<M: Message>(shared: &Shared<M>, link: &mut impl Link) {
     let name = &shared.options.name;
     let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     let mut failures = 0_u32;
     while shared.stop_by.get().is_none() {
         let mut ready_at = None;
-        let ending = match link.endpoint(failures) {
+        let ending = match ask(link, failures) {
             Ok(endpoint) => {
-                let ending = connect_and_send(shared, &endpoint, &mut link, &mut ready_at).await;
+                let ending = connect_and_send(shared, &endpoint, link, &mut ready_at).await;
                 ending.map_err(|cause| format!("{}: {cause}", endpoint.url))
             }
             Err(cause) => Err(cause),
@@ -88,6 +88,12 @@ pub(crate) async fn maintain<M: Message>(shared: &Shared<M>, mut link: impl Link
     }
     shared.set_problem(Some("stopped".into()));
     shared.with_outbox(Outbox::close);
+}
+
+/// On a thread of its own, because a link may use a blocking client, which a runtime forbids.
+fn ask(link: &mut impl Link, failures: u32) -> Result<Endpoint, String> {
+    let asked = std::thread::scope(|scope| scope.spawn(|| link.endpoint(failures)).join());
+    asked.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// One connection's whole life. `Ok` means that the publisher was stopped.

@@ -123,7 +123,7 @@ impl Endpoint {
 }
 
 /// Supplies the endpoint anew for each connection, so that address and certificates can change.
-/// It runs on the publisher's thread.
+/// [`Link::endpoint`] runs outside any async runtime, so it may block.
 pub trait Link: Send + 'static {
     /// `failures` counts the attempts in a row that gave no lasting connection. An error is logged
     /// and counts as one more.

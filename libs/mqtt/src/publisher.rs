@@ -65,7 +65,7 @@ pub struct Publisher<M: Message> {
 
 impl<M: Message> Publisher<M> {
     /// Connects in the background.
-    pub fn start(options: PublisherOptions, link: impl Link) -> std::io::Result<Self> {
+    pub fn start(options: PublisherOptions, mut link: impl Link) -> std::io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = std::thread::Builder::new().name(format!("mqtt-{}", options.name));
         let shared = Arc::new(Shared {
@@ -78,7 +78,7 @@ impl<M: Message> Publisher<M> {
         });
         let theirs = Arc::clone(&shared);
         let thread = thread.spawn(move || {
-            runtime.block_on(connection::maintain(&theirs, link));
+            runtime.block_on(connection::maintain(&theirs, &mut link));
             // A host name look-up cannot be cancelled, and is not worth waiting for.
             runtime.shutdown_background();
         })?;

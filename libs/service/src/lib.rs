@@ -1,5 +1,5 @@
 //! What every stage of the pipeline shares: reading settings, logging, the metrics and health
-//! endpoint, shutdown, backoff, and a sink's [`inbox`].
+//! endpoint, shutdown, backoff, the [`http`] client, and a sink's [`inbox`].
 //!
 //! ```no_run
 //! use rtd_service::{Health, KafkaSettings, Monitor, MonitorSettings, Shutdown};
@@ -37,6 +37,7 @@ mod shutdown;
 mod startup;
 
 pub use backoff::Backoff;
+pub use kstreams_http as http;
 pub use monitor::{Health, Monitor, MonitorSettings, ports};
 pub use process::{main, main_with_log_level};
 pub use secret::{Secret, redact_url};

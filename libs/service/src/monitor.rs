@@ -169,9 +169,10 @@ mod tests {
     use super::*;
 
     fn fetch(address: SocketAddr, path: &str) -> (u16, String) {
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
-        let mut response = agent.new_agent().get(format!("http://{address}{path}")).call().unwrap();
-        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+        let builder = crate::http::client_builder(std::time::Duration::from_secs(30), None);
+        let client = builder.unwrap().build().unwrap();
+        let response = client.get(format!("http://{address}{path}")).send().unwrap();
+        (response.status().as_u16(), response.text().unwrap())
     }
 
     #[test]

@@ -1,20 +1,23 @@
 //! The Partner API's calls, with the login that they share. Errors never quote a body, since
 //! bodies hold tokens and keys.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use rtd_service::Secret;
+use rtd_service::http::{self, Client};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use url::Url;
 
 use super::RegistrationSettings;
 use super::device::Certificates;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REPLY_BYTES: usize = 10 << 20;
 const TOKEN_MARGIN: Duration = Duration::from_secs(10);
 const LOGIN: &str = "/auth/token";
 const REGISTRATION: &str = "/prd/v2/registration";
@@ -24,6 +27,7 @@ pub struct PartnerSettings {
     pub base_url: Url,
     pub username: Secret,
     pub password: Secret,
+    pub ca_file: Option<PathBuf>,
 }
 
 impl std::fmt::Debug for PartnerSettings {
@@ -82,22 +86,19 @@ enum Request<'a> {
 
 pub struct Partner {
     settings: PartnerSettings,
-    agent: ureq::Agent,
+    client: Client,
     /// With the time until which it is used.
     token: Mutex<Option<(Secret, Instant)>>,
 }
 
 impl Partner {
-    pub fn new(settings: PartnerSettings) -> Self {
-        let tls = TlsConfig::builder().provider(TlsProvider::NativeTls);
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build())
-            .timeout_global(Some(TIMEOUT))
-            .http_status_as_error(false)
-            .max_redirects(0)
+    pub fn new(settings: PartnerSettings) -> anyhow::Result<Self> {
+        let client = http::client_builder(TIMEOUT, settings.ca_file.as_deref())
+            .context("ETX_PARTNER_API_CA_FILE")?
             // A connection that the server has closed in the meantime would fail the next call.
-            .max_idle_age(Duration::from_secs(2));
-        Self { settings, agent: config.build().new_agent(), token: Mutex::default() }
+            .pool_idle_timeout(Duration::from_secs(2))
+            .build()?;
+        Ok(Self { settings, client, token: Mutex::default() })
     }
 
     pub(super) fn register(&self, client: &RegistrationSettings) -> Result<Registration, ApiError> {
@@ -195,33 +196,29 @@ impl Partner {
         request: &Request,
         token: Option<&Secret>,
     ) -> Result<Vec<u8>, ApiError> {
-        let url = format!("{}{path}", self.settings.base_url.as_str().trim_end_matches('/'));
-        let unreachable = |error| match error {
-            // Its text would quote the URL.
-            ureq::Error::BadUri(_) => ApiError::Unreachable { path, cause: "bad URL".into() },
-            error => ApiError::Unreachable { path, cause: error.to_string() },
-        };
-        let mut response = match request {
-            Request::Post(body) => authorized(self.agent.post(url), token).send_json(body),
-            Request::Get { device_id } => {
-                authorized(self.agent.get(url), token).query("DeviceID", device_id).call()
-            }
+        let mut url = self.settings.base_url.clone();
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        if token.is_some() {
+            // User info would become a second `Authorization`. Both succeed for an http(s) URL.
+            let _ = (url.set_username(""), url.set_password(None));
         }
-        .map_err(unreachable)?;
+        let mut request = match request {
+            Request::Post(body) => self.client.post(url).json(body),
+            Request::Get { device_id } => {
+                url.query_pairs_mut().append_pair("DeviceID", device_id);
+                self.client.get(url)
+            }
+        };
+        if let Some(token) = token {
+            request = request.bearer_auth(token.expose());
+        }
+        let unreachable =
+            |error: http::Error| ApiError::Unreachable { path, cause: error.to_string() };
+        let response = request.send().map_err(|error| unreachable(error.into()))?;
         if !response.status().is_success() {
             return Err(ApiError::Status { path, status: response.status().as_u16() });
         }
-        response.body_mut().read_to_vec().map_err(unreachable)
-    }
-}
-
-fn authorized<B>(
-    request: ureq::RequestBuilder<B>,
-    token: Option<&Secret>,
-) -> ureq::RequestBuilder<B> {
-    match token {
-        Some(token) => request.header("Authorization", format!("Bearer {}", token.expose())),
-        None => request,
+        http::read_body(response, MAX_REPLY_BYTES).map_err(unreachable)
     }
 }
 

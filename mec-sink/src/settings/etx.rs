@@ -96,5 +96,6 @@ pub(super) fn partner(variables: &Variables) -> Result<PartnerSettings> {
         base_url: base_url.context("ETX_PARTNER_API_BASE_URI is not set")?,
         username: variables.get("ETX_PARTNER_API_USERNAME").required()?,
         password: variables.get("ETX_PARTNER_API_PASSWORD").required()?,
+        ca_file: variables.get("ETX_PARTNER_API_CA_FILE").parse_with(str::parse)?,
     })
 }

@@ -170,7 +170,7 @@ fn simulated(settings: &FeedSettings) -> anyhow::Result<(Plan, Duration, String)
 
 #[cfg(test)]
 mod tests {
-    use ureq::http::StatusCode;
+    use rtd_service::http::StatusCode;
 
     use super::*;
     use crate::test_settings;

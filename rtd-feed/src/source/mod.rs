@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use rtd_service::http::StatusCode;
 use url::Url;
 
 use crate::{DecodeError, FetchSettings, Snapshot};
@@ -109,7 +110,7 @@ pub enum ReadError {
     #[error("the body was cut off: {0}")]
     CutOff(String),
     #[error("the server answered {status}{advice}")]
-    Status { status: ureq::http::StatusCode, advice: &'static str, retry_after: Option<Duration> },
+    Status { status: StatusCode, advice: &'static str, retry_after: Option<Duration> },
     #[error("{0}")]
     Redirect(&'static str),
     #[error(transparent)]

@@ -182,12 +182,11 @@ fn unexpected(status: u16, reply: &Reply) -> SerdeError {
     ))
 }
 
-/// The authorities in a PEM file, as the registry's client trusts them, for a `ureq` agent of your
-/// own.
-pub fn read_roots(file: &Path) -> Result<RootCerts> {
+/// The authorities in a PEM file.
+fn read_roots(file: &Path) -> Result<RootCerts> {
     let problem =
         |cause: &dyn std::fmt::Display| Error::Config(format!("{}: {cause}", file.display()));
-    let pem = crate::plain_pem(&std::fs::read(file).map_err(|cause| problem(&cause))?);
+    let pem = kstreams_http::plain_pem(&std::fs::read(file).map_err(|cause| problem(&cause))?);
     let mut certificates = Vec::new();
     for item in ureq::tls::parse_pem(&pem) {
         if let PemItem::Certificate(certificate) = item.map_err(|cause| problem(&cause))? {

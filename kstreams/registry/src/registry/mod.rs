@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use http::{RegistryConfig, read_roots};
+pub use http::RegistryConfig;
 
 use super::schema::Schema;
 use kstreams_core::Result;

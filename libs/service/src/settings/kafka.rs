@@ -206,7 +206,7 @@ fn authorities(path: &Path) -> anyhow::Result<(&'static str, String)> {
     if path.is_dir() {
         return Ok(("ssl.ca.location", path.to_str().context("it is not UTF-8")?.to_owned()));
     }
-    let pem = String::from_utf8(kstreams::plain_pem(&std::fs::read(path)?))?;
+    let pem = String::from_utf8(super::plain_pem(&std::fs::read(path)?))?;
     // Given no text, the client would trust the system's authorities.
     ensure!(pem.contains("CERTIFICATE-----"), "it holds no PEM certificate");
     Ok(("ssl.ca.pem", pem))

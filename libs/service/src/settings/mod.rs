@@ -19,7 +19,7 @@ use clap::{Arg, Command};
 
 pub use application::{ApplicationSettings, TopicSettings, topic_name};
 pub use kafka::KafkaSettings;
-pub use kstreams::plain_pem;
+pub use kstreams_http::plain_pem;
 pub use values::{byte_size, duration, listen_address, positive_duration, trimmed};
 
 /// Variables that are read when the one on the left is unset.

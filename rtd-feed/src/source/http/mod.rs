@@ -10,13 +10,11 @@ use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use rtd_service::Secret;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
-use ureq::{Agent, Body};
+use rtd_service::http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use rtd_service::http::{self, Client, Response, StatusCode};
 use url::Url;
 
 use super::ReadError;
-use crate::decode::read_up_to;
 use crate::{DecodeError, FetchSettings, Snapshot, decode};
 
 const USER_AGENT: &str = concat!("rtd-feed/", env!("CARGO_PKG_VERSION"));
@@ -26,7 +24,7 @@ const MAX_REDIRECTS: usize = 5;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 pub(super) struct HttpFeed {
-    agent: Agent,
+    client: Client,
     url: Url,
     /// The user's headers. Any of them may be a key.
     credentials: HeaderMap,
@@ -38,22 +36,16 @@ pub(super) struct HttpFeed {
 
 impl HttpFeed {
     pub fn new(url: Url, settings: &FetchSettings) -> anyhow::Result<Self> {
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::NativeTls)
-            .root_certs(RootCerts::PlatformVerifier);
-        let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback))
+        let accepted = [(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"))];
+        let client = http::client_builder(settings.feed_timeout, settings.feed_ca_file.as_deref())
+            .context("FEED_CA_FILE")?
             .user_agent(USER_AGENT)
-            .accept_encoding("gzip")
-            .http_status_as_error(false)
-            // ureq would pass an API key's header on to any host.
-            .max_redirects(0)
+            .default_headers(HeaderMap::from_iter(accepted))
             // Servers close idle connections between polls, which would fail the next one.
-            .max_idle_connections(0);
+            .pool_max_idle_per_host(0)
+            .build()?;
         Ok(Self {
-            agent: config.build().new_agent(),
+            client,
             credentials: credentials(&url, settings)?,
             url,
             conditions: HeaderMap::new(),
@@ -68,30 +60,30 @@ impl HttpFeed {
 
     pub fn fetch(&mut self) -> Result<Option<Snapshot>, ReadError> {
         let (answer, is_own_server) = self.follow_redirects()?;
-        let (head, body) = answer.into_parts();
-        if head.status == StatusCode::NOT_MODIFIED && !self.conditions.is_empty() {
+        let (status, headers) = (answer.status(), answer.headers().clone());
+        if status == StatusCode::NOT_MODIFIED && !self.conditions.is_empty() {
             return Ok(None);
         }
-        if !head.status.is_success() {
-            let advice = match head.status.as_u16() {
+        if !status.is_success() {
+            let advice = match status.as_u16() {
                 401 | 403 if !is_own_server => {
                     " after a redirect to another host, which gets no credentials"
                 }
                 401 | 403 => "; check FEED_USERNAME, FEED_PASSWORD or FEED_HEADERS",
                 _ => "",
             };
-            let retry_after = retry_after(&head.headers, SystemTime::now());
-            return Err(ReadError::Status { status: head.status, advice, retry_after });
+            let retry_after = retry_after(&headers, SystemTime::now());
+            return Err(ReadError::Status { status, advice, retry_after });
         }
 
         // After a bad body the server must not be able to answer "not modified".
         self.conditions.clear();
-        let snapshot = decode(&self.read_body(body)?, self.max_size)?;
+        let snapshot = decode(&self.read_body(answer)?, self.max_size)?;
         for (given, asked) in [
             (header::ETAG, header::IF_NONE_MATCH),
             (header::LAST_MODIFIED, header::IF_MODIFIED_SINCE),
         ] {
-            if let Some(value) = head.headers.get(given).filter(|value| value.to_str().is_ok()) {
+            if let Some(value) = headers.get(given).filter(|value| value.to_str().is_ok()) {
                 self.conditions.insert(asked, value.clone());
             }
         }
@@ -99,7 +91,7 @@ impl HttpFeed {
     }
 
     /// The final answer, and whether it came from the configured server.
-    fn follow_redirects(&self) -> Result<(Response<Body>, bool), ReadError> {
+    fn follow_redirects(&self) -> Result<(Response, bool), ReadError> {
         let started = Instant::now();
         let mut url = self.url.clone();
         for _ in 0..=MAX_REDIRECTS {
@@ -118,34 +110,26 @@ impl HttpFeed {
         Err(ReadError::Redirect("the server redirected too many times"))
     }
 
-    fn get(&self, url: &Url, time_left: Duration) -> Result<Response<Body>, ReadError> {
-        // Without user info, from which ureq would make an `Authorization` of its own.
+    fn get(&self, url: &Url, time_left: Duration) -> Result<Response, ReadError> {
+        // Without user info, from which the client would make an `Authorization` of its own.
         let address = &url[url::Position::BeforeHost..url::Position::AfterQuery];
-        let mut request = self.agent.get(format!("{}://{address}", url.scheme()));
+        let mut request = self.client.get(format!("{}://{address}", url.scheme()));
         let credentials = is_same_server(&self.url, url).then_some(&self.credentials);
         for (name, value) in credentials.into_iter().flatten().chain(&self.conditions) {
             request = request.header(name, value);
         }
-        request.config().timeout_global(Some(time_left)).build().call().map_err(|error| match error
-        {
-            ureq::Error::Timeout(_) => ReadError::Timeout(self.timeout),
-            ureq::Error::Io(error) => ReadError::Request(error.to_string()),
-            // Its text would quote the path and the query.
-            ureq::Error::BadUri(_) => ReadError::Request("the URL is not valid".into()),
+        request.timeout(time_left).send().map_err(|error| match error.into() {
+            http::Error::Timeout => ReadError::Timeout(self.timeout),
             error => ReadError::Request(error.to_string()),
         })
     }
 
-    fn read_body(&self, body: Body) -> Result<Vec<u8>, ReadError> {
-        let too_large = DecodeError::TooLarge(self.max_size).into();
-        if body.content_length().is_some_and(|length| length > self.max_size as u64) {
-            return Err(too_large);
-        }
-        match read_up_to(body.into_reader(), self.max_size).map_err(ureq::Error::from) {
-            Ok(bytes) => bytes.ok_or(too_large),
-            Err(ureq::Error::Timeout(_)) => Err(ReadError::Timeout(self.timeout)),
-            Err(error) => Err(ReadError::CutOff(error.to_string())),
-        }
+    fn read_body(&self, answer: Response) -> Result<Vec<u8>, ReadError> {
+        http::read_body(answer, self.max_size).map_err(|error| match error {
+            http::Error::TooLarge(limit) => DecodeError::TooLarge(limit).into(),
+            http::Error::Timeout => ReadError::Timeout(self.timeout),
+            error => ReadError::CutOff(error.to_string()),
+        })
     }
 }
 

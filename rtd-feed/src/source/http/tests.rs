@@ -140,3 +140,10 @@ fn a_bad_header_is_refused_without_being_shown() {
     let error = format!("{:#}", Source::open("http://127.0.0.1/", &settings).err().unwrap());
     assert!(error.contains("FEED_HEADERS") && !error.contains("hunter2"), "{error}");
 }
+
+#[test]
+fn a_ca_file_that_cannot_be_read_is_refused_at_the_start() {
+    let settings = crate::test_settings(&["--feed-ca-file=missing.pem"]).fetch;
+    let error = format!("{:#}", Source::open("https://127.0.0.1/", &settings).err().unwrap());
+    assert!(error.contains("FEED_CA_FILE: missing.pem"), "{error}");
+}
