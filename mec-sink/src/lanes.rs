@@ -40,9 +40,34 @@ mod tests {
     use super::*;
     use crate::routing::{self, Scheme};
 
+    fn defaults() -> Rules {
+        Rules::from_tiers(rtd_model::urgency_tiers()).unwrap()
+    }
+
+    #[test]
+    fn alerts_and_signals_go_before_positions_and_those_before_aggregates() {
+        let rules = defaults();
+        for (topic, class) in [
+            ("v1/g32/9/x/j/7/k/u/19", Class::Flash),
+            (
+                "vzimp/1/Regional/9/x/j/7/k/u/k/-/Software/Application/Public/j2735/TIM",
+                Class::Flash,
+            ),
+            ("rtd-vehicle-events", Class::Flash),
+            ("v1/g32/9/x/j/7/k/u/k/20", Class::Immediate),
+            ("rtd/bus/19/19/9/x/j/6/4/f/k", Class::Immediate),
+            ("0b0e7c3e-52d5-4f0b-9d0c-0c6f1f1f6a11", Class::Immediate),
+            ("rtd-cell-speed", Class::Priority),
+            ("rtd-route-speed/15", Class::Priority),
+        ] {
+            assert_eq!(rules.lane(topic).class(), Some(class), "{topic}");
+        }
+        assert_eq!(rules.lane("debug/x").class(), None);
+    }
+
     #[test]
     fn the_default_rules_know_every_topic_that_is_made() {
-        let (rules, levels) = (Rules::defaults(), "Software/Application/Public/j2735".into());
+        let (rules, levels) = (defaults(), "Software/Application/Public/j2735".into());
         for scheme in [Scheme::G32, Scheme::Etx { levels, has_envelope: false }] {
             let broker = routing::Rules { scheme, ..routing::Rules::plain() };
             for (kind, length) in (0..=u8::MAX)
@@ -59,7 +84,7 @@ mod tests {
 
     #[test]
     fn bsms_cannot_starve_spat_even_without_a_rule_for_it() {
-        for rules in [Rules::defaults(), Rules::from_iter([])] {
+        for rules in [defaults(), Rules::from_iter([])] {
             let mut queue =
                 PriorityQueue::new(QueueLimits { total: 50, per_lane: 50, relief: None });
             for kind in [[Kind::BSM; 100].as_slice(), &[Kind::SPAT], &[Kind::BSM; 100]].concat() {

@@ -31,7 +31,7 @@ fn main() -> std::process::ExitCode {
     rtd_service::main(|command| match command {
         Command::Relay(settings) => relay::run(&settings, &Shutdown::on_signals()?),
         Command::Rules { mqtt_priority_rules, topics } => {
-            show(&Rules::load(mqtt_priority_rules.as_deref())?, &topics)
+            show(&Rules::load(mqtt_priority_rules.as_deref(), rtd_model::urgency_tiers())?, &topics)
         }
         Command::Client(command) => command.run(),
     })

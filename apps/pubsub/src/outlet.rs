@@ -105,7 +105,7 @@ impl Outlet {
         };
         let outcomes = Opts::new("rtd_pubsub_records_total", "Enriched records, by their fate");
         let outlet = Arc::new(Self {
-            rules: priorities.rules()?,
+            rules: priorities.rules(rtd_model::urgency_tiers())?,
             publisher: Publisher::start(options, endpoint)?,
             outcomes: monitor.register(IntCounterVec::new(outcomes, &["outcome"])?)?,
         });
@@ -185,7 +185,8 @@ mod tests {
         let class = |rules: &Rules, subject: &str| {
             lane(rules, Uuid::from_u128(1), &subject.parse().unwrap()).class()
         };
-        assert_eq!(class(&Rules::defaults(), "route/15"), Some(Class::Immediate));
+        let defaults = Rules::from_tiers(rtd_model::urgency_tiers()).unwrap();
+        assert_eq!(class(&defaults, "route/15"), Some(Class::Immediate));
         let rules =
             [("#", Class::Routine), ("+", Class::Priority), ("rtd-pubsub/route/+", Class::Flash)]
                 .map(|(filter, class)| Rule { filter: filter.parse().unwrap(), class, number: 0 });

@@ -6,8 +6,10 @@ mod checks;
 mod progress;
 mod records;
 pub mod topics;
+mod urgency;
 
 pub use analytics::{CellSpeed, EventKind, RouteSpeed, VehicleEvent, VehicleState, VehicleStatus};
 pub use checks::{MAX_TEXT_BYTES, SIMULATED_ID_PREFIX, epoch_millis, is_simulated, valid_bearing};
 pub use progress::{CLOSING_HEADER, LONGEST_UNBROKEN_STEP, OPENING_HEADER, Progress, ProgressMark};
 pub use records::{BusPositionFeed, BusPositionSpeed, Location, TimeSource, miles_per_hour};
+pub use urgency::urgency_tiers;

@@ -6,7 +6,6 @@ use std::str::FromStr;
 use native_tls::{Certificate, Identity, TlsConnector};
 use percent_encoding::percent_decode_str;
 use rtd_service::Secret;
-use rumqttc::{MqttOptions, TlsConfiguration, Transport};
 use url::{Host, Url};
 
 /// `mqtt://`, `mqtts://`, `tcp://` or `ssl://`, then `[USER[:PASSWORD]@]HOST[:PORT]`. It is shown
@@ -28,6 +27,10 @@ pub struct UrlError;
 impl BrokerUrl {
     pub fn port(&self) -> u16 {
         self.port.unwrap_or(if self.is_tls { 8883 } else { 1883 })
+    }
+
+    pub fn set_port(&mut self, port: u16) {
+        self.port = Some(port);
     }
 }
 
@@ -99,27 +102,6 @@ pub struct Endpoint {
     /// Used if the URL asks for TLS. `None` trusts the system's authorities.
     pub tls: Option<TlsConnector>,
     pub greeting: Option<Greeting>,
-}
-
-impl Endpoint {
-    /// The address, login and TLS, in the form that the MQTT client takes.
-    pub fn client_options(&self) -> Result<MqttOptions, native_tls::Error> {
-        let url = &self.url;
-        let mut options = MqttOptions::new(&self.client_id, (url.host.as_str(), url.port()));
-        match (&url.username, &url.password) {
-            (Some(user), Some(password)) => {
-                options.set_credentials(user.expose(), password.expose().to_owned())
-            }
-            (Some(user), None) => options.set_username(user.expose()),
-            (None, _) => &mut options,
-        };
-        if url.is_tls {
-            let tls = self.tls.clone().map_or_else(|| tls_connector(None, None), Ok)?;
-            options
-                .set_transport(Transport::tls_with_config(TlsConfiguration::NativeConnector(tls)));
-        }
-        Ok(options)
-    }
 }
 
 /// Supplies the endpoint anew for each connection, so that address and certificates can change.

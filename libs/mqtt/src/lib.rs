@@ -8,16 +8,16 @@
 //! ```
 //! use rtd_mqtt::{Class, Rules};
 //!
-//! let rules = Rules::defaults();
-//! let (signal, bus) = (rules.lane("v1/g32/9/x/j/7/k/u/k/19"), rules.lane("rtd/bus/15/6001"));
-//! assert!(signal.priority > bus.priority);
-//! assert_eq!(signal.class(), Some(Class::Flash));
+//! let rules = Rules::from_tiers([vec!["alarms/#".into()], vec!["sensors/#".into()], vec![]])?;
+//! let (alarm, reading) = (rules.lane("alarms/fire"), rules.lane("sensors/7"));
+//! assert!(alarm.priority > reading.priority);
+//! assert_eq!(alarm.class(), Some(Class::Flash));
+//! # Ok::<(), rtd_mqtt::FilterError>(())
 //! ```
 
 mod allowance;
 mod class;
-mod connection;
-mod defaults;
+mod client;
 mod endpoint;
 mod filter;
 mod kept;
@@ -27,19 +27,23 @@ mod outbox;
 mod proof;
 mod publisher;
 mod queue;
+mod reconnect;
 mod rules;
+mod sending;
 mod settings;
 mod topic;
 mod xml;
 
 pub use class::{Class, ClassError};
+pub use client::next_message;
 pub use endpoint::{BrokerUrl, Endpoint, Greeting, Link, UrlError, tls_connector};
 pub use filter::{Filter, FilterError};
 pub use marker::Marker;
 pub use message::{Message, Outcome};
 pub use publisher::{Publisher, PublisherOptions};
 pub use queue::{Lane, PriorityQueue, QueueLimits};
-pub use rules::{Rule, Rules};
+pub use reconnect::{Session, stay_connected};
+pub use rules::{Rule, Rules, Tiers};
 pub use rumqttc::QoS;
 pub use settings::{PrioritySettings, trust_file};
 pub use topic::escape_level;

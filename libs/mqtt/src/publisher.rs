@@ -11,7 +11,7 @@ use rumqttc::QoS;
 use tokio::sync::Notify;
 
 use crate::outbox::Outbox;
-use crate::{Lane, Link, Message, QueueLimits, connection};
+use crate::{Lane, Link, Message, QueueLimits, sending};
 
 #[derive(Clone, Debug)]
 pub struct PublisherOptions {
@@ -78,7 +78,7 @@ impl<M: Message> Publisher<M> {
         });
         let theirs = Arc::clone(&shared);
         let thread = thread.spawn(move || {
-            runtime.block_on(connection::maintain(&theirs, &mut link));
+            runtime.block_on(sending::maintain(&theirs, &mut link));
             // A host name look-up cannot be cancelled, and is not worth waiting for.
             runtime.shutdown_background();
         })?;

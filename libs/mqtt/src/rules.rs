@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::{Class, Filter, Lane};
+use crate::{Class, Filter, FilterError, Lane};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -12,11 +12,22 @@ pub struct Rule {
     pub number: i32,
 }
 
-/// A list of rules. See [`Rules::defaults`] and [`Rules::from_xml`], or collect some.
+/// Topic filters for the classes flash, immediate and priority, in that order.
+pub type Tiers = [Vec<String>; 3];
+
+/// A list of rules. See [`Rules::from_tiers`] and [`Rules::from_xml`], or collect some.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rules(Vec<Rule>);
 
 impl Rules {
+    pub fn from_tiers(tiers: Tiers) -> Result<Self, FilterError> {
+        let classes = [Class::Flash, Class::Immediate, Class::Priority];
+        let rules = tiers.iter().zip(classes).flat_map(|(filters, class)| {
+            filters.iter().map(move |filter| Ok(Rule { filter: filter.parse()?, class, number: 0 }))
+        });
+        rules.collect()
+    }
+
     pub fn list(&self) -> &[Rule] {
         &self.0
     }

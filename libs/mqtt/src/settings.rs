@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::{Rules, tls_connector};
+use crate::{Rules, Tiers, tls_connector};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -23,15 +23,15 @@ pub struct PrioritySettings {
 }
 
 impl PrioritySettings {
-    pub fn rules(&self) -> Result<Rules> {
-        Rules::load(self.mqtt_priority_rules.as_deref())
+    pub fn rules(&self, defaults: Tiers) -> Result<Rules> {
+        Rules::load(self.mqtt_priority_rules.as_deref(), defaults)
     }
 }
 
 impl Rules {
     /// The rules in the file that `MQTT_PRIORITY_RULES` names, or else the defaults.
-    pub fn load(file: Option<&Path>) -> Result<Self> {
-        let Some(file) = file else { return Ok(Self::defaults()) };
+    pub fn load(file: Option<&Path>, defaults: Tiers) -> Result<Self> {
+        let Some(file) = file else { return Ok(Self::from_tiers(defaults)?) };
         let rules =
             read(file).with_context(|| format!("MQTT_PRIORITY_RULES: {}", file.display()))?;
         if rules.list().is_empty() {

@@ -75,8 +75,8 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(meters: Arc<Meters>, settings: &PrioritySettings) -> anyhow::Result<Self> {
-        let (priorities, marks_packets) = (settings.rules()?, settings.mqtt_dscp);
-        Ok(Self { brokers: Vec::new(), meters, priorities, marks_packets })
+        let priorities = settings.rules(rtd_model::urgency_tiers())?;
+        Ok(Self { brokers: Vec::new(), meters, priorities, marks_packets: settings.mqtt_dscp })
     }
 
     /// Starts connecting to a broker.

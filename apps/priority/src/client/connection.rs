@@ -9,15 +9,13 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use rtd_service::Secret;
 use rumqttc5::{
-    AckMode, AsyncClient, Event, EventLoop, MqttOptions, Outgoing, Packet, PublishOptions, QoS,
-    TlsConfiguration, Transport, UnsubAckReason,
+    AckMode, AsyncClient, Event, EventLoop, Outgoing, Packet, PublishOptions, QoS, UnsubAckReason,
 };
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use rtd_mqtt::Marker;
-use rtd_mqtt::{BrokerUrl, Lane, tls_connector, trust_file};
+use rtd_mqtt::{BrokerUrl, Endpoint, Lane, Marker, trust_file};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PACKET_BYTES: u32 = 16 << 20;
@@ -90,32 +88,18 @@ impl Broker {
     }
 
     pub async fn connect(&self, session: Session) -> Result<Connection> {
-        let url = self.url()?;
-        let port = self.port.unwrap_or(url.port());
+        let mut url = self.url()?;
+        url.set_port(self.port.unwrap_or(url.port()));
         let client_id = session.client_id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let mut options = MqttOptions::new(client_id, (url.host.as_str(), port));
+        let tls = self.ca_file.as_deref().filter(|_| url.is_tls).map(trust_file).transpose()?;
+        let endpoint = Endpoint { url, client_id, tls, greeting: None };
+        let mut options = endpoint.v5_client_options()?;
         options.set_max_packet_size(Some(MAX_PACKET_BYTES));
         if session.leaves_messages {
             options.set_ack_mode(AckMode::Manual);
         }
         if session.is_kept {
             super::resume::keep_session(&mut options);
-        }
-        if let Some(user) = &url.username {
-            match &url.password {
-                Some(password) => {
-                    options.set_credentials(user.expose(), password.expose().to_owned())
-                }
-                None => options.set_username(user.expose()),
-            };
-        }
-        if url.is_tls {
-            let tls = match &self.ca_file {
-                Some(file) => trust_file(file)?,
-                None => tls_connector(None, None)?,
-            };
-            options
-                .set_transport(Transport::tls_with_config(TlsConfiguration::NativeConnector(tls)));
         }
         options.set_socket_connector(move |host, network| async move {
             let stream = rumqttc5::default_socket_connect(host, network).await?;
@@ -124,7 +108,8 @@ impl Broker {
         });
 
         let (client, mut events) = AsyncClient::builder(options).capacity(REQUESTS).try_build()?;
-        let refuse = |error| anyhow!("cannot connect to {}, port {port}: {error}", url.host);
+        let (host, port) = (&endpoint.url.host, endpoint.url.port());
+        let refuse = |error| anyhow!("cannot connect to {host}, port {port}: {error}");
         events.poll().await.map_err(refuse)?;
         let (sender, messages) = mpsc::channel(UNREAD_MESSAGES);
         let ending = Arc::<OnceLock<String>>::default();

@@ -62,7 +62,7 @@ impl Relay {
 pub fn run(settings: &RelaySettings, shutdown: &Shutdown) -> Result<()> {
     let monitor = Monitor::new();
     let (broker, connector) = settings.broker()?;
-    let rules = Rules::load(settings.mqtt_priority_rules.as_deref())?;
+    let rules = Rules::load(settings.mqtt_priority_rules.as_deref(), rtd_model::urgency_tiers())?;
     let policy = Policy { rules, limits: settings.limits, meters: Meters::new(&monitor)? };
     let relay = Arc::new(Relay {
         policy: Arc::new(policy),

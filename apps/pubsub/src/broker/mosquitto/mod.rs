@@ -3,14 +3,12 @@
 mod log;
 mod sessions;
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rtd_mqtt::Endpoint;
-use rtd_service::Backoff;
-use rumqttc::{AsyncClient, EventLoop, LastWill, Packet, Publish, QoS};
+use rtd_mqtt::{Endpoint, Link, Session, next_message, stay_connected};
+use rumqttc::{AsyncClient, LastWill, QoS};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
@@ -21,8 +19,6 @@ use crate::outlet::Outlet;
 /// A connection that has died unnoticed hides new subscribers for up to twice this.
 const KEEP_ALIVE_SECONDS: u16 = 10;
 const PROOF_TIMEOUT: Duration = Duration::from_secs(5);
-/// Any client can publish where wills go, and a packet over the limit ends the connection.
-const MAX_PACKET_BYTES: usize = 1 << 20;
 
 pub(crate) struct Mosquitto {
     pub endpoint: Endpoint,
@@ -31,12 +27,7 @@ pub(crate) struct Mosquitto {
 
 impl BrokerConnector for Mosquitto {
     async fn monitor(&self, report: impl Fn(Event) + Send + Sync) {
-        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
-        loop {
-            let Err(cause) = self.watch(&report, &mut backoff).await;
-            report(Event::Blind(format!("{}: {cause}", self.endpoint.url)));
-            sleep(backoff.next_delay()).await;
-        }
+        stay_connected(&Watcher(report), &mut self.endpoint.clone()).await;
     }
 
     async fn delete(&self, topic: Uuid, message: &str) -> bool {
@@ -44,15 +35,22 @@ impl BrokerConnector for Mosquitto {
     }
 }
 
-impl Mosquitto {
-    /// One connection's life. The session is clean, since log lines expire too soon for a stored
-    /// one to close a gap.
-    async fn watch(
+/// Reads the broker's log, and reports what it says.
+struct Watcher<F>(F);
+
+impl<F: Fn(Event)> Session for Watcher<F> {
+    const LONGEST_RETRY: Duration = Duration::from_secs(2);
+    const LASTING: Duration = Duration::ZERO;
+
+    /// The MQTT session is clean, since log lines expire too soon for a stored one to close a gap.
+    async fn run(
         &self,
-        report: &(impl Fn(Event) + Sync),
-        backoff: &mut Backoff,
-    ) -> Result<Infallible> {
-        let mut options = self.endpoint.client_options()?;
+        endpoint: &Endpoint,
+        _: &mut impl Link,
+        ready_at: &mut Option<Instant>,
+    ) -> Result<()> {
+        let report = &self.0;
+        let mut options = endpoint.client_options()?;
         let will = "Monitor has lost connection";
         options.set_last_will(LastWill::new(
             "pubsub_monitor_client",
@@ -61,7 +59,6 @@ impl Mosquitto {
             false,
         ));
         options.set_keep_alive(KEEP_ALIVE_SECONDS);
-        options.set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
         let (client, mut events) =
             AsyncClient::builder(options).capacity(log::TOPICS.len()).try_build()?;
         events.poll().await?;
@@ -74,7 +71,7 @@ impl Mosquitto {
             loop {
                 let message = next_message(&mut events).await?;
                 let line = String::from_utf8_lossy(&message.payload);
-                if let Some(log) = Log::from_own_line(&line, &self.endpoint.client_id) {
+                if let Some(log) = Log::from_own_line(&line, &endpoint.client_id) {
                     return anyhow::Ok(log);
                 }
             }
@@ -83,7 +80,7 @@ impl Mosquitto {
             "the broker's log does not show subscriptions: it needs `log_dest topic` and \
              `log_type` subscribe, unsubscribe and notice, and must let us read $SYS/broker/#",
         )??;
-        backoff.reset();
+        *ready_at = Some(Instant::now());
         report(Event::Watching);
         loop {
             let message = next_message(&mut events).await?;
@@ -93,12 +90,10 @@ impl Mosquitto {
             ensure!(!log.is_overfull(), "the broker has more clients than can be tracked");
         }
     }
-}
 
-async fn next_message(events: &mut EventLoop) -> Result<Publish> {
-    loop {
-        if let rumqttc::Event::Incoming(Packet::Publish(message)) = events.poll().await? {
-            return Ok(message);
-        }
+    async fn recover(&self, problem: String, pause: Duration) -> bool {
+        self.0(Event::Blind(problem));
+        sleep(pause).await;
+        true
     }
 }

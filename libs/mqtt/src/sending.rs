@@ -1,4 +1,4 @@
-//! Keeps one broker connected, feeds it from the outbox and tracks its confirmations.
+//! Feeds a connection from the outbox and tracks its confirmations.
 //!
 //! Each connection gets a new client, so the client never replays anything by itself: what is
 //! sent again is the outbox's decision.
@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use rtd_service::Backoff;
 use rumqttc::{
     AsyncClient, Event, EventLoop, NetworkOptions, Outgoing, Packet, PublishNoticeError,
     PublishOptions, QoS,
@@ -21,16 +20,13 @@ use crate::marker::Marker;
 use crate::outbox::{Job, Outbox};
 use crate::proof::Proof;
 use crate::publisher::Shared;
-use crate::{Endpoint, Lane, Link, Message, Outcome, PublisherOptions};
+use crate::{
+    Endpoint, Lane, Link, Message, Outcome, PublisherOptions, Session, next_message, stay_connected,
+};
 
 const KEEP_ALIVE_SECONDS: u16 = 30;
 /// For connecting, for a greeting, and for a write to a broker that has stopped reading.
 const TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_PACKET_BYTES: usize = 1 << 20;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(5);
-/// A connection that ends sooner counts as one more failure in a row.
-const LASTING: Duration = Duration::from_secs(10);
 /// How often deadlines are checked while nothing else happens.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -63,37 +59,35 @@ impl Wire {
 
 /// Runs until the publisher is stopped.
 pub(crate) async fn maintain<M: Message>(shared: &Shared<M>, link: &mut impl Link) {
-    let name = &shared.options.name;
-    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
-    let mut failures = 0_u32;
-    while shared.stop_by.get().is_none() {
-        let mut ready_at = None;
-        let ending = match ask(link, failures) {
-            Ok(endpoint) => {
-                let ending = connect_and_send(shared, &endpoint, link, &mut ready_at).await;
-                ending.map_err(|cause| format!("{}: {cause}", endpoint.url))
-            }
-            Err(cause) => Err(cause),
-        };
-        let Err(problem) = ending else { break };
-        if shared.set_problem(Some(problem.clone())) {
-            tracing::warn!("broker {name}: {problem}; trying again");
-        }
-        if ready_at.is_some_and(|since: Instant| since.elapsed() >= LASTING) {
-            failures = 0;
-            backoff.reset();
-        }
-        failures = failures.saturating_add(1);
-        expiring(shared, sleep(backoff.next_delay())).await;
+    if shared.stop_by.get().is_none() {
+        stay_connected(&Sending(shared), link).await;
     }
     shared.set_problem(Some("stopped".into()));
     shared.with_outbox(Outbox::close);
 }
 
-/// On a thread of its own, because a link may use a blocking client, which a runtime forbids.
-fn ask(link: &mut impl Link, failures: u32) -> Result<Endpoint, String> {
-    let asked = std::thread::scope(|scope| scope.spawn(|| link.endpoint(failures)).join());
-    asked.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+struct Sending<'a, M>(&'a Shared<M>);
+
+impl<M: Message> Session for Sending<'_, M> {
+    const LONGEST_RETRY: Duration = Duration::from_secs(5);
+    const LASTING: Duration = Duration::from_secs(10);
+
+    async fn run(
+        &self,
+        endpoint: &Endpoint,
+        link: &mut impl Link,
+        ready_at: &mut Option<Instant>,
+    ) -> anyhow::Result<()> {
+        connect_and_send(self.0, endpoint, link, ready_at).await.map_err(anyhow::Error::msg)
+    }
+
+    async fn recover(&self, problem: String, pause: Duration) -> bool {
+        if self.0.set_problem(Some(problem.clone())) {
+            tracing::warn!("broker {}: {problem}; trying again", self.0.options.name);
+        }
+        expiring(self.0, sleep(pause)).await;
+        self.0.stop_by.get().is_none()
+    }
 }
 
 /// One connection's whole life. `Ok` means that the publisher was stopped.
@@ -122,7 +116,10 @@ async fn connect_and_send<M: Message>(
                     Ok(Event::Outgoing(Outgoing::Publish(_))) => {
                         wire.written.send_modify(|written| *written += 1);
                     }
-                    Ok(event) => drop(is_greeting(&event, link)),
+                    Ok(Event::Incoming(Packet::Publish(message))) => {
+                        link.accept_greeting(&message.payload);
+                    }
+                    Ok(_) => {}
                     Err(cause) => break text(cause),
                 }
             }
@@ -166,7 +163,6 @@ fn client(
     let in_flight = publisher.in_flight.max(1);
     let mut options = endpoint.client_options().map_err(text)?;
     options.set_keep_alive(KEEP_ALIVE_SECONDS).set_inflight(in_flight);
-    options.set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
     options.set_max_request_batch(in_flight.into());
     let (slot, marks_packets) = (Arc::clone(&wire.marker), publisher.marks_packets);
     options.set_socket_connector(move |host, network| {
@@ -203,15 +199,10 @@ async fn open<M: Message>(
     }
     shared.with_outbox(|outbox| outbox.obstacle = Outcome::NoGreeting);
     let greeted = async {
-        while !is_greeting(&events.poll().await.map_err(text)?, link) {}
+        while !link.accept_greeting(&next_message(events).await.map_err(text)?.payload) {}
         Ok(())
     };
     timeout(TIMEOUT, greeted).await.map_err(|_| format!("nothing came on {}", greeting.topic))?
-}
-
-/// Offers an incoming message to the link. Returns whether it was accepted as the greeting.
-fn is_greeting(event: &Event, link: &mut impl Link) -> bool {
-    matches!(event, Event::Incoming(Packet::Publish(it)) if link.accept_greeting(&it.payload))
 }
 
 /// Keeps the window of publishes full, until the publisher is stopped.
