@@ -41,7 +41,7 @@ pub use kstreams_core::{
     embedded, now_millis, prelude, processor, state, testing,
 };
 #[cfg(feature = "avro")]
-pub use kstreams_registry::{avro_datum, plain_pem};
+pub use kstreams_registry::avro_datum;
 
 /// Apache Kafka: [`KafkaStreams`](kafka::KafkaStreams) runs a topology; [`Writer`](kafka::Writer)
 /// and [`Reader`](kafka::Reader) work beside one.
@@ -55,7 +55,5 @@ pub mod kafka {
 pub mod serdes {
     pub use kstreams_core::serdes::*;
     #[cfg(feature = "avro")]
-    pub use kstreams_registry::{
-        Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig, read_roots,
-    };
+    pub use kstreams_registry::{Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig};
 }
