@@ -152,8 +152,13 @@ impl Group for KafkaGroup {
     fn settled_commits(&self, of: Vec<Partition>) -> Box<dyn FnOnce() -> Result<Commits> + Send> {
         let (consumer, topic) = (self.consumer.clone(), self.topic.clone());
         let group = self.settings.get("group.id").unwrap_or_default().to_owned();
+        let mut outsider = self.settings.clone();
+        outsider.remove("group.id").remove("group.instance.id");
         Box::new(move || {
-            check_members(&consumer, &group, topic.as_deref())?;
+            let check = |client: &Consumer| check_members(client, &group, topic.as_deref());
+            // After an outage a member can have its coordinator back, and for minutes no broker that
+            // answers other questions. A new client has one.
+            check(&consumer).or_else(|_| check(&Consumer::new(&outsider)?))?;
             fetch_commits(&consumer, &of)
         })
     }
