@@ -42,5 +42,7 @@ pub use kstreams_registry::avro_datum;
 pub mod serdes {
     pub use kstreams_core::serdes::*;
     #[cfg(feature = "avro")]
-    pub use kstreams_registry::{Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig};
+    pub use kstreams_registry::{
+        Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig, SubjectNaming,
+    };
 }

@@ -6,26 +6,27 @@ use std::hash::BuildHasher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_avro_fast::schema::{RegularType, SchemaKey, SchemaMut};
-use serde_avro_fast::ser::SerializerConfig;
 
+use super::schema::{MAX_DEPTH, Schema};
 use super::{Datum, Direct};
 
 /// Two swapped booleans go unnoticed once in 2 to the power of this.
 const SAMPLES: usize = 32;
 /// A schema can contain itself. Deeper than this, collections are empty and unions null.
 const USUAL_DEPTH: usize = 6;
-const MAX_DEPTH: usize = 64;
 
 pub(super) fn agrees<T: Serialize + DeserializeOwned>(direct: &Direct<T>, schema: &str) -> bool {
-    let (Ok(nodes), Ok(schema)) = (schema.parse(), schema.parse()) else { return false };
-    let by_serde =
-        |item: &T| serde_avro_fast::to_datum_vec(item, &mut SerializerConfig::new(&schema)).ok();
-    let (mut sampler, mut has_proof) = (Sampler { nodes, draws: 0 }, false);
+    let Ok(schema) = Schema::new(schema, &[]) else { return false };
+    let by_serde = |item: &T| {
+        let mut written = Vec::new();
+        schema.write(item, &mut written).ok().map(|()| written)
+    };
+    let (mut sampler, mut has_proof) = (Sampler { nodes: &schema.nodes, draws: 0 }, false);
     for _ in 0..SAMPLES {
         let mut sample = Vec::new();
         let Some(()) = sampler.write(SchemaKey::root(), 0, &mut sample) else { continue };
         // The type may be narrower than its schema.
-        let Ok(item) = serde_avro_fast::from_datum_slice::<T>(&sample, &schema) else { continue };
+        let Ok(item) = schema.read::<T>(&sample) else { continue };
         let (expected, mut written) = (by_serde(&item), Vec::new());
         (direct.write)(&item, &mut written);
         let read = (direct.read)(&mut &sample[..]).and_then(|item| by_serde(&item));
@@ -37,12 +38,12 @@ pub(super) fn agrees<T: Serialize + DeserializeOwned>(direct: &Direct<T>, schema
     has_proof
 }
 
-struct Sampler {
-    nodes: SchemaMut,
+struct Sampler<'a> {
+    nodes: &'a SchemaMut,
     draws: u64,
 }
 
-impl Sampler {
+impl Sampler<'_> {
     fn write(&mut self, node: SchemaKey, depth: usize, out: &mut Vec<u8>) -> Option<()> {
         let (number, deeper) = (self.draw(), Some(depth + 1).filter(|it| *it < MAX_DEPTH)?);
         let choose = |count: usize, out: &mut Vec<u8>| {

@@ -5,11 +5,14 @@ mod agreement;
 mod avro;
 mod datum;
 mod registry;
+mod resolution;
 mod schema;
+mod subject;
 
 pub use avro::{Avro, AvroRecord};
 pub use datum::{Datum, Direct};
 pub use registry::{Registry, RegistryConfig};
+pub use subject::SubjectNaming;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -221,6 +221,39 @@ mod tests {
     }
 
     #[test]
+    fn a_position_from_the_java_job_is_read() {
+        #[derive(Serialize, Deserialize)]
+        #[serde(transparent)]
+        struct Java<const IS_ENRICHED: bool>(serde_json::Value);
+
+        impl<const IS_ENRICHED: bool> AvroRecord for Java<IS_ENRICHED> {
+            const SCHEMA: &str = match IS_ENRICHED {
+                false => include_str!("../../../dev/e2e/java-schemas/BusPositionFeed.avsc"),
+                true => include_str!("../../../dev/e2e/java-schemas/BusPositionSpeed.avsc"),
+            };
+        }
+
+        fn check<T: AvroRecord + PartialEq + std::fmt::Debug, const IS_ENRICHED: bool>(
+            json: &serde_json::Value,
+        ) {
+            let registry = Registry::in_memory();
+            let bytes = Avro::new(&registry).encode_value("t", &Java::<IS_ENRICHED>(json.clone()));
+            let record = RawRecord::new("t", "k", bytes.unwrap(), 0);
+            let mut serde = Avro::<T>::new(&registry);
+            for _ in 0..2 {
+                assert_eq!(serde.decode_value(&record).unwrap(), T::deserialize(json).unwrap());
+            }
+            assert_eq!(Avro::any(&registry).decode_value(&record).as_ref(), Ok(json));
+        }
+
+        let mut json = serde_json::json!({
+            "id": "a", "timestamp": 1, "location": {"lon": -105.0, "lat": 39.5}, "bearing": 90.0});
+        check::<BusPositionFeed, false>(&json);
+        (json["milesPerHour"], json["h3"]) = (12.5.into(), "8c268cda".into());
+        check::<BusPositionSpeed, true>(&json);
+    }
+
+    #[test]
     fn a_degree_of_latitude_is_111_km() {
         let meters =
             Location { lon: -105.0, lat: 39.0 }.meters_to(Location { lon: -105.0, lat: 40.0 });

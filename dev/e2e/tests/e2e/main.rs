@@ -14,6 +14,7 @@ mod live_feeds;
 mod mec;
 mod priority;
 mod pubsub;
+mod registry;
 mod replays;
 mod security;
 mod sinks;

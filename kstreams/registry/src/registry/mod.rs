@@ -1,13 +1,13 @@
 //! A schema registry behind a bounded cache that all clones share.
 
-mod http;
+mod client;
+mod transport;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-
-pub use http::RegistryConfig;
 
 use super::schema::Schema;
 use kstreams_core::Result;
@@ -23,6 +23,12 @@ pub(super) enum SchemaId {
     Guid(uuid::Uuid),
 }
 
+impl SchemaId {
+    fn unknown(self) -> SerdeError {
+        SerdeError::Invalid(format!("{self} is not in the registry"))
+    }
+}
+
 impl fmt::Display for SchemaId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -32,26 +38,41 @@ impl fmt::Display for SchemaId {
     }
 }
 
+/// How to reach a schema registry.
+#[derive(Clone, Default)]
+pub struct RegistryConfig {
+    /// The base address, or several separated by commas that are tried in order. User info in it
+    /// is used when `basic_auth` is `None`.
+    pub url: String,
+    /// The user name and password.
+    pub basic_auth: Option<(String, String)>,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
 /// A Confluent-compatible schema registry. Clones share one cache.
 #[derive(Clone)]
 pub struct Registry(Arc<Shared>);
 
 struct Shared {
-    server: Option<http::Client>,
+    server: Option<client::Client>,
     cache: Mutex<Cache>,
 }
 
+/// An id and the subject it was met under. Each of a registry's contexts has ids of its own.
+type Key = (SchemaId, String);
+
 #[derive(Default)]
 struct Cache {
-    schemas: HashMap<SchemaId, Arc<Schema>>,
-    unusable: HashMap<SchemaId, (Instant, SerdeError)>,
+    schemas: HashMap<Key, Arc<Schema>>,
+    unusable: HashMap<Key, (Instant, SerdeError)>,
     registered: HashMap<(String, &'static str), u32>,
 }
 
 impl Registry {
     /// A registry server. Nothing is sent until a schema is needed.
     pub fn connect(config: RegistryConfig) -> Result<Self> {
-        Ok(Self::with_server(Some(http::Client::new(config)?)))
+        Ok(Self::with_server(Some(client::Client::new(&config)?)))
     }
 
     /// A registry inside this process, for tests and embedded runs. A schema's id comes from its
@@ -61,7 +82,7 @@ impl Registry {
         Self::with_server(None)
     }
 
-    fn with_server(server: Option<http::Client>) -> Self {
+    fn with_server(server: Option<client::Client>) -> Self {
         Self(Arc::new(Shared { server, cache: Mutex::default() }))
     }
 
@@ -69,12 +90,16 @@ impl Registry {
         self.0.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn key(&self, subject: &str, id: SchemaId) -> Key {
+        (id, if self.0.server.is_some() { subject.to_owned() } else { String::new() })
+    }
+
     pub(super) fn register(
         &self,
         subject: &str,
         text: &'static str,
     ) -> Result<(u32, Arc<Schema>), SerdeError> {
-        let schema = parse(text)?;
+        let schema = parse(text, &[])?;
         let entry = (subject.to_owned(), text);
         let known = self.cache().registered.get(&entry).copied();
         let id = match (known, &self.0.server) {
@@ -84,19 +109,18 @@ impl Registry {
         };
         let mut cache = self.cache();
         cache.registered.insert(entry, id);
-        cache.schemas.insert(SchemaId::Number(id), schema.clone());
+        cache.schemas.insert(self.key(subject, SchemaId::Number(id)), schema.clone());
         Ok((id, schema))
     }
 
-    pub(super) fn schema(&self, id: SchemaId) -> Result<Arc<Schema>, SerdeError> {
-        if let Some(answer) = self.cache().lookup(id) {
+    pub(super) fn schema(&self, subject: &str, id: SchemaId) -> Result<Arc<Schema>, SerdeError> {
+        let key = self.key(subject, id);
+        if let Some(answer) = self.cache().lookup(&key) {
             return answer;
         }
-        let Some(server) = &self.0.server else {
-            return Err(SerdeError::Invalid(format!("{id} is not in the registry")));
-        };
-        let answer = server.schema(id).and_then(|text| parse(&text));
-        self.cache().remember(id, &answer);
+        let server = self.0.server.as_ref().ok_or_else(|| id.unknown())?;
+        let answer = server.schema(subject, id).and_then(|it| parse(&it.main, &it.references));
+        self.cache().remember(key, &answer);
         answer
     }
 }
@@ -108,28 +132,28 @@ impl fmt::Debug for Registry {
 }
 
 impl Cache {
-    fn lookup(&self, id: SchemaId) -> Option<Result<Arc<Schema>, SerdeError>> {
-        if let Some(schema) = self.schemas.get(&id) {
+    fn lookup(&self, key: &Key) -> Option<Result<Arc<Schema>, SerdeError>> {
+        if let Some(schema) = self.schemas.get(key) {
             return Some(Ok(schema.clone()));
         }
-        let (since, error) = self.unusable.get(&id)?;
+        let (since, error) = self.unusable.get(key)?;
         (since.elapsed() < UNKNOWN_ID_MEMORY).then(|| Err(error.clone()))
     }
 
-    fn remember(&mut self, id: SchemaId, answer: &Result<Arc<Schema>, SerdeError>) {
+    fn remember(&mut self, key: Key, answer: &Result<Arc<Schema>, SerdeError>) {
         if self.schemas.len() + self.unusable.len() >= MAX_CACHED_SCHEMAS {
             self.schemas.clear();
             self.unusable.clear();
         }
         match answer {
-            Ok(schema) => drop(self.schemas.insert(id, schema.clone())),
+            Ok(schema) => drop(self.schemas.insert(key, schema.clone())),
             Err(SerdeError::Unavailable(_)) => {}
-            Err(error) => drop(self.unusable.insert(id, (Instant::now(), error.clone()))),
+            Err(error) => drop(self.unusable.insert(key, (Instant::now(), error.clone()))),
         }
     }
 }
 
-fn parse(text: &str) -> Result<Arc<Schema>, SerdeError> {
-    let invalid = |cause| SerdeError::Invalid(format!("not a self-contained Avro schema: {cause}"));
-    text.parse().map(Arc::new).map_err(invalid)
+fn parse(text: &str, references: &[String]) -> Result<Arc<Schema>, SerdeError> {
+    let invalid = |cause| SerdeError::Invalid(format!("not a usable Avro schema: {cause:.300}"));
+    Schema::new(text, references).map(Arc::new).map_err(invalid)
 }
