@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use h3o::Resolution;
 use kstreams::RawRecord;
-use kstreams::serdes::{Avro, AvroRecord, Datum, Direct, Registry, Serde, SerdeError};
+use kstreams::serdes::{Avro, AvroRecord, Place, Registry, Serde, SerdeError};
 use mec_sink::fuzzing::{BsmWriter, Reach, as_json};
 use rtd_live::fuzzing::{Fleet, Hub};
 use rtd_model::{BusPositionFeed, BusPositionSpeed};
@@ -31,21 +31,12 @@ const FOREIGN_SCHEMAS: [&str; 4] = [
         {"type": "array", "items": {"type": "array", "items": "null"}}}]}"#,
 ];
 
-/// Writing one registers a foreign schema, and gives its frame's first five bytes.
+/// Fits no schema, and is only there to register one.
 #[derive(Serialize, Deserialize)]
 struct Foreign<const N: usize>;
 
-impl<const N: usize> Datum for Foreign<N> {
-    fn write(&self, _: &mut Vec<u8>) {}
-
-    fn read(_: &mut &[u8]) -> Option<Self> {
-        None
-    }
-}
-
 impl<const N: usize> AvroRecord for Foreign<N> {
     const SCHEMA: &str = FOREIGN_SCHEMAS[N];
-    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
 }
 
 /// A position that is read through serde alone.
@@ -132,7 +123,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
 /// Registers every schema, and gives a frame of each.
 fn frames(registry: &Registry) -> Vec<Vec<u8>> {
     fn frame<T: AvroRecord>(registry: &Registry, item: T, more: &[u8]) -> Vec<u8> {
-        [&Avro::new(registry).encode_value(TOPIC, &item).unwrap(), more].concat()
+        let mut frame = Vec::new();
+        // A foreign item fails after the schema's id is written, and `more` is its datum.
+        let written = Avro::new(registry).serialize(Place::value(TOPIC), &item, &mut frame);
+        assert!(written.is_ok() || frame.len() == 5, "{written:?}");
+        [&frame, more].concat()
     }
 
     let BusPositionFeed { id, timestamp, location, bearing, label, route_id, .. } = position(0);
