@@ -55,5 +55,7 @@ pub mod kafka {
 pub mod serdes {
     pub use kstreams_core::serdes::*;
     #[cfg(feature = "avro")]
-    pub use kstreams_registry::{Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig};
+    pub use kstreams_registry::{
+        Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig, SubjectNaming,
+    };
 }
