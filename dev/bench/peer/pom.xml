@@ -7,7 +7,7 @@
   <description>The benchmarked jobs, written for Kafka Streams</description>
 
   <properties>
-    <peer.build>${project.basedir}/../../target/peer</peer.build>
+    <peer.build>${project.basedir}/../../../target/peer</peer.build>
     <avro.version>1.12.1</avro.version>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>

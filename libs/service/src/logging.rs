@@ -20,7 +20,7 @@ pub(crate) fn init(level: Option<LevelFilter>) {
     let filter = EnvFilter::builder()
         .with_default_directive(LevelFilter::INFO.into())
         .parse_lossy(directives.trim())
-        // Below this level the HTTP client logs whole requests, credentials included.
+        // Below this level the HTTP client logs whole URLs, keys included.
         .add_directive("reqwest=warn".parse().expect("the directive is well formed"));
     let colour_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     tracing_subscriber::fmt()
