@@ -12,7 +12,7 @@ diff -r tar deb/usr
 
 for binary in tar/bin/*; do
     name=${binary##*/}
-    env -i "$binary" --version
+    env -i "$binary" --help >/dev/null
     if ldd "$binary" | grep '=>' | grep -vE "=> (/usr)?/lib|=> $work/tar/"; then
         echo "$name needs a library from outside the package and the system" >&2
         exit 1
