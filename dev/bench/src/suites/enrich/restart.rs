@@ -77,19 +77,19 @@ fn restart_times(
     Ok(times)
 }
 
-/// Only a vehicle's first sighting has no speed, so a job that forgot one would write a second.
+/// Only a vehicle's first sighting has no leg, so a job that forgot one would write a second.
 fn check_state_survived(pipeline: &Pipeline, keys: u32) -> Result<()> {
     let mut serde = Avro::<BusPositionSpeed>::new(&pipeline.servers.registry()?);
     let (mut first_sightings, mut measured) = (0, 0);
     for record in pipeline.read(&pipeline.enriched)? {
-        match serde.decode_value(&record?)?.miles_per_hour {
+        match serde.decode_value(&record?)?.seconds {
             Some(_) => measured += 1,
             None => first_sightings += 1,
         }
     }
     ensure!(
         first_sightings == keys && measured > 0,
-        "{first_sightings} first sightings and {measured} speeds for {keys} vehicles"
+        "{first_sightings} first sightings and {measured} legs for {keys} vehicles"
     );
     Ok(())
 }
