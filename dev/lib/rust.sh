@@ -23,7 +23,7 @@ use_prebuilt_rocksdb() {
         if has micromamba; then
             cached "$prefix" download_rocksdb "$prefix"
         elif [[ ! -e $prefix/.complete ]]; then
-            say "no micromamba: the first build compiles RocksDB (about 16 minutes on two cores)"
+            say "no micromamba: the first build compiles RocksDB (about 10 minutes on two cores)"
             return
         fi
         export ROCKSDB_LIB_DIR=$prefix/lib
