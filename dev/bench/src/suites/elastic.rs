@@ -103,7 +103,7 @@ impl Load {
             let day = elastic_sink::naming::day(time).context("an undated record")?;
             let index = elastic_sink::naming::routed_topic(&record.topic, day);
             let id = format!("{index}+{vehicle}+{time}");
-            let action = json!({"index": {"_index": index, "_id": id}});
+            let action = json!({"index": {"_index": index, "_id": id, "version": 1, "version_type": "external_gte"}});
             if documents % BATCH_SIZE == 0 {
                 requests.push(Vec::new());
             }
