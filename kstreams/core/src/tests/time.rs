@@ -189,3 +189,31 @@ fn a_dead_letter_behind_a_window_or_a_join_holds_the_result_in_hand() {
         assert_eq!(letters, [7i64.to_be_bytes()]);
     }
 }
+
+#[test]
+fn a_processor_with_its_own_timestamps_can_move_time_without_a_record() {
+    /// The value is the time. A negative one only says that its time has come.
+    struct Restamp;
+    impl Processor<String, i64, String, i64> for Restamp {
+        fn process(
+            &mut self,
+            context: &mut Context<'_, String, i64>,
+            record: Record<String, i64>,
+        ) -> crate::Result<()> {
+            if record.value >= 0 {
+                return context.forward(Record::new(record.key, 1, record.value));
+            }
+            context.advance_time(-record.value);
+            Ok(())
+        }
+    }
+
+    let builder = StreamsBuilder::new();
+    let restamped = read(&builder, "in").process(|_| Restamp);
+    let counts = sums(windowed(&restamped, Windows::tumbling(ms(10))), "sums");
+    let driver = drive(builder, &counts);
+    pipe(&driver, "in", &[(3, 5000), (7, 6000), (-9, 7000)]);
+    assert_eq!(values(&driver, "out"), [0; 0]);
+    pipe(&driver, "in", &[(-10, 8000)]);
+    assert_eq!(values(&driver, "out"), [2]);
+}
