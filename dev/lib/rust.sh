@@ -65,7 +65,7 @@ has_rocksdb_state() {
 lint_rust() {
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
-    cargo clippy -p kstreams-core -- -D warnings
+    cargo clippy -p kstreams --no-default-features -- -D warnings
     # The records and the test driver must build without a Kafka client.
     ! cargo tree --edges normal -p kstreams-core -p rtd-model | grep rdkafka || fail "the core needs rdkafka"
 }
