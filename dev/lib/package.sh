@@ -15,11 +15,10 @@ place_binary() {
     install -D --strip "$built" "$placed"
     [[ -n ${ROCKSDB_LIB_DIR:-} ]] || return 0
     need_command patchelf patchelf
-    patchelf --remove-rpath "$placed"
+    patchelf --set-rpath "\$ORIGIN/../lib/rtd" "$placed"
     for library in $(ldd "$built" | awk -v from="$ROCKSDB_LIB_DIR/" 'index($3, from) == 1 { print $1 }'); do
         install -D -m 644 "$ROCKSDB_LIB_DIR/$library" "$2/lib/rtd/$library"
         strip --strip-debug "$2/lib/rtd/$library"
-        patchelf --set-rpath "\$ORIGIN/../lib/rtd" "$placed"
     done
 }
 

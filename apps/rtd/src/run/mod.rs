@@ -110,7 +110,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
 
     let mut progress = Progress::new(&feed, &shutdown);
     let mut stages = Stages::new(&shutdown);
-    stages.overflow = settings.backlog.overflow(&config.state_dir, feed.length().is_some());
+    stages.overflow = settings.backlog.overflow(&config.state_dir, is_replay);
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
 
     let queries = VehicleQueries::default();
