@@ -51,7 +51,8 @@ run_tests() {
     need_browser
     need_packages mosquitto mosquitto-clients tcpdump
     cd "$ROOT"
-    cargo build --workspace --bins
+    # With the tests, so that both get the same features and share one build.
+    cargo build --workspace --bins --tests
     borrow_servers
     cargo test --workspace "$@"
 }

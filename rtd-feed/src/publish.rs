@@ -79,7 +79,8 @@ impl PositionEncoder {
             return Ok(None);
         }
         let topic = topics::progress(&self.topic);
-        let mark = json(&topic, &ProgressMark { progress, after: self.last_serials.clone() })?;
+        let mark =
+            json(&topic, &ProgressMark { progress, after: self.last_serials.clone(), feed: None })?;
         Ok(Some(RawRecord { key: None, ..RawRecord::new(topic, "", mark, published_millis) }))
     }
 }

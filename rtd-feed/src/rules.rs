@@ -85,6 +85,7 @@ impl Report {
             stop_id: text(vehicle.stop_id),
             reported_speed: position.speed.filter(|speed| speed.is_finite()).map(f64::from),
             time_source: TimeSource::Vehicle,
+            ..BusPositionFeed::default()
         };
         Self { record, entity_id: text(entity_id), has_position: location.is_some() }
     }

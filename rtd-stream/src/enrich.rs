@@ -124,5 +124,15 @@ fn enriched(report: BusPositionFeed, movement: Movement, h3: String) -> BusPosit
         meters: movement.leg.map(|leg| leg.meters),
         seconds: movement.leg.map(Leg::seconds),
         time_source: report.time_source,
+        feed: report.feed,
+        current_status: report.current_status,
+        current_stop_sequence: report.current_stop_sequence,
+        start_date: report.start_date,
+        start_time: report.start_time,
+        schedule_relationship: report.schedule_relationship,
+        occupancy_status: report.occupancy_status,
+        occupancy_percentage: report.occupancy_percentage,
+        odometer: report.odometer.filter(|odometer| odometer.is_finite()),
+        ..BusPositionSpeed::default()
     }
 }

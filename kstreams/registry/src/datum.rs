@@ -111,6 +111,18 @@ impl Datum for i32 {
     }
 }
 
+impl Datum for bool {
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(u8::from(*self));
+    }
+
+    #[inline]
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        [false, true].get(usize::from(*bytes.split_off_first()?)).copied()
+    }
+}
+
 impl Datum for f64 {
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {

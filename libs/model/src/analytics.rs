@@ -4,7 +4,7 @@
 use kstreams_registry::AvroRecord;
 use serde::{Deserialize, Serialize};
 
-use crate::{BusPositionSpeed, Location, TimeSource};
+use crate::{BusPositionSpeed, Location, Match, TimeSource};
 
 /// The speed in one H3 cell during one window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,7 @@ pub struct CellSpeed {
     pub miles_per_hour: f64,
     pub samples: i64,
     pub vehicles: i64,
+    pub feed: Option<String>,
 }
 
 impl AvroRecord for CellSpeed {
@@ -38,6 +39,7 @@ pub struct RouteSpeed {
     pub miles_per_hour: f64,
     pub samples: i64,
     pub vehicles: i64,
+    pub feed: Option<String>,
 }
 
 impl AvroRecord for RouteSpeed {
@@ -45,11 +47,26 @@ impl AvroRecord for RouteSpeed {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum EventKind {
     Silent,
     Stuck,
     Recovered,
+    OffRoute,
+    Bunched,
+}
+
+impl EventKind {
+    /// Its name in tables and on the map. An Avro symbol cannot have the hyphen.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Silent => "silent",
+            Self::Stuck => "stuck",
+            Self::Recovered => "recovered",
+            Self::OffRoute => "off-route",
+            Self::Bunched => "bunched",
+        }
+    }
 }
 
 /// An alarm about a vehicle in service, or the end of one.
@@ -65,6 +82,7 @@ pub struct VehicleEvent {
     pub seconds: f64,
     pub trip_id: Option<String>,
     pub stop_id: Option<String>,
+    pub feed: Option<String>,
 }
 
 impl AvroRecord for VehicleEvent {
@@ -100,6 +118,25 @@ pub struct VehicleState {
     pub status: VehicleStatus,
     #[serde(default)]
     pub time_source: TimeSource,
+    pub feed: Option<String>,
+    pub current_status: Option<String>,
+    pub current_stop_sequence: Option<i64>,
+    pub start_date: Option<String>,
+    pub start_time: Option<String>,
+    pub schedule_relationship: Option<String>,
+    pub occupancy_status: Option<String>,
+    pub occupancy_percentage: Option<i64>,
+    pub odometer: Option<f64>,
+    #[serde(rename = "match")]
+    pub matching: Option<Match>,
+    pub along_meters: Option<f64>,
+    pub delay_seconds: Option<f64>,
+    pub next_stop_id: Option<String>,
+    pub route_name: Option<String>,
+    pub headsign: Option<String>,
+    pub service_date: Option<String>,
+    pub layover: Option<bool>,
+    pub timetable: Option<String>,
 }
 
 impl VehicleState {
@@ -121,6 +158,24 @@ impl VehicleState {
             seconds: last.seconds,
             status,
             time_source: last.time_source,
+            feed: last.feed,
+            current_status: last.current_status,
+            current_stop_sequence: last.current_stop_sequence,
+            start_date: last.start_date,
+            start_time: last.start_time,
+            schedule_relationship: last.schedule_relationship,
+            occupancy_status: last.occupancy_status,
+            occupancy_percentage: last.occupancy_percentage,
+            odometer: last.odometer,
+            matching: last.matching,
+            along_meters: last.along_meters,
+            delay_seconds: last.delay_seconds,
+            next_stop_id: last.next_stop_id,
+            route_name: last.route_name,
+            headsign: last.headsign,
+            service_date: last.service_date,
+            layover: last.layover,
+            timetable: last.timetable,
         }
     }
 }

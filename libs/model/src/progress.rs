@@ -12,6 +12,10 @@ pub const OPENING_HEADER: &str = "rtd.snapshot.opens";
 /// On a snapshot's last position in each partition: its [`Progress`] again.
 pub const CLOSING_HEADER: &str = "rtd.snapshot.closes";
 
+/// Beside [`OPENING_HEADER`]: the versions of the feed's timetable that the snapshot is to be read
+/// by, newest first, with commas between them.
+pub const TIMETABLES_HEADER: &str = "rtd.snapshot.timetables";
+
 /// A feed that shows nothing new for longer than this many milliseconds has a break, in which
 /// nothing is known of the vehicles.
 pub const LONGEST_UNBROKEN_STEP: i64 = 600_000;
@@ -45,4 +49,6 @@ pub struct ProgressMark {
     /// For each partition of the position topic, the serial of the last snapshot with a position
     /// in it, or 0. The mark holds only once that snapshot has been read.
     pub after: Vec<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feed: Option<String>,
 }

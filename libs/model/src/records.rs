@@ -5,6 +5,8 @@ use h3o::{CellIndex, LatLng, Resolution};
 use kstreams_registry::{AvroRecord, Datum, Direct, avro_datum};
 use serde::{Deserialize, Serialize};
 
+use crate::{Match, keyed};
+
 const EARTH_RADIUS_METERS: f64 = 6_371_000.0;
 const METERS_PER_MILE: f64 = 1609.344;
 
@@ -80,13 +82,33 @@ pub struct BusPositionFeed {
     pub reported_speed: Option<f64>,
     #[serde(default)]
     pub time_source: TimeSource,
+    pub feed: Option<String>,
+    pub current_status: Option<String>,
+    pub current_stop_sequence: Option<i64>,
+    pub start_date: Option<String>,
+    pub start_time: Option<String>,
+    pub schedule_relationship: Option<String>,
+    pub occupancy_status: Option<String>,
+    pub occupancy_percentage: Option<i64>,
+    pub odometer: Option<f64>,
 }
 
 impl BusPositionFeed {
+    /// Its record key.
+    pub fn key(&self) -> String {
+        keyed(self.feed.as_deref(), &self.id)
+    }
+
     /// Whether the id or another text field is longer than [`crate::MAX_TEXT_BYTES`].
     pub fn has_oversized_text(&self) -> bool {
-        [&self.label, &self.route_id, &self.trip_id, &self.stop_id]
+        [&self.label, &self.route_id, &self.trip_id, &self.stop_id, &self.start_date]
             .into_iter()
+            .chain([
+                &self.start_time,
+                &self.current_status,
+                &self.schedule_relationship,
+                &self.occupancy_status,
+            ])
             .flatten()
             .chain([&self.id])
             .any(|text| text.len() > crate::MAX_TEXT_BYTES)
@@ -104,7 +126,16 @@ avro_datum!(BusPositionFeed {
     direction_id,
     stop_id,
     reported_speed,
-    time_source
+    time_source,
+    feed,
+    current_status,
+    current_stop_sequence,
+    start_date,
+    start_time,
+    schedule_relationship,
+    occupancy_status,
+    occupancy_percentage,
+    odometer
 });
 
 impl AvroRecord for BusPositionFeed {
@@ -134,6 +165,32 @@ pub struct BusPositionSpeed {
     pub seconds: Option<f64>,
     #[serde(default)]
     pub time_source: TimeSource,
+    pub feed: Option<String>,
+    pub current_status: Option<String>,
+    pub current_stop_sequence: Option<i64>,
+    pub start_date: Option<String>,
+    pub start_time: Option<String>,
+    pub schedule_relationship: Option<String>,
+    pub occupancy_status: Option<String>,
+    pub occupancy_percentage: Option<i64>,
+    pub odometer: Option<f64>,
+    #[serde(rename = "match")]
+    pub matching: Option<Match>,
+    pub along_meters: Option<f64>,
+    pub delay_seconds: Option<f64>,
+    pub next_stop_id: Option<String>,
+    pub route_name: Option<String>,
+    pub headsign: Option<String>,
+    pub service_date: Option<String>,
+    pub layover: Option<bool>,
+    pub timetable: Option<String>,
+}
+
+impl BusPositionSpeed {
+    /// Its record key.
+    pub fn key(&self) -> String {
+        keyed(self.feed.as_deref(), &self.id)
+    }
 }
 
 avro_datum!(BusPositionSpeed {
@@ -151,7 +208,25 @@ avro_datum!(BusPositionSpeed {
     reported_speed,
     meters,
     seconds,
-    time_source
+    time_source,
+    feed,
+    current_status,
+    current_stop_sequence,
+    start_date,
+    start_time,
+    schedule_relationship,
+    occupancy_status,
+    occupancy_percentage,
+    odometer,
+    matching,
+    along_meters,
+    delay_seconds,
+    next_stop_id,
+    route_name,
+    headsign,
+    service_date,
+    layover,
+    timetable
 });
 
 impl AvroRecord for BusPositionSpeed {
@@ -209,11 +284,27 @@ mod tests {
             direction_id: Option<i32>,
             time_source in prop::sample::select(vec![TimeSource::Vehicle, TimeSource::Header]),
             cut: usize,
+            (words, numbers, [odometer, along_meters, delay_seconds], layover, matching) in (
+                any::<[Option<String>; 11]>(),
+                any::<[Option<i64>; 2]>(),
+                any::<[Option<f64>; 3]>(),
+                any::<Option<bool>>(),
+                prop::option::of(prop::sample::select(Match::ALL)),
+            ),
         ) {
+            let [current_stop_sequence, occupancy_percentage] = numbers;
+            let [
+                feed, current_status, start_date, start_time, schedule_relationship,
+                occupancy_status, next_stop_id, route_name, headsign, service_date, timetable,
+            ] = words;
             let location = Location { lon, lat };
             let speed = BusPositionSpeed {
                 id, timestamp, location, bearing, miles_per_hour, h3, label, route_id, trip_id,
-                direction_id, stop_id, reported_speed, meters, seconds, time_source,
+                direction_id, stop_id, reported_speed, meters, seconds, time_source, feed,
+                current_status, current_stop_sequence, start_date, start_time,
+                schedule_relationship, occupancy_status, occupancy_percentage, odometer, matching,
+                along_meters, delay_seconds, next_stop_id, route_name, headsign, service_date,
+                layover, timetable,
             };
             assert_same_as_serde(&speed, cut);
             let feed = serde_json::from_value(serde_json::json!(speed)).unwrap();

@@ -16,6 +16,11 @@ pub fn progress(position_topic: &str) -> String {
     format!("{position_topic}-progress")
 }
 
+/// Where the feeds that write `position_topic` keep their timetables.
+pub fn timetables(position_topic: &str) -> String {
+    format!("{position_topic}-timetables")
+}
+
 /// [`CellSpeed`](crate::CellSpeed) records, keyed by cell.
 pub const CELL_SPEED: &str = "rtd-cell-speed";
 
@@ -27,6 +32,24 @@ pub const VEHICLE_EVENTS: &str = "rtd-vehicle-events";
 
 /// The [`VehicleState`](crate::VehicleState) of each vehicle id: compacted, with tombstones.
 pub const VEHICLE_LATEST: &str = "rtd-vehicle-latest";
+
+/// [`StopVisit`](crate::StopVisit) records, keyed by vehicle id.
+pub const STOP_VISITS: &str = "rtd-stop-visits";
+
+/// [`TripPerformed`](crate::TripPerformed) records, keyed by vehicle id.
+pub const TRIPS_PERFORMED: &str = "rtd-trips-performed";
+
+/// [`SegmentSpeed`](crate::SegmentSpeed) records, keyed by route.
+pub const SEGMENT_SPEEDS: &str = "rtd-segment-speeds";
+
+/// [`Headway`](crate::Headway) records, keyed by route.
+pub const HEADWAYS: &str = "rtd-headways";
+
+/// [`Punctuality`](crate::Punctuality) records, keyed by route.
+pub const PUNCTUALITY: &str = "rtd-punctuality";
+
+/// The [`TripUpdate`](crate::TripUpdate) of each running trip: compacted, with tombstones.
+pub const TRIP_UPDATES: &str = "rtd-trip-updates";
 
 /// An analytics topic's name in the pipeline that writes `enriched_topic`. Pipelines that share a
 /// cluster differ in that topic, and so get analytics topics of their own.

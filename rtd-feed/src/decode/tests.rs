@@ -69,6 +69,7 @@ fn every_field_arrives_plain_or_gzipped() {
         stop_id: Some("s".into()),
         reported_speed: Some(4.5),
         time_source: rtd_model::TimeSource::Vehicle,
+        ..BusPositionFeed::default()
     }];
     let plain = sample(1_700_000_000);
     for bytes in [gzip(&gzip(&plain)), gzip(&plain), plain] {

@@ -63,7 +63,9 @@ pub(crate) fn add(
         .topic_config("cleanup.policy", "compact")
         // Only closed segments are compacted, and a reader of the whole topic wants it short.
         .topic_config("segment.ms", "3600000");
-    take!(Finding::Latest).to(&name(topics::VEHICLE_LATEST), latest);
+    take!(Finding::Latest)
+        .map_values(|_, state| state.map(|state| *state))
+        .to(&name(topics::VEHICLE_LATEST), latest);
     speeds::by_cell(&take!(Finding::ForCells), &settings.analytics)
         .to(&name(topics::CELL_SPEED), Produced::with(Utf8, Avro::new(registry)));
     speeds::by_route(&take!(Finding::ForRoutes), &settings.analytics)

@@ -55,6 +55,7 @@ pub(super) fn by_cell(
             miles_per_hour,
             samples: totals.travel.legs,
             vehicles: totals.vehicles,
+            feed: None,
         };
         Some((speed.h3.clone(), speed))
     })
@@ -77,6 +78,7 @@ pub(super) fn by_route(
                 miles_per_hour,
                 samples: totals.travel.legs,
                 vehicles: totals.vehicles,
+                feed: None,
             };
             (speed.route_id.clone(), speed)
         },

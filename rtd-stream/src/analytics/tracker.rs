@@ -33,7 +33,7 @@ const IDLE_CHECK: Duration = Duration::from_secs(1);
 pub(super) enum Finding {
     Event(VehicleEvent),
     /// `None` when the vehicle is forgotten.
-    Latest(Option<VehicleState>),
+    Latest(Option<Box<VehicleState>>),
     /// A notice has no cell or route.
     ForCells((Option<i64>, Message)),
     ForRoutes((Option<Route>, Message)),
@@ -140,7 +140,7 @@ impl Tracker {
         published: i64,
     ) -> Result<()> {
         self.vehicles.put(&id, vehicle)?;
-        context.forward(Record::new(id, Finding::Latest(Some(vehicle.state())), published))
+        context.forward(Record::new(id, Finding::Latest(Some(vehicle.state().into())), published))
     }
 
     fn follow(

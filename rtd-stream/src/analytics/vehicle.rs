@@ -138,10 +138,21 @@ impl Vehicle {
     fn event(&mut self, kind: EventKind, timestamp: i64, lasted: i64) -> VehicleEvent {
         self.alarm = Some(kind).filter(|kind| *kind != EventKind::Recovered);
         self.last_event_at = timestamp.max(self.last_event_at + 1);
-        let BusPositionSpeed { id, location, route_id, label, trip_id, stop_id, .. } =
+        let BusPositionSpeed { id, location, route_id, label, trip_id, stop_id, feed, .. } =
             self.last.clone();
         let (timestamp, seconds) = (self.last_event_at, lasted as f64 / 1000.0);
-        VehicleEvent { id, timestamp, kind, location, route_id, label, seconds, trip_id, stop_id }
+        VehicleEvent {
+            id,
+            timestamp,
+            kind,
+            location,
+            route_id,
+            label,
+            seconds,
+            trip_id,
+            stop_id,
+            feed,
+        }
     }
 }
 
@@ -189,6 +200,7 @@ impl Stored for Vehicle {
             meters,
             seconds,
             time_source: TimeSource::Vehicle,
+            ..BusPositionSpeed::default()
         };
         Some(Self { last, status, heard_at, anchor, anchored_at, visits, alarm, last_event_at })
     }

@@ -5,6 +5,7 @@
 //! letter case. `--help` never shows a variable's value.
 
 mod application;
+mod feeds;
 // Public for `dev/fuzz` alone.
 #[doc(hidden)]
 pub mod jaas;
@@ -18,6 +19,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, Command};
 
 pub use application::{ApplicationSettings, TopicSettings, topic_name};
+pub use feeds::{FeedEntry, FeedsSettings};
 pub use kafka::KafkaSettings;
 pub use kstreams_http::plain_pem;
 pub use values::{byte_size, duration, listen_address, positive_duration, trimmed};

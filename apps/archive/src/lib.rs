@@ -1,0 +1,1 @@
+//! Keeps the pipeline's tables as Parquet.

@@ -1,0 +1,1 @@
+//! Static GTFS, and what it tells of a vehicle's reports.
