@@ -6,7 +6,7 @@ use kstreams::serdes::{Avro, Registry, Serde};
 use kstreams::{Config, now_millis};
 use rtd_feed::{PositionEncoder, Snapshot};
 use rtd_model::BusPositionSpeed;
-use rtd_service::{Shutdown, TopicSettings};
+use rtd_service::{Shutdown, TopicSettings, UnitSettings};
 use rtd_stream::{Limits, Refusal};
 
 use crate::json_lines::JsonLines;
@@ -20,6 +20,9 @@ pub struct Settings {
 
     #[command(flatten)]
     limits: Limits,
+
+    #[command(flatten)]
+    display: UnitSettings,
 }
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
@@ -37,7 +40,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     if !job.out.is_closed() && job.totals.snapshots > 0 {
         let totals = job.finish()?;
-        tell(&totals);
+        tell(totals.summary(settings.display.units));
         if let Some(refusal) = Refusal::of(&totals.job) {
             tell(format_args!("warning: {refusal}"));
         }

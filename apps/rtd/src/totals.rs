@@ -5,6 +5,7 @@ use std::fmt;
 use kstreams::Counts;
 use rtd_feed::{EntityCounts, Snapshot};
 use rtd_model::{BusPositionSpeed, miles_per_hour};
+use rtd_service::Units;
 use rtd_stream::Outcome;
 
 #[derive(Clone, Default)]
@@ -65,8 +66,12 @@ impl Output {
     }
 }
 
-impl fmt::Display for Totals {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Totals {
+    pub fn summary(&self, units: Units) -> impl fmt::Display {
+        fmt::from_fn(move |formatter| self.write_summary(units, formatter))
+    }
+
+    fn write_summary(&self, units: Units, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let start = Totals::default();
         writeln!(formatter, "snapshots          {:>9}", self.snapshots)?;
         writeln!(formatter, "entities           {:>9}", self.entities.total())?;
@@ -78,7 +83,9 @@ impl fmt::Display for Totals {
         match self.output.average_mph_since(&start.output) {
             Some(mph) => write!(
                 formatter,
-                "\naverage speed      {mph:>9.2} mph, total distance over total time"
+                "\naverage speed      {:>9.2} {}, total distance over total time",
+                units.speed(mph),
+                units.speed_unit()
             ),
             None => Ok(()),
         }

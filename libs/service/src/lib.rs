@@ -26,6 +26,7 @@
 //! ```
 
 mod backoff;
+mod display;
 pub mod files;
 mod logging;
 mod monitor;
@@ -36,6 +37,7 @@ mod shutdown;
 mod startup;
 
 pub use backoff::Backoff;
+pub use display::{UnitSettings, Units, local_time};
 pub use kstreams_http as http;
 pub use monitor::{Health, Monitor, MonitorSettings, ports};
 pub use process::{main, main_with_log_level};

@@ -13,7 +13,7 @@ use kstreams::Config;
 use kstreams::serdes::Registry;
 use parking_lot::Mutex;
 use rtd_feed::Snapshot;
-use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings};
+use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings, UnitSettings};
 use rtd_stream::{RuntimeSettings, StreamSettings};
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,8 @@ pub struct Settings {
     application: ApplicationSettings,
     #[command(flatten)]
     runtime: RuntimeSettings,
+    #[command(flatten)]
+    display: UnitSettings,
 }
 
 pub fn run(mut settings: Settings) -> anyhow::Result<()> {
@@ -101,7 +103,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     reached.map_or(Ok(()), |time| bookmark.write(time))?;
 
     let totals = Totals { job: handle.metrics().counts, output: *output.lock(), ..totals };
-    tell(&totals);
+    tell(totals.summary(settings.display.units));
     sources.finish().and(check_replay(&totals.job))
 }
 

@@ -18,7 +18,8 @@ use rtd_live::{Gateway, LiveSettings};
 use rtd_mqtt::PrioritySettings;
 use rtd_pubsub::PubSubSettings;
 use rtd_service::{
-    ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
+    ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings,
+    UnitSettings, ports,
 };
 use rtd_stream::{Refusal, RuntimeSettings, StreamSettings, VehicleQueries};
 
@@ -58,6 +59,8 @@ pub struct Settings {
     no_live: bool,
     #[command(flatten)]
     monitor: MonitorSettings,
+    #[command(flatten)]
+    display: UnitSettings,
 }
 
 /// The running job with its way in, embedded or on Kafka.
@@ -161,7 +164,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let handle = job.handle();
     // The feed's error comes last: when the job or a stage has failed, it is only the echo.
     job.close().and(stages.join()).and(map.map_or(Ok(()), Gateway::close))?;
-    progress.summarize(&handle);
+    progress.summarize(&handle, settings.display.units);
     fed?;
     if is_replay { check_replay(&handle.metrics().counts) } else { Ok(()) }
 }

@@ -10,7 +10,7 @@ use kstreams::{Handle, RawRecord};
 use parking_lot::Mutex;
 use rtd_feed::{Feed, Snapshot};
 use rtd_model::BusPositionSpeed;
-use rtd_service::Shutdown;
+use rtd_service::{Shutdown, Units};
 use rtd_stream::Outcome;
 
 use super::RunningJob;
@@ -86,9 +86,9 @@ impl Progress {
         }
     }
 
-    pub fn summarize(&mut self, job: &Handle) {
+    pub fn summarize(&mut self, job: &Handle, units: Units) {
         self.refresh(job);
-        show(format_args!("\n{}", self.totals));
+        show(format_args!("\n{}", self.totals.summary(units)));
     }
 
     fn wait_for(&mut self, job: &dyn RunningJob, patience: Option<Duration>) -> bool {

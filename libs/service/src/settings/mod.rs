@@ -22,7 +22,7 @@ pub use application::{ApplicationSettings, TopicSettings, topic_name};
 pub use feeds::{FeedEntry, FeedsSettings};
 pub use kafka::KafkaSettings;
 pub use kstreams_http::plain_pem;
-pub use values::{byte_size, duration, listen_address, positive_duration, trimmed};
+pub use values::{byte_size, distance, duration, listen_address, positive_duration, trimmed};
 
 /// Variables that are read when the one on the left is unset.
 const OTHER_NAMES: [(&str, &str); 2] = [

@@ -3,6 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use crate::display::{METERS_PER_FOOT, METERS_PER_MILE};
+
 /// Keeps every sum of a duration and a clock reading far from overflow.
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);
 
@@ -29,6 +31,22 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 pub fn positive_duration(text: &str) -> Result<Duration, String> {
     let duration = duration(text)?;
     if duration.as_millis() == 0 { Err("it must be at least 1ms".into()) } else { Ok(duration) }
+}
+
+/// Metres, from a distance such as `50m`, `0.5 km`, `200ft` or `1mi`. A bare number is metres.
+pub fn distance(text: &str) -> Result<f64, String> {
+    let text = text.trim().to_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = match &text[number.len()..] {
+        "" | "m" | "meter" | "meters" | "metre" | "metres" => Some(1.0),
+        "km" | "kilometer" | "kilometers" | "kilometre" | "kilometres" => Some(1000.0),
+        "ft" | "foot" | "feet" => Some(METERS_PER_FOOT),
+        "mi" | "mile" | "miles" => Some(METERS_PER_MILE),
+        _ => None,
+    };
+    let meters = unit.zip(number.trim().parse::<f64>().ok()).map(|(unit, count)| unit * count);
+    (meters.filter(|meters| meters.is_finite() && meters.is_sign_positive()))
+        .ok_or_else(|| "expected a distance such as 50, 50m, 0.5km, 200ft or 1mi".into())
 }
 
 /// A number of bytes such as `65536`, `500kB` or `64MiB`.
@@ -68,6 +86,19 @@ mod tests {
             assert!(duration(text).is_err(), "{text}");
         }
         assert!(positive_duration("0s").is_err());
+    }
+
+    #[test]
+    fn distances_take_a_unit_or_mean_metres() {
+        for (text, meters) in
+            [("0", 0.0), ("50", 50.0), ("50M", 50.0), (" 0.5 km", 500.0), ("1 mile", 1609.344)]
+        {
+            assert_eq!(distance(text), Ok(meters), "{text}");
+        }
+        assert!((distance("200ft").unwrap() - 60.96).abs() < 1e-9);
+        for text in ["", "m", "-1m", "NaN", "inf m", "1e308km", "1,5km", "5 mph", "5s"] {
+            assert!(distance(text).is_err(), "{text}");
+        }
     }
 
     #[test]
