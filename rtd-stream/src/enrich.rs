@@ -4,19 +4,22 @@ use h3o::Resolution;
 use kstreams::Headers;
 use kstreams::prelude::*;
 use rtd_model::{
-    BusPositionFeed, BusPositionSpeed, CLOSING_HEADER, OPENING_HEADER, Progress, ProgressMark,
-    epoch_millis, valid_bearing,
+    BusPositionFeed, BusPositionSpeed, CLOSING_HEADER, FEED_NAME_RULE, OPENING_HEADER, Progress,
+    ProgressMark, epoch_millis, is_feed_name, valid_bearing,
 };
 
-use crate::rules::{Limits, Outcome, Verdict, text_fault};
+use crate::counts::{count, credit};
+use crate::feeds::{FeedRules, as_key};
+use crate::rules::{Outcome, Verdict, text_fault};
 use crate::track::{Leg, Movement, Track};
 
 pub(crate) struct Enrich {
-    pub limits: Limits,
+    pub rules: FeedRules,
     pub tracks: KeyValueStore<String, Track>,
 }
 
-/// What the analytics go by, in the order of the input.
+/// What the analytics go by, in the order of the input. Its key is a report's own, and otherwise
+/// the feed's name.
 #[derive(Clone)]
 #[expect(
     clippy::large_enum_variant,
@@ -54,12 +57,14 @@ impl Processor<(), BusPositionFeed, String, Observed> for Enrich {
         let published = record.timestamp;
         let [opening, closing] =
             [OPENING_HEADER, CLOSING_HEADER].map(|name| take_progress(&mut record.headers, name));
+        let feed =
+            as_key(record.value.feed.as_deref().filter(|name| is_feed_name(name))).to_owned();
         if let Some(progress) = opening {
-            context.forward(Record::new(String::new(), Observed::Opening(progress), published))?;
+            context.forward(Record::new(feed.clone(), Observed::Opening(progress), published))?;
         }
         self.enrich(context, record)?;
         closing.map_or(Ok(()), |progress| {
-            context.forward(Record::new(String::new(), Observed::Closing(progress), published))
+            context.forward(Record::new(feed, Observed::Closing(progress), published))
         })
     }
 }
@@ -79,32 +84,45 @@ impl Enrich {
     ) -> kstreams::Result<()> {
         let Record { value: mut report, timestamp: published, headers, .. } = record;
         report.timestamp = epoch_millis(report.timestamp);
-        if let Some(cause) = text_fault(&report) {
-            return context.dead_letter(Outcome::Invalid.name(), cause);
+        if report.feed.as_deref().is_some_and(|name| !is_feed_name(name)) {
+            return context.dead_letter(Outcome::Invalid.name(), FEED_NAME_RULE);
         }
-        let mut track = self.tracks.get(&report.id)?.unwrap_or_default();
-        let verdict = self.limits.judge(&report, published, &mut track);
+        let (key, feed) = (report.key(), as_key(report.feed.as_deref()));
+        if let Some(cause) = text_fault(&report) {
+            return reject(context, Outcome::Invalid, cause, feed);
+        }
+        let mut track = self.tracks.get(&key)?.unwrap_or_default();
+        let verdict = self.rules.of(feed).limits.judge(&report, published, &mut track);
         // Even unchanged, which renews its time to live: the feed still mentions the vehicle.
-        self.tracks.put(&report.id, &track)?;
+        self.tracks.put(&key, &track)?;
         match verdict {
             Verdict::Accept(outcome, movement) => {
-                context.count(outcome.name());
+                count(context, outcome.name(), feed);
                 let h3 = report
                     .location
                     .cell(Resolution::Twelve)
                     .map(|it| it.to_string())
                     .unwrap_or_default();
-                let (key, value) =
-                    (report.id.clone(), Observed::Report(enriched(report, movement, h3)));
+                let value = Observed::Report(enriched(report, movement, h3));
                 context.forward(Record { key, value, timestamp: published, headers })
             }
             Verdict::Repeat => {
-                context.count(Outcome::Repeat.name());
+                count(context, Outcome::Repeat.name(), feed);
                 Ok(())
             }
-            Verdict::Reject(outcome, cause) => context.dead_letter(outcome.name(), cause),
+            Verdict::Reject(outcome, cause) => reject(context, outcome, cause, feed),
         }
     }
+}
+
+fn reject(
+    context: &mut Out<'_>,
+    outcome: Outcome,
+    cause: String,
+    feed: &str,
+) -> kstreams::Result<()> {
+    credit(context, outcome.name(), feed);
+    context.dead_letter(outcome.name(), cause)
 }
 
 fn enriched(report: BusPositionFeed, movement: Movement, h3: String) -> BusPositionSpeed {

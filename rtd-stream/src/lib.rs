@@ -4,7 +4,9 @@
 //! analytics from them. [`Job`] runs it on Kafka.
 
 mod analytics;
+mod counts;
 mod enrich;
+mod feeds;
 mod job;
 mod monitoring;
 mod refusals;

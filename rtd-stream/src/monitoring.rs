@@ -1,12 +1,13 @@
 //! The job's Prometheus metrics and health check, read from the library at each scrape.
 
-use kstreams::{Handle, Metrics, TaskMetrics};
+use kstreams::{Counts, Handle, Metrics, TaskMetrics};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, IntCounter, IntCounterVec, Opts};
 use rtd_service::{Health, Monitor};
 
 use crate::analytics::{SAMPLE_OUTCOMES, WINDOW_DROPS};
+use crate::counts::by_feed;
 use crate::{Outcome, refusals};
 
 /// The name of the job's health check.
@@ -41,36 +42,54 @@ impl Collector for JobMetrics {
 
     fn collect(&self) -> Vec<MetricFamily> {
         // The same names were accepted at registration.
-        collectors(&self.handle.metrics()).iter().flatten().flat_map(|c| c.collect()).collect()
+        let collectors = collectors(&self.handle.metrics());
+        let mut families: Vec<_> = collectors.iter().flatten().flat_map(|c| c.collect()).collect();
+        // A feed without a name has no label.
+        for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
+            let labels = metric.take_label().into_iter().filter(|label| !label.value().is_empty());
+            metric.set_label(labels.collect());
+        }
+        families
     }
 }
 
+fn opts(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("rtd_stream")
+}
+
+/// A counter for each feed and outcome. An outcome is the job's counter and its label.
+fn by_outcome<const N: usize>(
+    opts: Opts,
+    counts: &Counts,
+    outcomes: [(&str, &str); N],
+) -> prometheus::Result<Box<dyn Collector>> {
+    let counters = IntCounterVec::new(opts, &["feed", "outcome"])?;
+    for (feed, counts) in by_feed(counts, outcomes.map(|(counter, _)| counter)) {
+        for ((_, outcome), count) in outcomes.into_iter().zip(counts) {
+            counters.with_label_values(&[feed, outcome]).inc_by(count);
+        }
+    }
+    Ok(Box::new(counters))
+}
+
 fn collectors(metrics: &Metrics) -> prometheus::Result<Vec<Box<dyn Collector>>> {
-    let opts = |name: &str, help: &str| Opts::new(name, help).namespace("rtd_stream");
-    let mut all: Vec<Box<dyn Collector>> = Vec::new();
-
-    let reports =
-        IntCounterVec::new(opts("reports_total", "Input records, by outcome"), &["outcome"])?;
-    for (outcome, count) in Outcome::tally(&metrics.counts) {
-        reports.with_label_values(&[outcome.name()]).inc_by(count);
-    }
-    all.push(Box::new(reports));
-
-    let samples = IntCounterVec::new(
-        opts("speed_samples_total", "Speeds offered to the windows, by outcome"),
-        &["outcome"],
-    )?;
-    for (counter, outcome) in SAMPLE_OUTCOMES {
-        samples.with_label_values(&[outcome]).inc_by(metrics.counts.get(counter));
-    }
-    all.push(Box::new(samples));
+    let counts = &metrics.counts;
+    let reports = Outcome::ALL.map(|outcome| (outcome.name(), outcome.name()));
+    let mut all = vec![
+        by_outcome(opts("reports_total", "Input records, by outcome"), counts, reports)?,
+        by_outcome(
+            opts("speed_samples_total", "Speeds offered to the windows, by outcome"),
+            counts,
+            SAMPLE_OUTCOMES,
+        )?,
+        by_outcome(
+            opts("window_drops_total", "Counted samples whose window was no longer kept"),
+            counts,
+            [(WINDOW_DROPS, "")],
+        )?,
+    ];
 
     for (name, help, count) in [
-        (
-            "window_drops_total",
-            "Counted samples whose window was no longer kept",
-            metrics.counts.get(WINDOW_DROPS),
-        ),
         ("lost_input_total", "Input offsets that Kafka deleted unread", metrics.lost_input),
         ("commits_total", "Commits", metrics.commits),
         ("aborts_total", "Restarts from the last commit", metrics.aborts),

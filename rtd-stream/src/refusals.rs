@@ -1,7 +1,7 @@
 //! Notices when one rule turns away most of a feed, which is then a wrong setting or a broken feed
 //! and no longer a few bad reports.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use rtd_service::{Health, Monitor};
 
 use crate::Outcome;
+use crate::counts::by_feed;
+use crate::feeds::from_key;
 
 const CHECK_NAME: &str = "rules";
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,28 +26,31 @@ const RECENT_CHECKS: usize = 5;
 type Tally = [u64; Outcome::ALL.len()];
 
 /// An outcome other than a speed that most new reports have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
+    feed: String,
     outcome: Outcome,
     count: u64,
     judged: u64,
 }
 
 impl Refusal {
-    /// The one in `counts`, if there is one.
+    /// The worst among the feeds in `counts`, if there is one.
     pub fn of(counts: &Counts) -> Option<Self> {
-        Self::most_of(&judged(counts)).filter(|refusal| refusal.count >= ENOUGH)
+        let refusals = judged(counts).filter_map(|(feed, tally)| Self::most_of(feed, &tally));
+        refusals.filter(|it| it.count >= ENOUGH).max_by_key(|it| (it.loses_reports(), it.count))
     }
 
     /// Whether the reports are lost, and not only their speeds.
-    pub fn loses_reports(self) -> bool {
+    pub fn loses_reports(&self) -> bool {
         !self.outcome.is_emitted()
     }
 
-    fn most_of(tally: &Tally) -> Option<Self> {
+    fn most_of(feed: &str, tally: &Tally) -> Option<Self> {
         let judged = tally.iter().sum();
         let (outcome, &count) = Outcome::ALL.into_iter().zip(tally).max_by_key(|it| it.1)?;
-        (outcome != Outcome::Measured && count * 2 > judged).then_some(Self {
+        (outcome != Outcome::Measured && count * 2 > judged).then(|| Self {
+            feed: feed.to_owned(),
             outcome,
             count,
             judged,
@@ -74,16 +79,18 @@ impl fmt::Display for Refusal {
             }
             _ => "check what writes to POSITION_TOPIC; its rejected topic has the details",
         };
-        let Self { outcome, count, judged } = self;
+        let Self { feed, outcome, count, judged } = self;
+        from_key(feed).map_or(Ok(()), |feed| write!(formatter, "feed {feed}: "))?;
         write!(formatter, "{count} of {judged} new reports are {}: {cause}", outcome.name())
     }
 }
 
 /// Without repeats and first sightings, which say nothing of the rules.
-fn judged(counts: &Counts) -> Tally {
-    Outcome::ALL.map(|outcome| match outcome {
-        Outcome::Repeat | Outcome::FirstSighting => 0,
-        _ => counts.get(outcome.name()),
+fn judged(counts: &Counts) -> impl Iterator<Item = (&str, Tally)> {
+    by_feed(counts, Outcome::ALL.map(Outcome::name)).into_iter().map(|(feed, mut tally)| {
+        tally[Outcome::Repeat as usize] = 0;
+        tally[Outcome::FirstSighting as usize] = 0;
+        (feed, tally)
     })
 }
 
@@ -95,7 +102,7 @@ struct Recent {
 }
 
 impl Recent {
-    fn check(&mut self, total: Tally, now: Instant) -> Option<Refusal> {
+    fn check(&mut self, feed: &str, total: Tally, now: Instant) -> Option<Refusal> {
         if total != self.total {
             let new = std::array::from_fn(|index| total[index].saturating_sub(self.total[index]));
             self.total = total;
@@ -106,11 +113,11 @@ impl Recent {
         }
         let tallies = || self.checks.iter().map(|(_, tally)| tally);
         let sum = std::array::from_fn(|index| tallies().map(|tally| tally[index]).sum());
-        let refusal = Refusal::most_of(&sum)?;
+        let refusal = Refusal::most_of(feed, &sum)?;
         let evidence = match refusal.outcome {
             // After any outage the whole fleet has a gap, but only once.
             Outcome::AfterGap => {
-                let most = tallies().filter_map(Refusal::most_of);
+                let most = tallies().filter_map(|tally| Refusal::most_of(feed, tally));
                 most.filter(|most| most.outcome == Outcome::AfterGap).count() as u64
             }
             _ => refusal.count,
@@ -121,21 +128,34 @@ impl Recent {
 
 /// Tells the log and the health check, for as long as `monitor` lives.
 pub(crate) fn watch(monitor: &Monitor, job: Handle) -> std::io::Result<()> {
-    let shown = Arc::new(Mutex::new(None::<Refusal>));
+    let shown = Arc::new(Mutex::new(BTreeMap::<String, Refusal>::new()));
     let current = Arc::downgrade(&shown);
-    monitor.add_check(CHECK_NAME, move || match *shown.lock() {
-        Some(refusal) => Health::failing(refusal.to_string()),
-        None => Health::ok("no rule refuses most of the reports"),
+    monitor.add_check(CHECK_NAME, move || {
+        let shown = shown.lock();
+        match (shown.values().next(), shown.len()) {
+            (None, _) => Health::ok("no rule refuses most of the reports"),
+            (Some(refusal), 1) => Health::failing(refusal.to_string()),
+            (Some(refusal), feeds) => Health::failing(format!("{feeds} feeds, such as {refusal}")),
+        }
     });
     let body = move || {
-        let mut recent = Recent::default();
+        let mut recent = BTreeMap::<String, Recent>::new();
         while let Some(current) = current.upgrade() {
-            let found = recent.check(judged(&job.metrics().counts), Instant::now());
-            let before = std::mem::replace(&mut *current.lock(), found);
-            match found {
-                _ if found.map(|it| it.outcome) == before.map(|it| it.outcome) => {}
-                Some(refusal) => tracing::warn!("{refusal}"),
-                None => tracing::info!("no rule refuses most of the reports any more"),
+            for (feed, tally) in judged(&job.metrics().counts) {
+                let found =
+                    recent.entry(feed.into()).or_default().check(feed, tally, Instant::now());
+                let before = match found.clone() {
+                    Some(refusal) => current.lock().insert(feed.into(), refusal),
+                    None => current.lock().remove(feed),
+                };
+                match found {
+                    _ if found.as_ref().map(|it| it.outcome) == before.map(|it| it.outcome) => {}
+                    Some(refusal) => tracing::warn!("{refusal}"),
+                    None => tracing::info!(
+                        feed = from_key(feed),
+                        "no rule refuses most of the reports any more"
+                    ),
+                }
             }
             drop(current);
             std::thread::sleep(CHECK_INTERVAL);
@@ -153,7 +173,7 @@ mod tests {
         let (mut recent, mut total, start) = (Recent::default(), Tally::default(), Instant::now());
         let check = |(poll, outcome): (u32, &Outcome)| {
             total[*outcome as usize] += 100;
-            recent.check(total, start + poll * Duration::from_secs(30)).is_some()
+            recent.check("", total, start + poll * Duration::from_secs(30)).is_some()
         };
         (0..).zip(polls).map(check).collect()
     }

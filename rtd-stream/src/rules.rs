@@ -29,7 +29,7 @@ pub struct Limits {
     pub forget_after: Duration,
 }
 
-pub(crate) fn positive_number(text: &str) -> Result<f64, &'static str> {
+fn positive_number(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number| *number > 0.0).ok_or("expected a number above 0")
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::value_parser;
 use kstreams::{Config, Guarantee};
-use rtd_service::settings::{byte_size, positive_duration};
+use rtd_service::settings::{FeedsSettings, byte_size, positive_duration};
 use rtd_service::{ApplicationSettings, TopicSettings};
 
 use crate::{AnalyticsSettings, Limits};
@@ -16,6 +16,8 @@ pub struct StreamSettings {
     pub limits: Limits,
     #[command(flatten)]
     pub analytics: AnalyticsSettings,
+    #[command(flatten)]
+    pub feeds: FeedsSettings,
 }
 
 /// How the job runs.

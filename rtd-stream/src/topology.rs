@@ -2,12 +2,13 @@
 
 use kstreams::prelude::*;
 use kstreams::serdes::{Avro, Registry};
-use rtd_model::topics;
+use rtd_model::{ProgressMark, topics};
 use rtd_service::TopicSettings;
 
 use crate::enrich::{Enrich, Observed};
+use crate::feeds::{FeedRules, as_key};
 use crate::track::TrackSerde;
-use crate::{Limits, StreamSettings, analytics};
+use crate::{StreamSettings, analytics};
 
 /// The whole job: [`enrichment`], and the analytics unless they are turned off.
 pub fn topology(
@@ -16,14 +17,17 @@ pub fn topology(
     registry: &Registry,
 ) -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
-    let observed = enrich(&builder, &settings.limits, topics, registry);
+    let rules = FeedRules::read(settings)?;
+    let observed = enrich(&builder, &rules, topics, registry);
     if settings.analytics.is_enabled {
         let consumed = Consumed::with(Ignored, Json::new()).create_if_missing();
         let marks = builder
             .stream(&topics::progress(&topics.position_topic), consumed)
             .named("progress")
-            .map(|(), mark| (String::new(), Observed::Mark(mark)));
-        analytics::add(&observed.merge(&marks), settings, topics, registry);
+            .map(|(), mark: ProgressMark| {
+                (as_key(mark.feed.as_deref()).to_owned(), Observed::Mark(mark))
+            });
+        analytics::add(&observed.merge(&marks), &rules, topics, registry);
     }
     builder.build()
 }
@@ -31,24 +35,24 @@ pub fn topology(
 /// Reads positions and writes them with speed and H3 cell. Refused ones go to the position topic's
 /// `-rejected` topic.
 pub fn enrichment(
-    limits: &Limits,
+    settings: &StreamSettings,
     topics: &TopicSettings,
     registry: &Registry,
 ) -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
-    enrich(&builder, limits, topics, registry);
+    enrich(&builder, &FeedRules::read(settings)?, topics, registry);
     builder.build()
 }
 
 fn enrich(
     builder: &StreamsBuilder,
-    limits: &Limits,
+    rules: &FeedRules,
     topics: &TopicSettings,
     registry: &Registry,
 ) -> KStream<String, Observed> {
-    let limits = limits.clone();
-    let store =
-        Store::persistent("busPositionStore", Utf8, TrackSerde).time_to_live(limits.forget_after);
+    let rules = rules.clone();
+    let kept_for = rules.all().map(|it| it.limits.forget_after).max().unwrap_or_default();
+    let store = Store::persistent("busPositionStore", Utf8, TrackSerde).time_to_live(kept_for);
     builder.dead_letters_to(&topics::rejected(&topics.position_topic));
     // The id in the value is the one that counts, so a producer's choice of key cannot matter.
     let consumed = Consumed::with(Ignored, Avro::new(registry));
@@ -56,7 +60,7 @@ fn enrich(
         // The job may start before the feed.
         .stream(&topics.position_topic, consumed.create_if_missing())
         .named("positions")
-        .process(move |setup| Enrich { limits: limits.clone(), tracks: setup.store(&store) })
+        .process(move |setup| Enrich { rules: rules.clone(), tracks: setup.store(&store) })
         .named("enrich");
     observed
         .flat_map_values(|_, observed| observed.into_report())

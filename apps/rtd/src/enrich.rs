@@ -7,7 +7,7 @@ use kstreams::{Config, now_millis};
 use rtd_feed::{PositionEncoder, Snapshot};
 use rtd_model::BusPositionSpeed;
 use rtd_service::{Shutdown, TopicSettings, UnitSettings};
-use rtd_stream::{Limits, Refusal};
+use rtd_stream::{Refusal, StreamSettings};
 
 use crate::json_lines::JsonLines;
 use crate::sources::{SourceSettings, Sources, tell};
@@ -19,7 +19,7 @@ pub struct Settings {
     sources: SourceSettings,
 
     #[command(flatten)]
-    limits: Limits,
+    stream: StreamSettings,
 
     #[command(flatten)]
     display: UnitSettings,
@@ -29,7 +29,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     // Even Ctrl-C leaves through here, which removes the state folder.
     let shutdown = Shutdown::on_signals()?;
     let state = tempfile::tempdir().context("cannot create a temporary folder for the state")?;
-    let mut job = Enricher::open(&settings.limits, &Config::new("rtd-enrich", state.path()))?;
+    let mut job = Enricher::open(&settings.stream, &Config::new("rtd-enrich", state.path()))?;
 
     let mut sources = Sources::open(&settings.sources, &shutdown);
     while !job.out.is_closed()
@@ -58,10 +58,10 @@ struct Enricher {
 }
 
 impl Enricher {
-    fn open(limits: &Limits, config: &Config) -> anyhow::Result<Self> {
+    fn open(stream: &StreamSettings, config: &Config) -> anyhow::Result<Self> {
         let (registry, topics) = (Registry::in_memory(), TopicSettings::default());
         Ok(Self {
-            job: Embedded::open(&rtd_stream::enrichment(limits, &topics, &registry)?, config)?,
+            job: Embedded::open(&rtd_stream::enrichment(stream, &topics, &registry)?, config)?,
             encoder: PositionEncoder::new(&topics.position_topic, &registry),
             enriched: Avro::new(&registry),
             enriched_topic: topics.enriched_topic,

@@ -34,13 +34,40 @@ pub struct Counts {
     /// Records that an operator passed over: too late for their window, or without a key. Late ones
     /// are dead letters too, unless the topology takes them as a stream.
     pub dropped: u64,
-    named: Vec<(&'static str, u64)>,
+    named: Named,
+    labelled: BTreeMap<String, Named>,
+}
+
+type Named = Vec<(&'static str, u64)>;
+
+/// Labels come from the input, so there has to be an end to them.
+const MAX_LABELS: usize = 10_000;
+
+fn increase(counters: &mut Named, name: &'static str, by: u64) {
+    match counters.iter_mut().find(|(found, _)| std::ptr::eq(*found, name) || *found == name) {
+        Some((_, count)) => *count += by,
+        None => counters.push((name, by)),
+    }
+}
+
+fn find(counters: &Named, name: &str) -> u64 {
+    counters.iter().find(|(found, _)| *found == name).map_or(0, |(_, count)| *count)
 }
 
 impl Counts {
     /// One of the [`named`](Self::named) counters.
     pub fn get(&self, name: &str) -> u64 {
-        self.named().find(|(found, _)| *found == name).map_or(0, |(_, count)| count)
+        find(&self.named, name)
+    }
+
+    /// What processors [`count_labelled`](crate::processor::Context::count_labelled).
+    pub fn get_labelled(&self, name: &str, label: &str) -> u64 {
+        self.labelled.get(label).map_or(0, |counters| find(counters, name))
+    }
+
+    /// The labels that have been counted under, in order.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.labelled.keys().map(String::as_str)
     }
 
     /// The reasons for dead letters and dropped records, and whatever processors
@@ -50,10 +77,14 @@ impl Counts {
     }
 
     pub(crate) fn increase(&mut self, name: &'static str, by: u64) {
-        match self.named.iter_mut().find(|(found, _)| std::ptr::eq(*found, name) || *found == name)
-        {
-            Some((_, count)) => *count += by,
-            None => self.named.push((name, by)),
+        increase(&mut self.named, name, by);
+    }
+
+    pub(crate) fn increase_labelled(&mut self, name: &'static str, label: &str, by: u64) {
+        if let Some(counters) = self.labelled.get_mut(label) {
+            increase(counters, name, by);
+        } else if self.labelled.len() < MAX_LABELS {
+            self.labelled.insert(label.to_owned(), vec![(name, by)]);
         }
     }
 
@@ -63,6 +94,9 @@ impl Counts {
         self.dead_lettered += other.dead_lettered;
         self.dropped += other.dropped;
         other.named().for_each(|(name, count)| self.increase(name, count));
+        for (label, counters) in &other.labelled {
+            counters.iter().for_each(|&(name, count)| self.increase_labelled(name, label, count));
+        }
     }
 }
 

@@ -36,6 +36,7 @@ impl Default for VehicleQueries {
 struct Page {
     after: Option<String>,
     limit: Option<usize>,
+    feed: Option<String>,
 }
 
 impl VehicleQueries {
@@ -89,7 +90,11 @@ async fn one(State(queries): State<VehicleQueries>, Path(id): Path<String>) -> R
 async fn list(State(queries): State<VehicleQueries>, Query(page): Query<Page>) -> Response {
     let query = move |job: &Handle| {
         let limit = page.limit.unwrap_or(PAGE_SIZE).clamp(1, PAGE_SIZE);
-        let ids = (page.after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        // A feed's keys lie between its name with `:` and with the character after that.
+        let [first, end] =
+            [':', ';'].map(|mark| page.feed.as_ref().map(|feed| format!("{feed}{mark}")));
+        let after = page.after.max(first).map_or(Bound::Unbounded, Bound::Excluded);
+        let ids = (after, end.map_or(Bound::Unbounded, Bound::Excluded));
         let found = job.range(&vehicle_store(), ids, limit)?;
         let next = found.entries.get(limit - 1).map(|(id, _)| id);
         let vehicles: Vec<_> = found.entries.iter().map(|(_, vehicle)| vehicle.state()).collect();

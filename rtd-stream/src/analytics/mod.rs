@@ -28,18 +28,18 @@ pub(crate) use windows::WINDOW_DROPS;
 
 use self::stored::Versioned;
 use self::tracker::{Finding, Tracker, vehicle_store};
-use crate::StreamSettings;
 use crate::enrich::Observed;
+use crate::feeds::FeedRules;
 
 pub(crate) fn add(
     observed: &KStream<String, Observed>,
-    settings: &StreamSettings,
+    rules: &FeedRules,
     topics: &TopicSettings,
     registry: &Registry,
 ) {
     let (vehicles, clock) =
         (vehicle_store(), Store::persistent("fleetClockStore", Utf8, Versioned::new()));
-    let tracked = settings.clone();
+    let tracked = rules.clone();
     let findings = observed
         .process(move |setup| Tracker::new(setup, &tracked, &vehicles, &clock))
         .named("track")
@@ -66,8 +66,8 @@ pub(crate) fn add(
     take!(Finding::Latest)
         .map_values(|_, state| state.map(|state| *state))
         .to(&name(topics::VEHICLE_LATEST), latest);
-    speeds::by_cell(&take!(Finding::ForCells), &settings.analytics)
+    speeds::by_cell(&take!(Finding::ForCells), rules)
         .to(&name(topics::CELL_SPEED), Produced::with(Utf8, Avro::new(registry)));
-    speeds::by_route(&take!(Finding::ForRoutes), &settings.analytics)
+    speeds::by_route(&take!(Finding::ForRoutes), rules)
         .to(&name(topics::ROUTE_SPEED), Produced::with(Utf8, Avro::new(registry)));
 }

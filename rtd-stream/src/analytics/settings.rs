@@ -6,9 +6,7 @@ use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use h3o::Resolution;
 use kstreams::Window;
-use rtd_service::settings::{duration, positive_duration};
-
-use crate::rules::positive_number;
+use rtd_service::settings::{distance, duration, positive_duration};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Analytics")]
@@ -48,7 +46,7 @@ pub struct AnalyticsSettings {
     pub max_layover: Duration,
 
     /// Movement within this distance counts as standing
-    #[arg(long, env, value_name = "METERS", default_value = "50", value_parser = positive_number)]
+    #[arg(long, env, value_name = "DISTANCE", default_value = "50m", value_parser = distance)]
     pub stuck_radius: f64,
 }
 

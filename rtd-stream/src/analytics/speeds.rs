@@ -3,13 +3,13 @@
 use h3o::{CellIndex, LatLng};
 use kstreams::prelude::*;
 use kstreams::serdes::Serde;
-use rtd_model::{CellSpeed, Location, RouteSpeed, Travel};
+use rtd_model::{CellSpeed, Location, RouteSpeed, Travel, keyed};
 use serde::{Deserialize, Serialize};
 
-use super::AnalyticsSettings;
 use super::stored::{Stored, Versioned};
 use super::vehicle::Route;
 use super::windows::{Message, SumWindows};
+use crate::feeds::FeedRules;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Totals {
@@ -39,34 +39,36 @@ impl Totals {
 
 pub(super) fn by_cell(
     messages: &KStream<String, (Option<i64>, Message)>,
-    settings: &AnalyticsSettings,
+    rules: &FeedRules,
 ) -> KStream<String, CellSpeed> {
-    sum(messages, "cellSpeedStore", Long, settings).flat_map(|Windowed { key, window }, totals| {
-        let cell = CellIndex::try_from(key as u64).ok()?;
-        let (centre, (meters, seconds, miles_per_hour)) =
-            (LatLng::from(cell), totals.travel.measures());
-        let speed = CellSpeed {
-            h3: cell.to_string(),
-            location: Location { lon: centre.lng(), lat: centre.lat() },
-            timestamp: window.start,
-            end_timestamp: window.end,
-            meters,
-            seconds,
-            miles_per_hour,
-            samples: totals.travel.legs,
-            vehicles: totals.vehicles,
-            feed: None,
-        };
-        Some((speed.h3.clone(), speed))
-    })
+    sum(messages, "cellSpeedStore", Long, rules).flat_map(
+        |Windowed { key, window }, (feed, totals)| {
+            let cell = CellIndex::try_from(key as u64).ok()?;
+            let (centre, (meters, seconds, miles_per_hour)) =
+                (LatLng::from(cell), totals.travel.measures());
+            let speed = CellSpeed {
+                h3: cell.to_string(),
+                location: Location { lon: centre.lng(), lat: centre.lat() },
+                timestamp: window.start,
+                end_timestamp: window.end,
+                meters,
+                seconds,
+                miles_per_hour,
+                samples: totals.travel.legs,
+                vehicles: totals.vehicles,
+                feed,
+            };
+            Some((keyed(speed.feed.as_deref(), &speed.h3), speed))
+        },
+    )
 }
 
 pub(super) fn by_route(
     messages: &KStream<String, (Option<Route>, Message)>,
-    settings: &AnalyticsSettings,
+    rules: &FeedRules,
 ) -> KStream<String, RouteSpeed> {
-    sum(messages, "routeSpeedStore", Versioned::new(), settings).map(
-        |Windowed { key: (route_id, direction_id), window }, totals| {
+    sum(messages, "routeSpeedStore", Versioned::new(), rules).map(
+        |Windowed { key: (route_id, direction_id), window }, (feed, totals)| {
             let (meters, seconds, miles_per_hour) = totals.travel.measures();
             let speed = RouteSpeed {
                 route_id,
@@ -78,9 +80,9 @@ pub(super) fn by_route(
                 miles_per_hour,
                 samples: totals.travel.legs,
                 vehicles: totals.vehicles,
-                feed: None,
+                feed,
             };
-            (speed.route_id.clone(), speed)
+            (keyed(speed.feed.as_deref(), &speed.route_id), speed)
         },
     )
 }
@@ -89,11 +91,11 @@ fn sum<K: Clone + 'static>(
     messages: &KStream<String, (Option<K>, Message)>,
     name: &str,
     key: impl Serde<Item = K>,
-    settings: &AnalyticsSettings,
-) -> KStream<Windowed<K>, Totals> {
-    let (store, settings) = (Store::persistent(name, Bytes, Bytes), settings.clone());
+    rules: &FeedRules,
+) -> KStream<Windowed<K>, (Option<String>, Totals)> {
+    let (store, rules) = (Store::persistent(name, Bytes, Bytes), rules.clone());
     messages
-        .map(|_, keyed| keyed)
+        .map(|_, message| message)
         .repartition_or_broadcast(name, Grouped::with(Nullable(key.clone()), Versioned::new()))
-        .process(move |setup| SumWindows::new(setup.store(&store), key.clone(), &settings))
+        .process(move |setup| SumWindows::new(setup.store(&store), key.clone(), &rules))
 }

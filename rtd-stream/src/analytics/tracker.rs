@@ -1,22 +1,26 @@
-//! The processor that follows each vehicle, and tells the windows how far its partition has come.
+//! The processor that follows each vehicle, and tells the windows how far each feed has come in
+//! its partition.
 //!
 //! Whether a sample is late or ahead is decided here, before the repartition, where the order of
 //! records is fixed. So the same input always gives the same speeds.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kstreams::Result;
 use kstreams::prelude::*;
-use rtd_model::{BusPositionSpeed, Progress, VehicleEvent, VehicleState};
+use rtd_model::{BusPositionSpeed, Progress, VehicleEvent, VehicleState, keyed};
 
 use super::clock::{Activity, Clock, Step};
 use super::settings::millis;
 use super::speeds::Totals;
 use super::stored::Versioned;
 use super::vehicle::{Route, Vehicle};
-use super::windows::{Message, Notice};
+use super::windows::{Content, Message, Notice};
 use crate::StreamSettings;
+use crate::counts::{count, count_dropped};
 use crate::enrich::Observed;
+use crate::feeds::{FeedRules, as_key, from_key};
 
 const COUNTED: &str = "sample-counted";
 const LATE: &str = "sample-late";
@@ -28,6 +32,8 @@ pub(crate) const SAMPLE_OUTCOMES: [(&str, &str); 3] =
 /// How often silent vehicles are looked for, on the partition's clock.
 const SWEEP_PERIOD: i64 = 30_000;
 const IDLE_CHECK: Duration = Duration::from_secs(1);
+/// The key of a clock, followed by `:` and its feed's name if that has one.
+const CLOCK: &str = "clock";
 
 #[derive(Clone)]
 pub(super) enum Finding {
@@ -44,14 +50,20 @@ pub(super) fn vehicle_store() -> Store<String, Vehicle> {
 }
 
 pub(super) struct Tracker {
-    settings: StreamSettings,
+    rules: FeedRules,
     vehicles: KeyValueStore<String, Vehicle>,
-    /// Holds one entry, of which `clock` is a copy once it has been read.
-    clock_store: KeyValueStore<String, Clock>,
-    clock_key: String,
+    clocks: KeyValueStore<String, Clock>,
+    /// The feed in hand, and a copy of its clock.
+    feed: String,
     clock: Clock,
-    /// On the wall clock. `None` until the stored clock has been read.
-    last_input_at: Option<i64>,
+    is_loaded: bool,
+    /// The feeds that have neither ended nor gone idle.
+    running: BTreeMap<String, Running>,
+}
+
+struct Running {
+    /// On the wall clock.
+    idle_at: i64,
     /// What this processor last told the windows.
     notice: Option<Notice>,
 }
@@ -61,28 +73,61 @@ type Out<'a> = Context<'a, String, Finding>;
 impl Tracker {
     pub fn new(
         setup: &mut Setup<'_>,
-        settings: &StreamSettings,
+        rules: &FeedRules,
         vehicles: &Store<String, Vehicle>,
         clock: &Store<String, Clock>,
     ) -> Self {
         setup.schedule(IDLE_CHECK, PunctuationType::WallClock);
         Self {
-            settings: settings.clone(),
+            rules: rules.clone(),
             vehicles: setup.store(vehicles),
-            clock_store: setup.store(clock),
-            clock_key: "clock".into(),
+            clocks: setup.store(clock),
+            feed: String::new(),
             clock: Clock::default(),
-            last_input_at: None,
-            notice: None,
+            is_loaded: false,
+            running: BTreeMap::new(),
         }
     }
 
-    /// Gives the time of the last input, or of the start.
-    fn load(&mut self, context: &Out<'_>) -> Result<i64> {
-        if self.last_input_at.is_none() {
-            self.clock = self.clock_store.get(&self.clock_key)?.unwrap_or_default();
+    fn settings(&self) -> &StreamSettings {
+        self.rules.of(&self.feed)
+    }
+
+    fn load(&mut self, context: &Out<'_>) -> Result<()> {
+        if std::mem::replace(&mut self.is_loaded, true) {
+            return Ok(());
         }
-        Ok(*self.last_input_at.get_or_insert(context.wall_clock()))
+        for entry in self.clocks.prefix(format!("{CLOCK}:")) {
+            let (key, clock) = entry?;
+            (self.feed, self.clock) = (key[CLOCK.len() + 1..].to_owned(), clock);
+            self.expect_more(context, None);
+        }
+        (self.feed, self.clock) =
+            (String::new(), self.clocks.get(&clock_key(""))?.unwrap_or_default());
+        self.expect_more(context, None);
+        Ok(())
+    }
+
+    fn turn_to(&mut self, feed: &str) -> Result<()> {
+        if feed != self.feed {
+            self.clock = self.clocks.get(&clock_key(feed))?.unwrap_or_default();
+            feed.clone_into(&mut self.feed);
+        }
+        Ok(())
+    }
+
+    /// Starts the wait after which the feed in hand is idle. Gives what the windows were told before.
+    fn expect_more(&mut self, context: &Out<'_>, notice: Option<Notice>) -> Option<Notice> {
+        if self.clock.activity != Activity::Running {
+            return self.running.remove(&self.feed)?.notice;
+        }
+        let settings = &self.settings().analytics;
+        // A live producer's windows are not due before this.
+        let due = millis(settings.speed_window) + millis(settings.speed_grace);
+        let patience =
+            millis(settings.idle_timeout).max(if self.clock.is_live() { due } else { 0 });
+        let running = Running { idle_at: context.wall_clock() + patience, notice };
+        self.running.insert(self.feed.clone(), running)?.notice
     }
 
     fn advance(&mut self, context: &mut Out<'_>, step: Step) -> Result<()> {
@@ -99,9 +144,12 @@ impl Tracker {
 
     fn sweep(&mut self, context: &mut Out<'_>, now: i64) -> Result<()> {
         self.clock.swept = now;
-        for entry in self.vehicles.all() {
+        let feed = from_key(&self.feed).map(str::to_owned);
+        for entry in self.vehicles.prefix(keyed(feed.as_deref(), "")) {
             let (id, vehicle) = entry?;
-            self.review(context, &id, vehicle, now)?;
+            if vehicle.last().feed == feed {
+                self.review(context, &id, vehicle, now)?;
+            }
         }
         Ok(())
     }
@@ -114,17 +162,17 @@ impl Tracker {
         mut vehicle: Vehicle,
         now: i64,
     ) -> Result<Option<Vehicle>> {
-        let (settings, published) = (&self.settings.analytics, self.clock.published);
+        let (settings, published) = (&self.settings().analytics, self.clock.published);
         if vehicle.falls_silent(now, settings) {
             self.save(context, id.clone(), &vehicle, published)?;
         }
         if vehicle.heard_at >= self.clock.watched_since
-            && let Some(event) = vehicle.silence_alarm(now, &self.settings.analytics)
+            && let Some(event) = vehicle.silence_alarm(now, &self.settings().analytics)
         {
             self.vehicles.put(id, &vehicle)?;
             context.forward(Record::new(id.clone(), Finding::Event(event), published))?;
         }
-        if now - vehicle.heard_at <= millis(self.settings.limits.forget_after) {
+        if now - vehicle.heard_at <= millis(self.settings().limits.forget_after) {
             return Ok(Some(vehicle));
         }
         self.vehicles.delete(id)?;
@@ -160,7 +208,7 @@ impl Tracker {
         let mut vehicle = match known.transpose()?.flatten() {
             None => Vehicle::new(report, heard_at),
             Some(mut vehicle) => {
-                if let Some(event) = vehicle.report(report, heard_at, &self.settings.analytics) {
+                if let Some(event) = vehicle.report(report, heard_at, &self.settings().analytics) {
                     context.forward(Record::new(id.clone(), Finding::Event(event), published))?;
                 }
                 vehicle
@@ -177,7 +225,7 @@ impl Tracker {
         published: i64,
         is_believed: bool,
     ) -> Result<()> {
-        let (settings, report) = (&self.settings.analytics, vehicle.last());
+        let (settings, report) = (&self.settings().analytics, vehicle.last());
         let (Some(meters), Some(seconds), Some(cell)) =
             (report.meters, report.seconds, report.location.cell(settings.cell_resolution))
         else {
@@ -186,16 +234,18 @@ impl Tracker {
         let (time, window) = (report.timestamp, settings.window_of(report.timestamp));
         let has_closed = window.end <= settings.closed_until(self.clock.now);
         if !is_believed || has_closed {
-            context.count_dropped(if has_closed { LATE } else { AHEAD });
+            count_dropped(context, if has_closed { LATE } else { AHEAD }, &self.feed);
             return Ok(());
         }
-        context.count(COUNTED);
+        count(context, COUNTED, &self.feed);
 
         let (cell, route) =
             (u64::from(cell) as i64, report.route_id.clone().map(|id| (id, report.direction_id)));
         let (is_new_in_cell, is_new_on_route) =
             vehicle.visits.enter(window.start, cell, route.as_ref());
-        let sample = |is_new| Message::Sample(Totals::sample(meters, seconds, is_new, published));
+        let sample = |is_new| {
+            self.message(Content::Sample(Totals::sample(meters, seconds, is_new, published)))
+        };
         let by_route =
             route.map(|route| Finding::ForRoutes((Some(route), sample(is_new_on_route))));
         let by_cell = Finding::ForCells((Some(cell), sample(is_new_in_cell)));
@@ -203,33 +253,44 @@ impl Tracker {
         samples.try_for_each(|sample| context.forward(Record::new(String::new(), sample, time)))
     }
 
+    fn message(&self, content: Content) -> Message {
+        Message { feed: self.feed.clone(), content }
+    }
+
     /// Stores the clock, and tells the windows if that is news to them.
     fn announce(&mut self, context: &mut Out<'_>) -> Result<()> {
-        self.clock_store.put(&self.clock_key, &self.clock)?;
+        self.clocks.put(&clock_key(&self.feed), &self.clock)?;
         let Clock { now, published, activity, follows_feed, .. } = self.clock;
         let notice = Notice {
             partition: context.task_id().partition,
-            closed_until: self.settings.analytics.closed_until(now),
+            closed_until: self.settings().analytics.closed_until(now),
             activity,
             follows_feed,
             published,
         };
-        if self.notice.is_some_and(|last| Notice { published, ..last } == notice) {
+        let last = self.expect_more(context, Some(notice));
+        if last.is_some_and(|last| Notice { published, ..last } == notice) {
             return Ok(());
         }
-        self.notice = Some(notice);
-        let message = Message::Notice(notice);
-        [Finding::ForCells((None, message)), Finding::ForRoutes((None, message))]
+        let message = || self.message(Content::Notice(notice));
+        [Finding::ForCells((None, message())), Finding::ForRoutes((None, message()))]
             .into_iter()
             .try_for_each(|finding| context.forward(Record::new(String::new(), finding, published)))
     }
 }
 
+fn clock_key(feed: &str) -> String {
+    from_key(feed).map_or(CLOCK.to_owned(), |feed| format!("{CLOCK}:{feed}"))
+}
+
 impl Processor<String, Observed, String, Finding> for Tracker {
     fn process(&mut self, context: &mut Out<'_>, record: Record<String, Observed>) -> Result<()> {
         self.load(context)?;
-        self.last_input_at = Some(context.wall_clock());
         let Record { key, value, timestamp: published, .. } = record;
+        self.turn_to(match &value {
+            Observed::Report(report) => as_key(report.feed.as_deref()),
+            _ => &key,
+        })?;
         match value {
             Observed::Report(report) if self.clock.covers(published) => {
                 return self.follow(context, Record::new(key, report, published), true);
@@ -261,19 +322,16 @@ impl Processor<String, Observed, String, Finding> for Tracker {
 
     /// Another producer does not say when it has ended, or that a partition gets no reports.
     fn punctuate(&mut self, context: &mut Out<'_>, tick: Punctuation) -> Result<()> {
-        let quiet_for = tick.timestamp - self.load(context)?;
-        let settings = &self.settings.analytics;
-        // A live producer's windows are not due before this.
-        let due = millis(settings.speed_window) + millis(settings.speed_grace);
-        let patience =
-            millis(settings.idle_timeout).max(if self.clock.is_live() { due } else { 0 });
-        if quiet_for < patience
-            || self.clock.activity != Activity::Running
-            || !context.is_caught_up()
-        {
-            return Ok(());
+        self.load(context)?;
+        let quiet = self
+            .running
+            .iter()
+            .filter(|(_, it)| it.idle_at <= tick.timestamp && context.is_caught_up());
+        for feed in Vec::from_iter(quiet.map(|(feed, _)| feed.clone())) {
+            self.turn_to(&feed)?;
+            self.clock.activity = Activity::Idle;
+            self.announce(context)?;
         }
-        self.clock.activity = Activity::Idle;
-        self.announce(context)
+        Ok(())
     }
 }

@@ -86,6 +86,12 @@ impl<K, V> Context<'_, K, V> {
         self.scope.task.counts.borrow_mut().increase(name, 1);
     }
 
+    /// As [`count`](Self::count), with a counter for each `label`, such as a tenant. They are read
+    /// with [`Counts::get_labelled`](crate::Counts::get_labelled). Only the first 10,000 labels count.
+    pub fn count_labelled(&mut self, name: &'static str, label: &str) {
+        self.scope.task.counts.borrow_mut().increase_labelled(name, label, 1);
+    }
+
     /// Where the current record was read. `None` in a punctuator, and for a record that comes from
     /// a store, such as a final window result.
     pub fn origin(&self) -> Option<Origin<'_>> {

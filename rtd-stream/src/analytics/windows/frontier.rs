@@ -45,14 +45,18 @@ impl Frontier {
         self.notices.insert(notice.partition, notice);
     }
 
-    pub fn due(&self, partitions: i32) -> Due {
+    /// Only the feed without a name hears from a partition that has none of its input.
+    pub fn due(&self, partitions: i32, is_named: bool) -> Due {
         let notices = || self.notices.values();
         let latest = notices().max_by_key(|notice| (notice.published, notice.follows_feed));
-        let Some(latest) = latest.filter(|_| self.notices.len() >= partitions as usize) else {
+        let have_all_spoken = self.notices.len() >= partitions as usize;
+        let Some(latest) = latest.filter(|it| have_all_spoken || (is_named && !it.follows_feed))
+        else {
             return Due::default();
         };
         let closed_until = |notice: &Notice| notice.closed_until;
-        let closed_by_all = notices().map(closed_until).min().unwrap_or(0);
+        let closed_by_all =
+            notices().map(closed_until).min().filter(|_| have_all_spoken).unwrap_or(0);
         if latest.follows_feed {
             // The feed speaks to every partition, so one that seems idle is only behind.
             let has_ended = matches!(latest.activity, Activity::Ended(_))
@@ -83,7 +87,7 @@ mod tests {
             let published = closed_until;
             frontier.hear(Notice { partition, closed_until, activity, follows_feed, published });
         }
-        let due = frontier.due(3);
+        let due = frontier.due(3, false);
         (due.write_until, due.forget_until)
     }
 
@@ -94,6 +98,22 @@ mod tests {
         assert_eq!(due(true, &[(9, Idle), (8, Idle), (7, Idle)]), (7, 7));
         assert_eq!(due(true, &[(9, Ended(2)), (9, Ended(2)), (5, Ended(1))]), (5, 5));
         assert_eq!(due(true, &[(9, Ended(2)); 3]), (i64::MAX, 9));
+    }
+
+    #[test]
+    fn another_producers_named_feed_does_not_wait_for_a_partition_that_never_had_it() {
+        let mut frontier = Frontier::default();
+        let notice = Notice {
+            partition: 0,
+            closed_until: 9,
+            activity: Running,
+            follows_feed: false,
+            published: 9,
+        };
+        frontier.hear(notice);
+        assert_eq!(frontier.due(3, true), Due { write_until: 9, forget_until: 0 });
+        frontier.hear(Notice { follows_feed: true, ..notice });
+        assert_eq!(frontier.due(3, true), Due::default());
     }
 
     #[test]

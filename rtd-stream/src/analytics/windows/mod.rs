@@ -1,4 +1,5 @@
 //! Sums samples by key and window, and writes each window when every partition has passed it.
+//! Each feed has windows and a time of its own.
 //!
 //! The end of a replay writes the open windows too, but keeps them. If the replay goes on later,
 //! a window that gains samples is written again, whole, and replaces the first.
@@ -14,46 +15,54 @@ use serde::{Deserialize, Serialize};
 use self::frontier::Frontier;
 pub(super) use self::frontier::Notice;
 use self::store::{Sum, SumStore};
-use super::AnalyticsSettings;
 use super::speeds::Totals;
 use super::stored::Stored;
+use crate::counts::count_dropped;
+use crate::feeds::{FeedRules, from_key};
 
 /// Counts a sample whose window is no longer kept.
 pub(crate) const WINDOW_DROPS: &str = "window-gone";
 
 /// What a partition of the vehicles sends to the windows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Message {
+    pub feed: String,
+    pub content: Content,
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Message {
+pub(super) enum Content {
     Sample(Totals),
     /// Has no key, and goes to every partition of the windows.
     Notice(Notice),
 }
 
 impl Stored for Message {
-    const FORMAT: u8 = 2;
+    const FORMAT: u8 = 3;
 
     fn upgrade(format: u8, bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok().filter(|_| format == 1).map(Self::Sample)
+        let content = match format {
+            1 => postcard::from_bytes(bytes).map(Content::Sample).ok()?,
+            2 => postcard::from_bytes(bytes).ok()?,
+            _ => return None,
+        };
+        Some(Self { feed: String::new(), content })
     }
 }
 
 pub(super) struct SumWindows<S> {
-    settings: AnalyticsSettings,
+    rules: FeedRules,
     key: S,
     store: SumStore,
-    /// A copy of the stored one, once that has been read.
+    /// A copy of the stored one of the store's feed, once that has been read.
     frontier: Option<Frontier>,
 }
 
-type Out<'a, K> = Context<'a, Windowed<K>, Totals>;
+type Out<'a, K> = Context<'a, Windowed<K>, (Option<String>, Totals)>;
 
 impl<S: Serde<Item: Clone>> SumWindows<S> {
-    pub fn new(
-        store: KeyValueStore<Vec<u8>, Vec<u8>>,
-        key: S,
-        settings: &AnalyticsSettings,
-    ) -> Self {
-        Self { settings: settings.clone(), key, store: SumStore(store), frontier: None }
+    pub fn new(store: KeyValueStore<Vec<u8>, Vec<u8>>, key: S, rules: &FeedRules) -> Self {
+        Self { rules: rules.clone(), key, store: SumStore::new(store), frontier: None }
     }
 
     fn add(
@@ -69,7 +78,7 @@ impl<S: Serde<Item: Clone>> SumWindows<S> {
             Some(sum) => sum.totals.plus(sample),
             None if at.window.end > frontier.forgotten_until => sample,
             None => {
-                context.count_dropped(WINDOW_DROPS);
+                count_dropped(context, WINDOW_DROPS, &self.store.feed);
                 return Ok(());
             }
         };
@@ -88,7 +97,7 @@ impl<S: Serde<Item: Clone>> SumWindows<S> {
     ) -> Result<()> {
         frontier.hear(notice);
         // Behind a repartition there are as many tasks as before it.
-        let due = frontier.due(context.task_count());
+        let due = frontier.due(context.task_count(), !self.store.feed.is_empty());
         for entry in self.store.ending(frontier.written_until, due.write_until)? {
             let (at, sum) = entry?;
             if !sum.is_written {
@@ -97,7 +106,8 @@ impl<S: Serde<Item: Clone>> SumWindows<S> {
                 let key = self.key.decode_value(&record).map_err(fault)?;
                 // Dated by publishing, like the positions: retention would delete a replay's results.
                 let (at, published) = (Windowed { key, window: at.window }, sum.totals.published);
-                context.forward(Record::new(at, sum.totals, published))?;
+                let feed = from_key(&self.store.feed).map(str::to_owned);
+                context.forward(Record::new(at, (feed, sum.totals), published))?;
             }
         }
         for entry in self.store.ending(frontier.forgotten_until, due.forget_until)? {
@@ -109,7 +119,8 @@ impl<S: Serde<Item: Clone>> SumWindows<S> {
     }
 }
 
-impl<S: Serde<Item: Clone>> Processor<Option<S::Item>, Message, Windowed<S::Item>, Totals>
+impl<S: Serde<Item: Clone>>
+    Processor<Option<S::Item>, Message, Windowed<S::Item>, (Option<String>, Totals)>
     for SumWindows<S>
 {
     fn process(
@@ -117,14 +128,19 @@ impl<S: Serde<Item: Clone>> Processor<Option<S::Item>, Message, Windowed<S::Item
         context: &mut Out<'_, S::Item>,
         record: Record<Option<S::Item>, Message>,
     ) -> Result<()> {
+        let Message { feed, content } = record.value;
+        if feed != self.store.feed {
+            (self.store.feed, self.frontier) = (feed, None);
+        }
         let mut frontier = self.frontier.take().map_or_else(|| self.store.open(), Ok)?;
-        match (record.key, record.value) {
-            (_, Message::Notice(notice)) => self.hear(context, &mut frontier, notice)?,
-            (Some(key), Message::Sample(sample)) => {
-                let at = Windowed { key, window: self.settings.window_of(record.timestamp) };
+        match (record.key, content) {
+            (_, Content::Notice(notice)) => self.hear(context, &mut frontier, notice)?,
+            (Some(key), Content::Sample(sample)) => {
+                let settings = &self.rules.of(&self.store.feed).analytics;
+                let at = Windowed { key, window: settings.window_of(record.timestamp) };
                 self.add(context, &mut frontier, at, sample)?;
             }
-            (None, Message::Sample(_)) => context.dead_letter("undecodable", "it has no key")?,
+            (None, Content::Sample(_)) => context.dead_letter("undecodable", "it has no key")?,
         }
         self.frontier = Some(frontier);
         Ok(())

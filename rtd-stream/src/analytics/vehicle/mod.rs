@@ -3,14 +3,13 @@
 //! Vehicles stand still and switch off at the end of every trip. Without a timetable that looks
 //! just like a breakdown, so only its length tells them apart.
 
-use rtd_model::{
-    BusPositionSpeed, EventKind, Location, TimeSource, VehicleEvent, VehicleState, VehicleStatus,
-};
+mod stored;
+
+use rtd_model::{BusPositionSpeed, EventKind, Location, VehicleEvent, VehicleState, VehicleStatus};
 use serde::{Deserialize, Serialize};
 
 use super::AnalyticsSettings;
 use super::settings::millis;
-use super::stored::Stored;
 
 pub(super) type Route = (String, Option<i32>);
 
@@ -158,50 +157,4 @@ impl Vehicle {
 
 fn is_in_service(report: &BusPositionSpeed) -> bool {
     report.route_id.is_some() || report.trip_id.is_some()
-}
-
-impl Stored for Vehicle {
-    const FORMAT: u8 = 2;
-
-    /// Format 1 had no time source in its report, and an alarm for every status but `active`.
-    fn upgrade(format: u8, bytes: &[u8]) -> Option<Self> {
-        type Text = Option<String>;
-        type Number = Option<f64>;
-        type Report = (
-            (String, i64, Location, Number, Number, String),
-            (Text, Text, Text, Option<i32>, Text, Number, Number, Number),
-        );
-        /// The default of `SILENT_AFTER`, which dated its alarms.
-        const SILENT_AFTER: i64 = 300_000;
-
-        let (report, status, heard_at, anchor, anchored_at, visits): (Report, _, i64, _, _, _) =
-            postcard::from_bytes(bytes).ok().filter(|_| format == 1)?;
-        let (id, timestamp, location, bearing, miles_per_hour, h3) = report.0;
-        let (label, route_id, trip_id, direction_id, stop_id, reported_speed, meters, seconds) =
-            report.1;
-        let (alarm, last_event_at) = match status {
-            VehicleStatus::Active => (None, 0),
-            VehicleStatus::Stuck => (Some(EventKind::Stuck), timestamp),
-            VehicleStatus::Silent => (Some(EventKind::Silent), heard_at + SILENT_AFTER),
-        };
-        let last = BusPositionSpeed {
-            id,
-            timestamp,
-            location,
-            bearing,
-            miles_per_hour,
-            h3,
-            label,
-            route_id,
-            trip_id,
-            direction_id,
-            stop_id,
-            reported_speed,
-            meters,
-            seconds,
-            time_source: TimeSource::Vehicle,
-            ..BusPositionSpeed::default()
-        };
-        Some(Self { last, status, heard_at, anchor, anchored_at, visits, alarm, last_event_at })
-    }
 }
