@@ -23,10 +23,10 @@ pub use decode::{DecodeError, MAX_ENTITIES, decode};
 pub use polling::Feed;
 pub use publish::{KafkaPublisher, PositionEncoder};
 pub use sequence::Sequence;
-pub use settings::{DEFAULT_FEED_URL, FeedSettings, FetchSettings, SimulationSettings};
+pub use settings::{DEFAULT_FEED_URL, FeedSettings, SimulationSettings};
 pub use simulator::Simulator;
 pub use snapshot::{EntityCounts, EntityOutcome, Snapshot};
-pub use source::{Input, ReadError, Source};
+pub use source::{FetchSettings, Input, ReadError, Source};
 
 #[cfg(test)]
 fn test_settings(flags: &[&str]) -> FeedSettings {

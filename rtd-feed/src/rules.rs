@@ -3,6 +3,7 @@
 use rtd_model::{BusPositionFeed, Location, TimeSource, epoch_millis, valid_bearing};
 
 use crate::clock::Reading;
+use crate::decode::enums::{Enum, Occupancy, Relationship, Status};
 use crate::decode::messages::{FeedEntity, VehiclePosition};
 use crate::identity;
 use crate::snapshot::{EntityCounts, EntityOutcome, Snapshot, count_vehicles};
@@ -70,6 +71,8 @@ impl Report {
     fn new(entity_id: Vec<u8>, vehicle: VehiclePosition) -> Self {
         let position = vehicle.position.unwrap_or_default();
         let trip = vehicle.trip.unwrap_or_default();
+        // A trip on a detour is named here alone.
+        let modified = trip.modified_trip.unwrap_or_default();
         let descriptor = vehicle.vehicle.unwrap_or_default();
         let location = position.longitude.zip(position.latitude);
         let location = location.map(|(lon, lat)| Location { lon: lon.into(), lat: lat.into() });
@@ -80,12 +83,20 @@ impl Report {
             bearing: position.bearing.and_then(|bearing| valid_bearing(bearing.into())),
             label: text(descriptor.label),
             route_id: text(trip.route_id),
-            trip_id: text(trip.trip_id),
+            trip_id: text(trip.trip_id).or_else(|| text(modified.affected_trip_id)),
             direction_id: trip.direction_id.and_then(|direction| direction.try_into().ok()),
             stop_id: text(vehicle.stop_id),
             reported_speed: position.speed.filter(|speed| speed.is_finite()).map(f64::from),
             time_source: TimeSource::Vehicle,
-            ..BusPositionFeed::default()
+            feed: None,
+            current_status: vehicle.current_status.and_then(Status::word),
+            current_stop_sequence: count(vehicle.current_stop_sequence),
+            start_date: text(trip.start_date).or_else(|| text(modified.start_date)),
+            start_time: text(trip.start_time).or_else(|| text(modified.start_time)),
+            schedule_relationship: trip.schedule_relationship.and_then(Relationship::word),
+            occupancy_status: vehicle.occupancy_status.and_then(Occupancy::word),
+            occupancy_percentage: count(vehicle.occupancy_percentage),
+            odometer: position.odometer.filter(|meters| (0.0..f64::INFINITY).contains(meters)),
         };
         Self { record, entity_id: text(entity_id), has_position: location.is_some() }
     }
@@ -112,6 +123,11 @@ impl Report {
 fn millis(timestamp: Option<u64>) -> Option<i64> {
     let timestamp = timestamp.filter(|&timestamp| timestamp > 0)?;
     Some(epoch_millis(timestamp.try_into().unwrap_or(i64::MAX)))
+}
+
+/// Producers write -1 for "unknown", even where the field has no sign.
+fn count(number: Option<i32>) -> Option<i64> {
+    number.filter(|&number| number >= 0).map(i64::from)
 }
 
 /// Blank text is no text: as an id it would be one key shared by many vehicles.
@@ -220,13 +236,27 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_modified_trip_gives_the_trip_and_its_start() {
+        let trip = json!({"trip": {"modifiedTrip": {
+            "affectedTripId": "t", "startDate": "20231114", "startTime": "25:10:00",
+        }}});
+        let record = snapshot(Some(HEADER), &[entity("1", trip)]).positions.remove(0);
+        let found = [record.trip_id, record.start_date, record.start_time].map(Option::unwrap);
+        assert_eq!(found, ["t", "20231114", "25:10:00"]);
+    }
+
+    #[test]
     fn unknown_values_are_null_and_keep_the_report() {
         let changes = json!({
             "position": {"latitude": 39, "longitude": -105, "bearing": 65535, "speed": "NaN"},
-            "trip": {"route_id": "", "direction_id": -1},
+            "trip": {"route_id": "", "direction_id": -1, "schedule_relationship": 4},
+            "current_status": "PARKED", "current_stop_sequence": u32::MAX,
+            "occupancy_percentage": "n/a",
         });
         let record = snapshot(Some(HEADER), &[entity("1", changes)]).positions.remove(0);
         assert_eq!((record.bearing, record.reported_speed), (None, None));
         assert_eq!((record.route_id, record.direction_id), (None, None));
+        assert_eq!((record.current_status, record.schedule_relationship), (None, None));
+        assert_eq!((record.current_stop_sequence, record.occupancy_percentage), (None, None));
     }
 }

@@ -1,11 +1,12 @@
 //! The feed's settings: where positions come from, how often, and within which limits.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use rtd_service::Secret;
-use rtd_service::settings::{byte_size, duration, positive_duration};
+use rtd_service::settings::{duration, positive_duration};
+
+use crate::FetchSettings;
 
 /// Denver RTD's vehicle positions.
 pub const DEFAULT_FEED_URL: &str =
@@ -14,7 +15,7 @@ pub const DEFAULT_FEED_URL: &str =
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Feed")]
 pub struct FeedSettings {
-    /// GTFS-Realtime vehicle positions: a URL, a file, or a folder to replay in name order
+    /// GTFS-Realtime vehicle positions: a URL, a file, or a folder or archive to replay
     #[arg(long, env, value_name = "SOURCE", default_value = DEFAULT_FEED_URL)]
     pub feed_url: Secret,
 
@@ -35,35 +36,6 @@ pub struct FeedSettings {
 
     #[command(flatten)]
     pub simulation: SimulationSettings,
-}
-
-/// How one snapshot is read.
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Feed")]
-pub struct FetchSettings {
-    /// Deadline for a whole request, redirects and body included
-    #[arg(long, env, value_name = "DURATION", default_value = "20s", value_parser = positive_duration)]
-    pub feed_timeout: Duration,
-
-    /// Largest snapshot, both before and after decompression
-    #[arg(long, env, value_name = "SIZE", default_value = "32MiB", value_parser = byte_size)]
-    pub feed_max_size: usize,
-
-    /// User name for basic authentication [default: the one in the URL]
-    #[arg(long, env, value_name = "NAME")]
-    pub feed_username: Option<Secret>,
-
-    /// Password for basic authentication [default: the one in the URL]
-    #[arg(long, env, value_name = "PASSWORD")]
-    pub feed_password: Option<Secret>,
-
-    /// A request header, such as an API key. Repeat the flag, or give one a line
-    #[arg(long, env, alias = "feed-header", value_name = "NAME: VALUE", value_delimiter = '\n')]
-    pub feed_headers: Vec<Secret>,
-
-    /// PEM file of the only authorities to trust for https [default: the system's]
-    #[arg(long, env, value_name = "FILE")]
-    pub feed_ca_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -27,7 +27,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Reading, DecodeError> {
     })?;
     let mut reading = Reading { header: message.header, ..Reading::default() };
     for entity in message.entity {
-        reading.add(serde_json::from_str::<FeedEntity>(entity.get()).map_err(without_place))?;
+        reading.add(super::keys::parse::<FeedEntity>(entity.get()).map_err(without_place))?;
     }
     Ok(reading)
 }

@@ -7,13 +7,15 @@
 use prost::Message;
 use serde::Deserialize;
 
-use super::scalars::{float, integer, text};
+use super::enums::{Occupancy, Relationship, Status, word};
+use super::keys::message;
+use super::scalars::{flag, float, integer, or_unknown, text, time};
 
 #[derive(Clone, PartialEq, Message, Deserialize)]
 #[serde(default)]
 pub(crate) struct FeedHeader {
     #[prost(uint64, optional, tag = "3")]
-    #[serde(deserialize_with = "integer")]
+    #[serde(deserialize_with = "time")]
     pub timestamp: Option<u64>,
 }
 
@@ -24,9 +26,10 @@ pub(crate) struct FeedEntity {
     #[serde(deserialize_with = "text")]
     pub id: Vec<u8>,
     #[prost(bool, optional, tag = "2")]
-    #[serde(alias = "isDeleted")]
+    #[serde(deserialize_with = "flag")]
     pub is_deleted: Option<bool>,
     #[prost(message, optional, tag = "4")]
+    #[serde(deserialize_with = "message")]
     pub vehicle: Option<VehiclePosition>,
 }
 
@@ -34,31 +37,72 @@ pub(crate) struct FeedEntity {
 #[serde(default)]
 pub(crate) struct VehiclePosition {
     #[prost(message, optional, tag = "1")]
+    #[serde(deserialize_with = "message")]
     pub trip: Option<TripDescriptor>,
     #[prost(message, optional, tag = "2")]
+    #[serde(deserialize_with = "message")]
     pub position: Option<Position>,
+    #[prost(int32, optional, tag = "3")]
+    #[serde(deserialize_with = "or_unknown")]
+    pub current_stop_sequence: Option<i32>,
+    #[prost(int32, optional, tag = "4")]
+    #[serde(deserialize_with = "word::<Status, _>")]
+    pub current_status: Option<i32>,
     #[prost(uint64, optional, tag = "5")]
-    #[serde(deserialize_with = "integer")]
+    #[serde(deserialize_with = "time")]
     pub timestamp: Option<u64>,
     #[prost(bytes = "vec", tag = "7")]
-    #[serde(alias = "stopId", deserialize_with = "text")]
+    #[serde(deserialize_with = "text")]
     pub stop_id: Vec<u8>,
     #[prost(message, optional, tag = "8")]
+    #[serde(deserialize_with = "message")]
     pub vehicle: Option<VehicleDescriptor>,
+    #[prost(int32, optional, tag = "9")]
+    #[serde(deserialize_with = "word::<Occupancy, _>")]
+    pub occupancy_status: Option<i32>,
+    #[prost(int32, optional, tag = "10")]
+    #[serde(deserialize_with = "or_unknown")]
+    pub occupancy_percentage: Option<i32>,
 }
 
 #[derive(Clone, PartialEq, Message, Deserialize)]
 #[serde(default)]
 pub(crate) struct TripDescriptor {
     #[prost(bytes = "vec", tag = "1")]
-    #[serde(alias = "tripId", deserialize_with = "text")]
+    #[serde(deserialize_with = "text")]
     pub trip_id: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    #[serde(deserialize_with = "text")]
+    pub start_time: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    #[serde(deserialize_with = "text")]
+    pub start_date: Vec<u8>,
+    #[prost(int32, optional, tag = "4")]
+    #[serde(deserialize_with = "word::<Relationship, _>")]
+    pub schedule_relationship: Option<i32>,
     #[prost(bytes = "vec", tag = "5")]
-    #[serde(alias = "routeId", deserialize_with = "text")]
+    #[serde(deserialize_with = "text")]
     pub route_id: Vec<u8>,
     #[prost(uint64, optional, tag = "6")]
-    #[serde(alias = "directionId", deserialize_with = "integer")]
+    #[serde(deserialize_with = "integer")]
     pub direction_id: Option<u64>,
+    #[prost(message, optional, tag = "7")]
+    #[serde(deserialize_with = "message")]
+    pub modified_trip: Option<ModifiedTripSelector>,
+}
+
+#[derive(Clone, PartialEq, Message, Deserialize)]
+#[serde(default)]
+pub(crate) struct ModifiedTripSelector {
+    #[prost(bytes = "vec", tag = "2")]
+    #[serde(deserialize_with = "text")]
+    pub affected_trip_id: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    #[serde(deserialize_with = "text")]
+    pub start_time: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    #[serde(deserialize_with = "text")]
+    pub start_date: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message, Deserialize)]
@@ -73,6 +117,9 @@ pub(crate) struct Position {
     #[prost(float, optional, tag = "3")]
     #[serde(deserialize_with = "float")]
     pub bearing: Option<f32>,
+    #[prost(double, optional, tag = "4")]
+    #[serde(deserialize_with = "or_unknown")]
+    pub odometer: Option<f64>,
     #[prost(float, optional, tag = "5")]
     #[serde(deserialize_with = "float")]
     pub speed: Option<f32>,

@@ -1,7 +1,9 @@
 //! Turns the bytes of one feed file into a [`Snapshot`]. The format is told from the content,
 //! because servers label it carelessly.
 
+pub(crate) mod enums;
 mod json;
+mod keys;
 pub(crate) mod messages;
 mod protobuf;
 mod scalars;

@@ -29,15 +29,24 @@ fn protobuf(id: &[u8], timestamp: u64, latitude: f32) -> Vec<u8> {
             trip_id: b"t".into(),
             route_id: b"15".into(),
             direction_id: Some(1),
+            start_time: b"08:01:00".into(),
+            start_date: b"20231114".into(),
+            schedule_relationship: Some(5),
+            modified_trip: None,
         }),
         position: Some(Position {
             latitude: Some(latitude),
             longitude: Some(-105.0),
             bearing: Some(90.0),
             speed: Some(4.5),
+            odometer: Some(1200.5),
         }),
         timestamp: Some(timestamp),
         stop_id: b"s".into(),
+        current_status: Some(0),
+        current_stop_sequence: Some(7),
+        occupancy_status: Some(2),
+        occupancy_percentage: Some(40),
         vehicle: Some(VehicleDescriptor { id: id.into(), label: b"l".into() }),
     };
     let entity = vec![FeedEntity { vehicle: Some(vehicle), ..FeedEntity::default() }];
@@ -69,7 +78,15 @@ fn every_field_arrives_plain_or_gzipped() {
         stop_id: Some("s".into()),
         reported_speed: Some(4.5),
         time_source: rtd_model::TimeSource::Vehicle,
-        ..BusPositionFeed::default()
+        feed: None,
+        current_status: Some("INCOMING_AT".into()),
+        current_stop_sequence: Some(7),
+        start_date: Some("20231114".into()),
+        start_time: Some("08:01:00".into()),
+        schedule_relationship: Some("REPLACEMENT".into()),
+        occupancy_status: Some("FEW_SEATS_AVAILABLE".into()),
+        occupancy_percentage: Some(40),
+        odometer: Some(1200.5),
     }];
     let plain = sample(1_700_000_000);
     for bytes in [gzip(&gzip(&plain)), gzip(&plain), plain] {
@@ -169,13 +186,19 @@ proptest! {
         latitude in -95.0..95.0f32,
     ) {
         let snake = json!({"header": {"timestamp": timestamp}, "entity": [{"vehicle": {
-            "trip": {"trip_id": "t", "route_id": "15", "direction_id": 1},
-            "position": {"latitude": latitude, "longitude": -105, "bearing": 90, "speed": 4.5},
+            "trip": {"trip_id": "t", "route_id": "15", "direction_id": 1, "start_time": "08:01:00",
+                "start_date": "20231114", "schedule_relationship": "REPLACEMENT"},
+            "current_status": "INCOMING_AT", "current_stop_sequence": 7,
+            "occupancy_status": "FEW_SEATS_AVAILABLE", "occupancy_percentage": 40,
+            "position": {"latitude": latitude, "longitude": -105, "bearing": 90, "speed": 4.5, "odometer": 1200.5},
             "timestamp": timestamp, "stop_id": "s", "vehicle": {"id": id, "label": "l"},
         }}]});
         let camel = json!({"entity": [{"isDeleted": false, "vehicle": {
-            "trip": {"tripId": "t", "routeId": 15, "directionId": "1"},
-            "position": {"latitude": latitude.to_string(), "longitude": "-105", "bearing": "9e1", "speed": "4.5"},
+            "trip": {"tripId": "t", "routeId": 15, "directionId": "1", "StartTime": "08:01:00",
+                "START-DATE": 20231114, "scheduleRelationship": 5},
+            "currentStatus": "IncomingAt", "currentStopSequence": "7",
+            "occupancyStatus": "2", "occupancyPercentage": 40.0,
+            "position": {"latitude": latitude.to_string(), "longitude": "-105", "bearing": "9e1", "speed": "4.5", "Odometer": "1200.5"},
             "timestamp": timestamp.to_string(), "stopId": "s", "vehicle": {"id": id, "label": "l"},
         }}], "header": {"timestamp": timestamp.to_string()}});
         let expected = decode(&protobuf(id.as_bytes(), timestamp, latitude), LIMIT).unwrap();

@@ -2,6 +2,7 @@
 
 mod files;
 mod http;
+mod settings;
 #[cfg(test)]
 pub(crate) mod test_server;
 
@@ -13,8 +14,9 @@ use anyhow::{Context, anyhow, bail};
 use rtd_service::http::StatusCode;
 use url::Url;
 
-use crate::{DecodeError, FetchSettings, Snapshot};
+use crate::{DecodeError, Snapshot};
 use http::HttpFeed;
+pub use settings::FetchSettings;
 
 /// What `FEED_URL` or a command-line argument names.
 pub enum Source {
