@@ -130,12 +130,14 @@ impl Vehicle {
                 trip_id: format!("{number}-{round_trip}-{}", hop.direction).into(),
                 route_id: route.id.as_str().into(),
                 direction_id: Some(hop.direction.into()),
+                ..TripDescriptor::default()
             }),
             position: Some(Position {
                 latitude: Some(place.lat as f32),
                 longitude: Some(place.lon as f32),
                 bearing: Some(bearing),
                 speed: Some((speed * self.pace) as f32),
+                ..Position::default()
             }),
             timestamp: time.try_into().ok(),
             stop_id: hop.stop_id.as_str().into(),
@@ -143,6 +145,7 @@ impl Vehicle {
                 id: format!("{SIMULATED_ID_PREFIX}{number}").into(),
                 label: format!("Simulated {number}").into(),
             }),
+            ..VehiclePosition::default()
         }
     }
 

@@ -1,9 +1,11 @@
 //! Fetches a feed over HTTP: one deadline for everything, conditional requests, and credentials
 //! that only the configured server sees.
 
+mod client;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
@@ -17,14 +19,13 @@ use url::Url;
 use super::ReadError;
 use crate::{DecodeError, FetchSettings, Snapshot, decode};
 
-const USER_AGENT: &str = concat!("rtd-feed/", env!("CARGO_PKG_VERSION"));
 const MAX_REDIRECTS: usize = 5;
 
 /// A mistaken `Retry-After` must not silence the feed for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 pub(super) struct HttpFeed {
-    client: Client,
+    client: Arc<Client>,
     url: Url,
     /// The user's headers. Any of them may be a key.
     credentials: HeaderMap,
@@ -36,16 +37,8 @@ pub(super) struct HttpFeed {
 
 impl HttpFeed {
     pub fn new(url: Url, settings: &FetchSettings) -> anyhow::Result<Self> {
-        let accepted = [(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"))];
-        let client = http::client_builder(settings.feed_timeout, settings.feed_ca_file.as_deref())
-            .context("FEED_CA_FILE")?
-            .user_agent(USER_AGENT)
-            .default_headers(HeaderMap::from_iter(accepted))
-            // Servers close idle connections between polls, which would fail the next one.
-            .pool_max_idle_per_host(0)
-            .build()?;
         Ok(Self {
-            client,
+            client: client::shared(settings.feed_ca_file.as_deref())?,
             credentials: credentials(&url, settings)?,
             url,
             conditions: HeaderMap::new(),

@@ -1,5 +1,6 @@
 //! The HTTP client against loopback servers.
 
+use super::client::USER_AGENT;
 use super::*;
 use crate::Source;
 use crate::decode::tests::{gzip, sample};
