@@ -15,6 +15,7 @@ mod request;
 mod server;
 mod settings;
 mod store;
+pub mod web;
 pub mod wire;
 
 pub use gateway::Gateway;

@@ -10,6 +10,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use crate::gateway::Shared;
+use crate::web;
 
 /// Nothing but tiles comes from elsewhere, and no text can become a script.
 const CONTENT_POLICY: &str =
@@ -18,58 +19,20 @@ const CONTENT_POLICY: &str =
 /// The points of recent paths that a page starts with.
 const TRACE_POINTS: usize = 20_000;
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => {
-        [$((concat!("/", $name), include_str!(concat!("../../web/", $name)))),*]
-    };
-}
-
 pub fn routes() -> Router<Arc<Shared>> {
-    let files = files![
-        "index.html",
-        "status.html",
-        "icon.svg",
-        "style.css",
-        "js/basemap.js",
-        "js/canvas.js",
-        "js/connection.js",
-        "js/details.js",
-        "js/dom.js",
-        "js/fleet.js",
-        "js/health.js",
-        "js/layers.js",
-        "js/main.js",
-        "js/search.js",
-        "js/share.js",
-        "js/speed.js",
-        "js/status.js",
-        "js/wire.js",
-        "vendor/leaflet/leaflet.css",
-        "vendor/leaflet/leaflet.js",
-        "vendor/pbf/index.js",
-    ];
-    let pages = files.into_iter().fold(Router::new(), |router, (path, text)| {
+    let pages = web::FILES.iter().fold(Router::new(), |router, file| {
         let headers = [
-            (header::CONTENT_TYPE, media_type(path)),
+            (header::CONTENT_TYPE, file.media_type()),
             (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         ];
-        let path = if path == "/index.html" { "/" } else { path };
-        router.route(path, get((headers, text)))
+        let path = if file.path == "index.html" { "" } else { file.path };
+        router.route(&format!("/{path}"), get((headers, file.bytes)))
     });
     pages
         .route("/client", get(Redirect::temporary("./")))
         .route("/map/config", get(config))
         .route("/map/traces", get(traces))
         .route("/map/trail", get(trail))
-}
-
-fn media_type(path: &str) -> &'static str {
-    match path.rsplit('.').next() {
-        Some("html") => "text/html; charset=utf-8",
-        Some("css") => "text/css; charset=utf-8",
-        Some("svg") => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
-    }
 }
 
 async fn config(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
