@@ -1,7 +1,7 @@
 //! Fetches, decodes and checks GTFS-Realtime vehicle positions.
 //!
 //! The core is pure: [`decode()`] turns bytes into a [`Snapshot`], and a [`Simulator`] makes one
-//! for any time. Around it, a [`Source`] reads files and URLs, a [`Feed`] polls on a schedule,
+//! for any time. Around it, a [`Source`] reads files and URLs, [`Feeds`] polls on a schedule,
 //! and a [`KafkaPublisher`] writes the position topic.
 
 #[cfg(test)]
@@ -20,10 +20,10 @@ mod snapshot;
 mod source;
 
 pub use decode::{DecodeError, MAX_ENTITIES, decode};
-pub use polling::Feed;
+pub use polling::{Feed, Feeds, FeedsHealth};
 pub use publish::{KafkaPublisher, PositionEncoder};
 pub use sequence::Sequence;
-pub use settings::{DEFAULT_FEED_URL, FeedSettings, SimulationSettings};
+pub use settings::{DEFAULT_FEED_LICENCE, DEFAULT_FEED_URL, FeedSettings, SimulationSettings};
 pub use simulator::Simulator;
 pub use snapshot::{EntityCounts, EntityOutcome, Snapshot};
 pub use source::{FetchSettings, Input, ReadError, Source};

@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use rtd_feed::{Feed, FeedSettings, KafkaPublisher};
+use rtd_feed::{DEFAULT_FEED_LICENCE, FeedSettings, Feeds, KafkaPublisher};
+use rtd_service::settings::FeedsSettings;
 use rtd_service::{KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports};
 
 /// Polls GTFS-Realtime vehicle positions into Kafka.
@@ -11,6 +12,8 @@ use rtd_service::{KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettin
 struct Settings {
     #[command(flatten)]
     feed: FeedSettings,
+    #[command(flatten)]
+    feeds: FeedsSettings,
     #[command(flatten)]
     kafka: KafkaSettings,
     #[command(flatten)]
@@ -30,14 +33,21 @@ fn run(settings: Settings) -> anyhow::Result<()> {
     let mut publisher =
         KafkaPublisher::new(connection, &registry, settings.topics.spec(topic), &shutdown)?;
     let monitor = Monitor::new();
-    let feed = Feed::open(&settings.feed, &monitor)?;
-    monitor.serve(&settings.monitor, ports::FEED)?;
+    let feeds = Feeds::open(&settings.feed, &settings.feeds, &monitor)?;
+    monitor.serve_with(&settings.monitor, ports::FEED, feeds.health().routes())?;
 
-    tracing::info!("{}, into {topic}", feed.description());
-    feed.run(&shutdown, |snapshot| {
-        publisher.publish(snapshot)?;
-        if !snapshot.is_end {
-            tracing::info!("published {}", snapshot.counts);
+    let label =
+        |name: &Option<String>| name.as_ref().map_or(String::new(), |it| format!("feed {it}: "));
+    for feed in feeds.iter() {
+        tracing::info!("{}{}, into {topic}", label(&feed.name), feed.description);
+    }
+    if settings.feed.is_default_feed(&settings.feeds) {
+        tracing::info!("by using RTD's feed you accept its licence: {DEFAULT_FEED_LICENCE}");
+    }
+    feeds.run(&shutdown, |snapshots| {
+        publisher.publish_all(snapshots)?;
+        for snapshot in snapshots.iter().filter(|snapshot| !snapshot.is_end) {
+            tracing::info!("{}published {}", label(&snapshot.feed), snapshot.counts);
         }
         Ok(())
     })

@@ -1,5 +1,6 @@
 //! Positions as Kafka records, and their way to the position topic.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use kstreams::kafka::{Connection, TopicSpec, Writer, create_topics};
@@ -19,6 +20,11 @@ const LAST_CHANCE: Duration = Duration::from_secs(3);
 pub struct PositionEncoder {
     topic: String,
     serde: Avro<BusPositionFeed>,
+    feeds: HashMap<Option<String>, FeedProgress>,
+}
+
+#[derive(Default)]
+struct FeedProgress {
     progression: Progression,
     /// For each partition, the serial of the last snapshot that had a position in it.
     last_serials: Vec<i64>,
@@ -27,10 +33,10 @@ pub struct PositionEncoder {
 impl PositionEncoder {
     pub fn new(topic: &str, registry: &Registry) -> Self {
         let (topic, serde) = (topic.to_owned(), Avro::new(registry));
-        Self { topic, serde, progression: Progression::default(), last_serials: Vec::new() }
+        Self { topic, serde, feeds: HashMap::new() }
     }
 
-    /// A record keyed by vehicle id. It is stamped with the time of publishing: with the report's
+    /// A record keyed by feed and vehicle. It is stamped with the time of publishing: with the report's
     /// own time, retention would delete a replayed capture at once, and the job would have no
     /// clock to check the report's against.
     pub fn encode(
@@ -40,10 +46,10 @@ impl PositionEncoder {
     ) -> Result<RawRecord> {
         let value = self.serde.encode_value(&self.topic, position);
         let value = value.map_err(|cause| Error::Serde { topic: self.topic.clone(), cause })?;
-        Ok(RawRecord::new(&self.topic, position.id.as_str(), value, published_millis))
+        Ok(RawRecord::new(&self.topic, position.key(), value, published_millis))
     }
 
-    /// Hands the records of the feed's next snapshot to `send`, with the feed's progress in their
+    /// Hands the records of a feed's next snapshot to `send`, with that feed's progress in their
     /// headers. If that does not reach each of the topic's `partitions`, it returns the record that
     /// every partition of the progress topic must get afterwards.
     pub fn encode_snapshot(
@@ -53,16 +59,18 @@ impl PositionEncoder {
         published_millis: i64,
         mut send: impl FnMut(RawRecord) -> Result<()>,
     ) -> Result<Option<RawRecord>> {
-        let progress = self.progression.step(snapshot, published_millis);
-        let partition = |it: &BusPositionFeed| partition_of(it.id.as_bytes(), partitions) as usize;
+        let feed = self.feeds.entry(snapshot.feed.clone()).or_default();
+        let progress = feed.progression.step(snapshot, published_millis);
+        let partition = |it: &BusPositionFeed| partition_of(it.key().as_bytes(), partitions);
+        let places: Vec<_> = snapshot.positions.iter().map(|it| partition(it) as usize).collect();
         let mut first_and_last = vec![None; partitions as usize];
-        for (index, position) in snapshot.positions.iter().enumerate() {
-            first_and_last[partition(position)].get_or_insert([index; 2])[1] = index;
+        for (index, &place) in places.iter().enumerate() {
+            first_and_last[place].get_or_insert([index; 2])[1] = index;
         }
         let header = json(&self.topic, &progress)?;
         for (index, position) in snapshot.positions.iter().enumerate() {
             let mut record = self.encode(position, published_millis)?;
-            let ends = first_and_last[partition(position)].into_iter().flatten();
+            let ends = first_and_last[places[index]].into_iter().flatten();
             for (name, _) in
                 [OPENING_HEADER, CLOSING_HEADER].iter().zip(ends).filter(|it| it.1 == index)
             {
@@ -71,16 +79,17 @@ impl PositionEncoder {
             send(record)?;
         }
 
-        self.last_serials.resize(partitions as usize, 0);
-        for (serial, ends) in self.last_serials.iter_mut().zip(&first_and_last) {
+        let feed = self.feeds.entry(snapshot.feed.clone()).or_default();
+        feed.last_serials.resize(partitions as usize, 0);
+        for (serial, ends) in feed.last_serials.iter_mut().zip(&first_and_last) {
             *serial = ends.map_or(*serial, |_| progress.serial);
         }
         if !first_and_last.contains(&None) {
             return Ok(None);
         }
         let topic = topics::progress(&self.topic);
-        let mark =
-            json(&topic, &ProgressMark { progress, after: self.last_serials.clone(), feed: None })?;
+        let (after, feed) = (feed.last_serials.clone(), snapshot.feed.clone());
+        let mark = json(&topic, &ProgressMark { progress, after, feed })?;
         Ok(Some(RawRecord { key: None, ..RawRecord::new(topic, "", mark, published_millis) }))
     }
 }
@@ -117,12 +126,19 @@ impl KafkaPublisher {
     /// Returns once Kafka has acknowledged every position. After an error some may have arrived;
     /// sending them again is safe, since the job drops repeats.
     pub fn publish(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.publish_all(std::slice::from_ref(snapshot))
+    }
+
+    /// Like [`Self::publish`] for a snapshot of each of several feeds, with one wait for Kafka.
+    pub fn publish_all(&mut self, snapshots: &[Snapshot]) -> Result<()> {
         let (mut writer, partitions) = self.writer.take().map_or_else(|| self.connect(), Ok)?;
-        let send = |record| writer.send(&record);
-        if let Some(mark) =
-            self.encoder.encode_snapshot(snapshot, partitions, now_millis(), send)?
-        {
-            writer.send_to_all(&mark)?;
+        for snapshot in snapshots {
+            let send = |record| writer.send(&record);
+            if let Some(mark) =
+                self.encoder.encode_snapshot(snapshot, partitions, now_millis(), send)?
+            {
+                writer.send_to_all(&mark)?;
+            }
         }
         let mut stopping_since = None;
         writer.flush_unless(|| {
@@ -162,6 +178,28 @@ mod tests {
             Avro::<BusPositionFeed>::new(&registry).decode_value(&record).unwrap(),
             position
         );
+    }
+
+    #[test]
+    fn each_feed_has_its_own_keys_partitions_and_progress() {
+        let mut encoder = PositionEncoder::new("positions", &Registry::in_memory());
+        let mut publish = |feed, second| {
+            let snapshot = crate::decode(&crate::decode::tests::sample(second), usize::MAX);
+            let (snapshot, mut key) = (snapshot.unwrap().of_feed(Some(feed)), Vec::new());
+            let mark = encoder.encode_snapshot(&snapshot, 16, 0, |record| {
+                key = record.key.unwrap();
+                Ok(())
+            });
+            let mark = mark.unwrap().unwrap().value.unwrap();
+            (key, serde_json::from_slice::<ProgressMark>(&mark).unwrap())
+        };
+        publish("old", 100);
+        publish("new", 1_000_000);
+        let (key, ProgressMark { progress, after, feed }) = publish("old", 130);
+        assert_eq!((&key[..], feed.as_deref()), (&b"old:bus"[..], Some("old")));
+        assert_eq!((progress.time, progress.unbroken_since), (130_000, 100_000));
+        let written: Vec<_> = (0..16).filter(|&place| after[place as usize] > 0).collect();
+        assert_eq!(written, [partition_of(&key, 16)]);
     }
 
     #[test]

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use anyhow::ensure;
 use clap::builder::RangedU64ValueParser;
 use rtd_service::Secret;
-use rtd_service::settings::{duration, positive_duration};
+use rtd_service::settings::{FeedsSettings, defaults, duration, positive_duration};
 
 use crate::FetchSettings;
 
@@ -12,10 +13,23 @@ use crate::FetchSettings;
 pub const DEFAULT_FEED_URL: &str =
     "https://open-data.rtd-denver.com/files/gtfs-rt/rtd/VehiclePosition.pb";
 
+/// RTD asks everyone who uses its feed to accept this.
+pub const DEFAULT_FEED_LICENCE: &str = "https://www.rtd-denver.com/open-records/open-spatial-information/gtfs-realtime-license-agreement";
+
+const SOURCE_HELP: &str =
+    "GTFS-Realtime vehicle positions: a URL, a file, or a folder or archive to replay";
+
+/// The default backlog of one feed, and of all together.
+const USUAL_BACKLOG: usize = 100_000;
+const USUAL_TOTAL_BACKLOG: usize = 1_000_000;
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Feed")]
 pub struct FeedSettings {
-    /// GTFS-Realtime vehicle positions: a URL, a file, or a folder or archive to replay
+    #[arg(help = SOURCE_HELP, long_help = format!(
+        "{SOURCE_HELP}. The default is Denver RTD's feed, and by using it you accept RTD's \
+         licence: {DEFAULT_FEED_LICENCE}"
+    ))]
     #[arg(long, env, value_name = "SOURCE", default_value = DEFAULT_FEED_URL)]
     pub feed_url: Secret,
 
@@ -28,14 +42,66 @@ pub struct FeedSettings {
     pub feed_frozen_after: Duration,
 
     /// Positions of a live feed to hold while they cannot be published. Past it the oldest go
-    #[arg(long, env, value_name = "N", default_value = "100000")]
-    pub feed_backlog: usize,
+    /// [default: 100000, or an equal share of 1000000 among more than 10 feeds]
+    #[arg(long, env, value_name = "N")]
+    pub feed_backlog: Option<usize>,
 
     #[command(flatten)]
     pub fetch: FetchSettings,
 
     #[command(flatten)]
     pub simulation: SimulationSettings,
+}
+
+impl FeedSettings {
+    /// Whether RTD's feed is read because no other was named.
+    pub fn is_default_feed(&self, feeds: &FeedsSettings) -> bool {
+        self.has_default_url() && !self.simulation.simulate && feeds.feeds_file.is_none()
+    }
+
+    fn has_default_url(&self) -> bool {
+        self.feed_url.expose() == DEFAULT_FEED_URL
+    }
+
+    /// The name and the settings of each feed that this process reads.
+    pub(crate) fn for_each(
+        &self,
+        feeds: &FeedsSettings,
+    ) -> anyhow::Result<Vec<(Option<String>, Self)>> {
+        if feeds.feeds_file.is_none() {
+            return Ok(vec![(feeds.feed_name.clone(), self.clone())]);
+        }
+        ensure!(
+            self.has_default_url(),
+            "FEED_URL and FEEDS_FILE are both set; give that address a [[feed]] in the file"
+        );
+        let (shared, entries) = (self.shared(), feeds.chosen_entries()?);
+        entries.iter().map(|entry| Ok((Some(entry.name.clone()), entry.over(&shared)?))).collect()
+    }
+
+    /// What the feeds of a file take from the process. Whatever is meant for one agency's server,
+    /// such as a login, must not go to another's.
+    fn shared(&self) -> Self {
+        let fetch = FetchSettings {
+            feed_timeout: self.fetch.feed_timeout,
+            feed_max_size: self.fetch.feed_max_size,
+            feed_ca_file: self.fetch.feed_ca_file.clone(),
+            ..defaults()
+        };
+        Self {
+            feed_url: Secret::new(""),
+            poll_interval: self.poll_interval,
+            feed_frozen_after: self.feed_frozen_after,
+            feed_backlog: self.feed_backlog,
+            fetch,
+            simulation: self.simulation.clone(),
+        }
+    }
+
+    /// For one of so many `feeds`.
+    pub(crate) fn backlog(&self, feeds: usize) -> usize {
+        self.feed_backlog.unwrap_or(USUAL_BACKLOG.min(USUAL_TOTAL_BACKLOG / feeds))
+    }
 }
 
 #[derive(Clone, Debug, clap::Args)]

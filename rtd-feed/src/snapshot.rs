@@ -9,6 +9,8 @@ use rtd_model::BusPositionFeed;
 /// The usable positions of one feed file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
+    /// The name of the feed, which its positions bear too.
+    pub feed: Option<String>,
     /// The header's time in epoch milliseconds.
     pub timestamp: Option<i64>,
     /// When it was made: the header's time, unless there is none or the vehicles are all later.
@@ -30,6 +32,13 @@ impl Snapshot {
     /// No poll's result, but word that none is to be expected. The job then writes its open windows.
     pub fn end() -> Self {
         Self { is_end: true, ..Self::default() }
+    }
+
+    /// As a snapshot of the feed with this name.
+    pub fn of_feed(mut self, feed: Option<&str>) -> Self {
+        self.feed = feed.map(str::to_owned);
+        self.positions.iter_mut().for_each(|position| position.feed.clone_from(&self.feed));
+        self
     }
 
     /// What a person should hear about a file that could be read.

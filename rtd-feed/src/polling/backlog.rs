@@ -1,11 +1,15 @@
-//! The bounded queue between polling and publishing.
+//! The bounded queues between polling and publishing: one for each feed, which take turns.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use crate::Snapshot;
+
+/// A batch takes no further snapshot once it has this many positions.
+const FULL_BATCH: usize = 5000;
 
 /// What to do when publishing falls behind.
 #[derive(Clone, Copy)]
@@ -16,74 +20,125 @@ pub(super) enum WhenBehind {
     DropOldest(usize),
 }
 
-pub(super) struct Backlog {
-    when_behind: WhenBehind,
-    queue: Mutex<Queue>,
-    changed: Condvar,
+#[derive(Default)]
+pub(super) struct Backlogs {
+    state: Mutex<State>,
+    has_work: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queues: Vec<Queue>,
+    /// The queues that are not empty, the one that has waited longest first.
+    turns: VecDeque<usize>,
+    writers: usize,
+    is_closed: bool,
 }
 
 #[derive(Default)]
 struct Queue {
     snapshots: VecDeque<Snapshot>,
     weight: usize,
-    is_closed: bool,
+    has_room: Arc<Condvar>,
 }
 
-pub(super) enum Next {
-    Snapshot(Snapshot),
-    NothingYet,
-    Finished,
+/// At most one snapshot of each feed, so that handing it over again keeps each feed's order.
+#[derive(Default)]
+pub(super) struct Batch {
+    /// For each snapshot, the number of its [`Backlog`].
+    pub feeds: Vec<usize>,
+    pub snapshots: Vec<Snapshot>,
 }
 
-impl Backlog {
-    pub fn new(when_behind: WhenBehind) -> Self {
-        Self { when_behind, queue: Mutex::default(), changed: Condvar::new() }
+impl Backlogs {
+    /// Backlogs are numbered from 0.
+    pub fn add(self: &Arc<Self>, when_behind: WhenBehind) -> Backlog {
+        let mut state = self.state.lock();
+        state.queues.push(Queue::default());
+        state.writers += 1;
+        Backlog { all: self.clone(), number: state.queues.len() - 1, when_behind }
     }
 
-    /// Adds a snapshot, and returns how many positions were dropped to make room.
-    pub fn push(&self, mut snapshot: Snapshot) -> usize {
-        // Room for skipped entities would be held without being counted.
-        snapshot.positions.shrink_to_fit();
-        let (mut queue, mut dropped) = (self.queue.lock(), 0);
-        match self.when_behind {
-            WhenBehind::Wait => {
-                let is_full = |queue: &mut Queue| !queue.snapshots.is_empty() && !queue.is_closed;
-                self.changed.wait_while(&mut queue, is_full);
-            }
-            WhenBehind::DropOldest(limit) => {
-                while queue.weight + weight(&snapshot) > limit
-                    && let Some(oldest) = queue.pop()
-                {
-                    dropped += oldest.positions.len();
-                }
+    /// The batch is empty after `timeout`. `None` once no more can come.
+    pub fn next(&self, timeout: Duration) -> Option<Batch> {
+        let is_open = |state: &State| state.writers > 0 && !state.is_closed;
+        let mut state = self.state.lock();
+        self.has_work.wait_while_for(&mut state, |it| it.turns.is_empty() && is_open(it), timeout);
+        let (mut batch, mut size) = (Batch::default(), 0);
+        while size < FULL_BATCH
+            && let Some(feed) = state.turns.pop_front()
+            && let Some(snapshot) = state.queues[feed].pop()
+        {
+            size += weight(&snapshot);
+            batch.feeds.push(feed);
+            batch.snapshots.push(snapshot);
+        }
+        for &feed in &batch.feeds {
+            state.queues[feed].has_room.notify_one();
+            if !state.queues[feed].snapshots.is_empty() {
+                state.turns.push_back(feed);
             }
         }
-        queue.weight += weight(&snapshot);
-        queue.snapshots.push_back(snapshot);
-        self.changed.notify_all();
-        dropped
+        (size > 0 || is_open(&state)).then_some(batch)
     }
 
-    pub fn next(&self, timeout: Duration) -> Next {
-        let is_idle = |queue: &mut Queue| queue.snapshots.is_empty() && !queue.is_closed;
-        let mut queue = self.queue.lock();
-        self.changed.wait_while_for(&mut queue, is_idle, timeout);
-        self.changed.notify_all();
-        match queue.pop() {
-            Some(snapshot) => Next::Snapshot(snapshot),
-            None if queue.is_closed => Next::Finished,
-            None => Next::NothingYet,
-        }
-    }
-
-    pub fn positions(&self) -> usize {
-        self.queue.lock().snapshots.iter().map(|snapshot| snapshot.positions.len()).sum()
+    pub fn positions(&self, feed: usize) -> usize {
+        self.state.lock().queues[feed].snapshots.iter().map(|it| it.positions.len()).sum()
     }
 
     /// Ends all waiting, on both sides. What is queued can still be taken.
     pub fn close(&self) {
-        self.queue.lock().is_closed = true;
-        self.changed.notify_all();
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        for queue in &state.queues {
+            queue.has_room.notify_one();
+        }
+    }
+}
+
+/// One feed's way in. The feed has ended when it is dropped, also by a panic.
+pub(super) struct Backlog {
+    all: Arc<Backlogs>,
+    number: usize,
+    when_behind: WhenBehind,
+}
+
+impl Backlog {
+    /// Adds a snapshot, and returns how many positions were dropped to make room.
+    pub fn push(&self, mut snapshot: Snapshot) -> usize {
+        // Room for skipped entities would be held without being counted.
+        snapshot.positions.shrink_to_fit();
+        let (mut state, mut dropped) = (self.all.state.lock(), 0);
+        let is_empty = |state: &State| state.queues[self.number].snapshots.is_empty();
+        if let WhenBehind::Wait = self.when_behind {
+            let has_room = state.queues[self.number].has_room.clone();
+            has_room.wait_while(&mut state, |state| !is_empty(state) && !state.is_closed);
+        }
+        if is_empty(&state) {
+            state.turns.push_back(self.number);
+        }
+        let queue = &mut state.queues[self.number];
+        while let WhenBehind::DropOldest(limit) = self.when_behind
+            && queue.weight + weight(&snapshot) > limit
+            && let Some(oldest) = queue.pop()
+        {
+            dropped += oldest.positions.len();
+        }
+        queue.weight += weight(&snapshot);
+        queue.snapshots.push_back(snapshot);
+        self.all.has_work.notify_one();
+        dropped
+    }
+
+    pub fn positions(&self) -> usize {
+        self.all.positions(self.number)
+    }
+}
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        self.all.state.lock().writers -= 1;
+        self.all.has_work.notify_one();
     }
 }
 
@@ -102,17 +157,34 @@ fn weight(snapshot: &Snapshot) -> usize {
 mod tests {
     use super::*;
 
+    fn snapshot(size: usize) -> Snapshot {
+        Snapshot { positions: vec![Default::default(); size], ..Snapshot::default() }
+    }
+
+    fn batches(all: &Backlogs) -> Vec<Vec<usize>> {
+        std::iter::from_fn(|| all.next(Duration::ZERO)).map(|batch| batch.feeds).collect()
+    }
+
     #[test]
-    fn a_live_backlog_drops_the_oldest_but_always_keeps_the_newest() {
-        let backlog = Backlog::new(WhenBehind::DropOldest(10));
-        let push = |size| {
-            backlog
-                .push(Snapshot { positions: vec![Default::default(); size], ..Snapshot::default() })
-        };
+    fn a_live_backlog_drops_its_own_oldest_but_always_keeps_the_newest() {
+        let all = Arc::<Backlogs>::default();
+        let [backlog, other] = [(); 2].map(|()| all.add(WhenBehind::DropOldest(10)));
+        other.push(snapshot(9));
+        let push = |size| backlog.push(snapshot(size));
         assert_eq!([push(4), push(6), push(3)], [0, 0, 4]);
-        assert_eq!((push(50), backlog.positions()), (9, 50));
-        backlog.close();
-        assert!(matches!(backlog.next(Duration::ZERO), Next::Snapshot(_)));
-        assert!(matches!(backlog.next(Duration::ZERO), Next::Finished));
+        assert_eq!((push(50), backlog.positions(), other.positions()), (9, 50, 9));
+        all.close();
+        assert_eq!(batches(&all), [[1, 0]]);
+    }
+
+    #[test]
+    fn a_flood_takes_turns_with_the_others_and_small_snapshots_share_a_batch() {
+        let all = Arc::<Backlogs>::default();
+        let feeds = [(); 3].map(|()| all.add(WhenBehind::DropOldest(usize::MAX)));
+        for (feed, size) in [(0, FULL_BATCH), (0, FULL_BATCH), (0, 1), (1, 1), (1, 1), (2, 1)] {
+            feeds[feed].push(snapshot(size));
+        }
+        drop(feeds);
+        assert_eq!(batches(&all), [vec![0], vec![1, 2, 0], vec![1, 0]]);
     }
 }

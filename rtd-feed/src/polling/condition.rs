@@ -61,6 +61,10 @@ impl Condition {
         }
     }
 
+    pub fn has_been_polled(&self) -> bool {
+        self.content.is_some() || self.failures_in_a_row > 0
+    }
+
     /// For how long a frozen feed has shown nothing new.
     pub fn frozen_for(&self) -> Option<Duration> {
         let content = self.content.as_ref()?;

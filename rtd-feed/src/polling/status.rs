@@ -1,5 +1,6 @@
-//! Tells the operator how the feed is doing: in metrics, in health and in the log.
+//! Tells the operator how one feed is doing: in metrics, in health and in the log.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,47 +11,51 @@ use rtd_service::{Health, Monitor};
 use super::condition::Condition;
 use crate::{EntityOutcome, Snapshot};
 
-/// The Kafka client keeps trying for much longer before it reports a failure.
-const SLOWEST_HEALTHY_PUBLISH: Duration = Duration::from_secs(10);
-
 pub(super) struct Status {
+    pub name: Option<String>,
+    /// Among several feeds, a lasting trouble is logged when it begins and ends, not at each poll.
+    is_one_of_several: bool,
     condition: Mutex<Condition>,
-    last_publish: Mutex<Health>,
-    publishing_since: Mutex<Option<Instant>>,
+    last_warnings: Mutex<Vec<String>>,
     polls: IntCounterVec,
     entities: IntCounterVec,
     vehicles: IntGauge,
     snapshot_time: IntGauge,
     frozen: IntGauge,
-    published: IntCounter,
-    publish_failures: IntCounter,
+    healthy: IntGauge,
     dropped: IntCounter,
+    pub published: IntCounter,
+    pub publish_failures: IntCounter,
     pub backlog: IntGauge,
 }
 
 impl Status {
     pub fn register(
         monitor: &Monitor,
-        frozen_after: Option<Duration>,
+        name: Option<String>,
+        is_one_of_several: bool,
     ) -> prometheus::Result<Arc<Self>> {
-        let counter = |name, help| monitor.register(IntCounter::new(name, help)?);
-        let gauge = |name, help| monitor.register(IntGauge::new(name, help)?);
+        let labels = || name.iter().map(|name| ("feed".to_owned(), name.clone())).collect();
+        let opts = |name: &str, help: &str| Opts::new(name, help).const_labels(labels());
+        let counter = |name, help| monitor.register(IntCounter::with_opts(opts(name, help))?);
+        let gauge = |name, help| monitor.register(IntGauge::with_opts(opts(name, help))?);
         let by_outcome = |name, help, outcomes: &[&str]| {
-            let counters = IntCounterVec::new(Opts::new(name, help), &["outcome"])?;
+            let counters = IntCounterVec::new(opts(name, help), &["outcome"])?;
             // A series that starts at 0 shows its first increase in a rate.
             outcomes.iter().for_each(|outcome| counters.with_label_values(&[outcome]).reset());
             monitor.register(counters)
         };
         let outcomes = EntityOutcome::ALL.map(EntityOutcome::name);
-        let status = Arc::new(Self {
-            condition: Mutex::new(Condition::new(frozen_after)),
-            last_publish: Mutex::new(Health::failing("nothing published yet")),
-            publishing_since: Mutex::new(None),
+        Ok(Arc::new(Self {
+            is_one_of_several,
+            condition: Mutex::new(Condition::new(None)),
+            last_warnings: Mutex::default(),
             polls: by_outcome("rtd_feed_polls_total", "Polls", &["ok", "not-modified", "failed"])?,
             entities: by_outcome("rtd_feed_entities_total", "Entities read", &outcomes)?,
             vehicles: gauge("rtd_feed_vehicles", "Vehicles in the last snapshot")?,
             snapshot_time: gauge("rtd_feed_snapshot_timestamp_seconds", "Time in the last header")?,
             frozen: gauge("rtd_feed_frozen", "1 while the feed shows nothing new")?,
+            healthy: gauge("rtd_feed_healthy", "1 while the feed is healthy")?,
             published: counter("rtd_feed_published_total", "Positions published")?,
             publish_failures: counter(
                 "rtd_feed_publish_failures_total",
@@ -58,35 +63,65 @@ impl Status {
             )?,
             dropped: counter("rtd_feed_dropped_total", "Positions dropped from a full backlog")?,
             backlog: gauge("rtd_feed_backlog", "Positions waiting to be published")?,
-        });
-        let (feed, publishing) = (status.clone(), status.clone());
-        monitor.add_check("feed", move || feed.condition.lock().health());
-        monitor.add_check("publishing", move || publishing.publishing_health(Instant::now()));
-        Ok(status)
+            name,
+        }))
+    }
+
+    /// `text`, after the feed's name if it has one.
+    pub fn about(&self, text: impl Display) -> String {
+        self.name.as_ref().map_or_else(|| text.to_string(), |name| format!("feed {name}: {text}"))
+    }
+
+    pub fn health(&self) -> Health {
+        self.condition.lock().health()
+    }
+
+    /// Not healthy, and not merely waiting for the first poll.
+    pub fn is_failing(&self) -> bool {
+        let condition = self.condition.lock();
+        condition.has_been_polled() && !condition.health().healthy
+    }
+
+    /// `frozen_after` is `None` for a replay.
+    pub fn opened(&self, frozen_after: Option<Duration>) {
+        *self.condition.lock() = Condition::new(frozen_after);
+    }
+
+    /// Returns what to tell the user.
+    pub fn cannot_open(&self, error: &anyhow::Error) -> String {
+        self.condition.lock().failed(format!("{error:#}"));
+        self.about(format_args!("{error:#}"))
     }
 
     /// `None` is "not modified".
     pub fn polled(&self, snapshot: Option<&Snapshot>, source: &str) {
+        let was_failing = self.is_failing();
+        let source = self.about(source);
         match snapshot {
-            Some(snapshot) => self.count(snapshot, source),
+            Some(snapshot) => self.count(snapshot, &source),
             None => {
                 self.polls.with_label_values(&["not-modified"]).inc();
-                tracing::info!("{source} has not changed");
+                if !self.is_one_of_several {
+                    tracing::info!("{source} has not changed");
+                }
             }
         }
-        let frozen_for = {
-            let mut condition = self.condition.lock();
-            condition.answered(snapshot, Instant::now());
-            condition.frozen_for()
-        };
+        let mut condition = self.condition.lock();
+        condition.answered(snapshot, Instant::now());
+        let (frozen_for, is_healthy) = (condition.frozen_for(), condition.health().healthy);
+        drop(condition);
+        let was_frozen = self.frozen.get() == 1;
         match frozen_for {
+            Some(_) if was_frozen && self.is_one_of_several => {}
             Some(time) => {
                 tracing::warn!("{source} is frozen: nothing new for {} s", time.as_secs())
             }
-            None if self.frozen.get() == 1 => tracing::info!("{source} is moving again"),
+            None if was_frozen => tracing::info!("{source} is moving again"),
+            None if was_failing && is_healthy => tracing::info!("{source} is healthy again"),
             None => {}
         }
         self.frozen.set(frozen_for.is_some().into());
+        self.healthy.set(is_healthy.into());
     }
 
     fn count(&self, snapshot: &Snapshot, source: &str) {
@@ -96,63 +131,30 @@ impl Status {
         }
         self.vehicles.set(snapshot.vehicles as i64);
         self.snapshot_time.set(snapshot.timestamp.unwrap_or(0) / 1000);
-        for warning in snapshot.warnings() {
-            tracing::warn!("{source}: {warning}");
-        }
+        self.warn(snapshot.warnings().map(|warning| format!("{source}: {warning}")).collect());
     }
 
     pub fn poll_failed(&self, cause: String) {
-        tracing::warn!("poll failed: {cause}");
+        self.warn(vec![self.about(format_args!("poll failed: {cause}"))]);
         self.polls.with_label_values(&["failed"]).inc();
         self.condition.lock().failed(cause);
+        self.healthy.set(self.health().healthy.into());
     }
 
-    fn publishing_health(&self, now: Instant) -> Health {
-        let last = self.last_publish.lock().clone();
-        match self.publishing_since.lock().map(|since| now.saturating_duration_since(since)) {
-            Some(waited) if last.healthy && waited > SLOWEST_HEALTHY_PUBLISH => {
-                Health::failing(format!("a snapshot has been waiting for {} s", waited.as_secs()))
-            }
-            _ => last,
+    /// Takes all the warnings of one poll.
+    fn warn(&self, warnings: Vec<String>) {
+        let mut last = self.last_warnings.lock();
+        for warning in warnings.iter().filter(|it| !(self.is_one_of_several && last.contains(it))) {
+            tracing::warn!("{warning}");
         }
-    }
-
-    pub fn publishing(&self) {
-        *self.publishing_since.lock() = Some(Instant::now());
-    }
-
-    pub fn published(&self, positions: usize) {
-        *self.publishing_since.lock() = None;
-        self.published.inc_by(positions as u64);
-        *self.last_publish.lock() =
-            Health::ok(format!("{} positions published", self.published.get()));
-    }
-
-    pub fn publish_failed(&self, cause: &kstreams::Error) {
-        tracing::warn!("publishing failed and will be tried again: {cause}");
-        self.publish_failures.inc();
-        *self.last_publish.lock() = Health::failing(cause.to_string());
+        *last = warnings;
     }
 
     pub fn dropped(&self, positions: usize) {
         if positions > 0 {
-            tracing::warn!("FEED_BACKLOG is full: dropped the {positions} oldest positions");
+            let text = format!("FEED_BACKLOG is full: dropped the {positions} oldest positions");
+            tracing::warn!("{}", self.about(text));
             self.dropped.inc_by(positions as u64);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_publish_that_hangs_fails_health_before_it_reports_an_error() {
-        let status = Status::register(&Monitor::new(), None).unwrap();
-        let much_later = Instant::now() + Duration::from_secs(3600);
-        status.published(1);
-        assert!(status.publishing_health(much_later).healthy);
-        status.publishing();
-        assert!(!status.publishing_health(much_later).healthy);
     }
 }

@@ -6,10 +6,10 @@ use super::*;
 use crate::decode::tests::sample;
 use crate::source::test_server::{Reply, TestServer};
 
-fn open(source: &str, flags: &[&str]) -> (Feed, Monitor) {
+fn open(source: &str, flags: &[&str]) -> (Feeds, Monitor) {
     let monitor = Monitor::new();
     let settings = crate::test_settings(&[&["--feed-url", source], flags].concat());
-    (Feed::open(&settings, &monitor).unwrap(), monitor)
+    (Feeds::open(&settings, &FeedsSettings::default(), &monitor).unwrap(), monitor)
 }
 
 fn folder(files: &[&[u8]]) -> tempfile::TempDir {
@@ -40,14 +40,14 @@ fn a_replay_goes_past_a_bad_file_and_an_outage_and_loses_nothing() {
     let (feed, monitor) =
         open(folder.path().to_str().unwrap(), &["--poll-interval=0", "--feed-backlog=1"]);
     let (mut published, mut attempts) = (Vec::new(), 0);
-    let outcome = feed.run(&Shutdown::new(), |snapshot| {
+    let outcome = feed.run(&Shutdown::new(), |batch| {
         attempts += 1;
         match attempts {
             2 => return Err(outage()),
             3 => assert_eq!(monitor.health()["publishing"].detail, outage().to_string()),
             _ => {}
         }
-        published.push(second(snapshot));
+        published.push(second(&batch[0]));
         Ok(())
     });
     assert_eq!(published, [1, 2, 3, 4, END]);
@@ -67,8 +67,8 @@ fn polling_goes_on_after_failures() {
     ]);
     let (feed, monitor) = open(&server.url(), &["--poll-interval=1ms", "--feed-timeout=1h"]);
     let (shutdown, mut published) = (Shutdown::new(), Vec::new());
-    let outcome = feed.run(&shutdown, |snapshot| {
-        published.push(second(snapshot));
+    let outcome = feed.run(&shutdown, |batch| {
+        published.push(second(&batch[0]));
         if published.len() == 2 {
             // The stop comes while the fifth request hangs.
             (0..5).for_each(|_| drop(server.request()));
@@ -87,12 +87,12 @@ fn a_live_feed_is_polled_through_an_outage_and_every_position_is_accounted_for()
     let server = TestServer::start(replies.chain([Reply::Hang(Vec::new())]));
     let (feed, monitor) = open(&server.url(), &["--poll-interval=1ms", "--feed-backlog=3"]);
     let (shutdown, mut published) = (Shutdown::new(), Vec::new());
-    let outcome = feed.run(&shutdown, |snapshot| {
+    let outcome = feed.run(&shutdown, |batch| {
         if !shutdown.is_requested() {
             (0..7).for_each(|_| drop(server.request()));
             shutdown.request();
         }
-        published.push(second(snapshot));
+        published.push(second(&batch[0]));
         Ok(())
     });
     outcome.unwrap();
@@ -107,8 +107,8 @@ fn a_file_that_stays_the_same_is_reread_and_shows_as_frozen() {
     let (feed, monitor) =
         open(file.to_str().unwrap(), &["--poll-interval=2ms", "--feed-frozen-after=1ms"]);
     let (shutdown, mut published) = (Shutdown::new(), Vec::new());
-    let outcome = feed.run(&shutdown, |snapshot| {
-        published.push(second(snapshot));
+    let outcome = feed.run(&shutdown, |batch| {
+        published.push(second(&batch[0]));
         if published.ends_with(&[END, 1, 1]) {
             shutdown.request();
         }

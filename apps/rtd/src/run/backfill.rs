@@ -18,9 +18,9 @@ use rtd_stream::{RuntimeSettings, StreamSettings};
 use serde::{Deserialize, Serialize};
 
 use super::embedded::EmbeddedJob;
+use super::job::{self, Launch, RunningJob, check_replay};
 use super::progress::summing_stage;
 use super::stages::Stages;
-use super::{Launch, RunningJob, check_replay};
 use crate::sources::{SourceSettings, Sources, tell};
 use crate::totals::{Output, Totals};
 
@@ -69,16 +69,15 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let subscription = sink.subscription(&settings.application);
     let index = move |inbox: &_, stop: &_| sink.run(inbox, stop);
     stages.add_sink(elastic_sink::STAGE, None, &subscription, &monitor, index)?;
-    let mut job = Box::new(EmbeddedJob::start(Launch {
-        topology: rtd_stream::topology(&settings.stream, &settings.topics, &registry)?,
-        has_analytics: settings.stream.analytics.is_enabled,
+    let mut job = Box::new(EmbeddedJob::start(Launch::new(
+        &settings.stream,
+        &settings.topics,
         config,
-        registry: &registry,
-        topics: &settings.topics,
-        monitor: &monitor,
-        shutdown: &shutdown,
-        outlet: stages.take_outlet(),
-    })?);
+        &registry,
+        &monitor,
+        &shutdown,
+        &mut stages,
+    )?)?);
     // Until the sinks have all of it, the state is ahead of them and cannot be gone on from.
     bookmark.remove()?;
 
@@ -94,12 +93,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         anyhow::Ok(job.publish(&Snapshot::end())?)
     };
     let fed = feed();
-    if fed.is_ok() {
-        stages.wind_down();
-    }
-    let handle = job.handle();
-    // The feed's error comes last: when the job or a stage has failed, it is only the echo.
-    job.close().and(stages.join()).and(fed)?;
+    let handle = job::finish(job, stages)?;
+    fed?;
     reached.map_or(Ok(()), |time| bookmark.write(time))?;
 
     let totals = Totals { job: handle.metrics().counts, output: *output.lock(), ..totals };

@@ -4,7 +4,7 @@ use kstreams::embedded::EmbeddedStreams;
 use kstreams::{Handle, now_millis};
 use rtd_feed::{PositionEncoder, Snapshot};
 
-use super::{Launch, RunningJob};
+use super::job::{Launch, RunningJob};
 
 /// Keeps every queue small, however large the fleet.
 const BATCH_SIZE: usize = 5000;
@@ -31,13 +31,19 @@ impl EmbeddedJob {
 }
 
 impl RunningJob for EmbeddedJob {
-    fn publish(&mut self, snapshot: &Snapshot) -> kstreams::Result<()> {
+    fn publish_all(&mut self, snapshots: &[Snapshot]) -> kstreams::Result<()> {
         let (input, mut batch) = (self.streams.input(), Vec::new());
-        let mark = self.encoder.encode_snapshot(snapshot, 1, now_millis(), |record| {
-            batch.push(record);
-            if batch.len() < BATCH_SIZE { Ok(()) } else { input.send(std::mem::take(&mut batch)) }
-        })?;
-        batch.extend(mark.filter(|_| self.has_analytics));
+        for snapshot in snapshots {
+            let mark = self.encoder.encode_snapshot(snapshot, 1, now_millis(), |record| {
+                batch.push(record);
+                if batch.len() < BATCH_SIZE {
+                    Ok(())
+                } else {
+                    input.send(std::mem::take(&mut batch))
+                }
+            })?;
+            batch.extend(mark.filter(|_| self.has_analytics));
+        }
         input.send(batch)
     }
 

@@ -11,8 +11,8 @@ use rtd_feed::{KafkaPublisher, Snapshot};
 use rtd_service::{Shutdown, wait_for_kafka};
 use rtd_stream::Job;
 
+use super::job::{Launch, RunningJob};
 use super::stages::Outlet;
-use super::{Launch, RunningJob};
 
 const BATCH_SIZE: usize = 5000;
 const IDLE_WAIT: Duration = Duration::from_millis(100);
@@ -78,8 +78,8 @@ fn follow(mut reader: Reader, outlet: Outlet, streams: &KafkaStreams, stop: &Shu
 }
 
 impl RunningJob for KafkaJob {
-    fn publish(&mut self, snapshot: &Snapshot) -> kstreams::Result<()> {
-        self.publisher.publish(snapshot)
+    fn publish_all(&mut self, snapshots: &[Snapshot]) -> kstreams::Result<()> {
+        self.publisher.publish_all(snapshots)
     }
 
     fn is_caught_up(&self) -> kstreams::Result<bool> {

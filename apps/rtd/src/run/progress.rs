@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
 use kstreams::{Handle, RawRecord};
 use parking_lot::Mutex;
-use rtd_feed::{Feed, Snapshot};
+use rtd_feed::{Feed, Feeds, Snapshot};
 use rtd_model::BusPositionSpeed;
 use rtd_service::{Shutdown, Units};
 use rtd_stream::Outcome;
 
-use super::RunningJob;
+use super::job::RunningJob;
 use super::stages::Stage;
 use crate::totals::{Output, Totals};
 
@@ -27,6 +27,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Progress {
+    feeds: Vec<Feed>,
     poll_interval: Duration,
     replay_length: Option<usize>,
     shutdown: Shutdown,
@@ -38,10 +39,12 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(feed: &Feed, shutdown: &Shutdown) -> Self {
+    pub fn new(feeds: &Feeds, shutdown: &Shutdown) -> Self {
+        let feeds: Vec<_> = feeds.iter().cloned().collect();
         Self {
-            poll_interval: feed.interval(),
-            replay_length: feed.length(),
+            poll_interval: if let [only] = &feeds[..] { only.interval } else { Duration::ZERO },
+            replay_length: feeds.iter().map(|feed| feed.length).sum(),
+            feeds,
             shutdown: shutdown.clone(),
             output: Arc::default(),
             totals: Totals::default(),
@@ -55,8 +58,15 @@ impl Progress {
         summing_stage(&self.output, registry, enriched_topic)
     }
 
-    pub fn introduce(&self, feed: &str, job: &str, map: Option<String>) {
-        show(format_args!("feed  {feed}\njob   {job}\n"));
+    pub fn introduce(&self, licence: Option<&str>, job: &str, map: Option<String>) {
+        for feed in &self.feeds {
+            let name = feed.name.as_ref().map_or(String::new(), |name| format!("{name}: "));
+            show(format_args!("feed  {name}{}", feed.description));
+        }
+        if let Some(licence) = licence {
+            show(format_args!("      by using RTD's feed you accept its licence: {licence}"));
+        }
+        show(format_args!("job   {job}\n"));
         if let Some(url) = map {
             show(format_args!("map   {url}  <- open this in a browser\n"));
         }

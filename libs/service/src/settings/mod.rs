@@ -51,6 +51,14 @@ pub fn parse_from<S: clap::Parser>(
     })
 }
 
+/// The settings with no flag and no variable. None of them may be required.
+pub fn defaults<S: clap::Args>() -> S {
+    let command = S::augment_args(Command::new("defaults")).mut_args(|it| it.env(None));
+    (command.try_get_matches_from(["defaults"]))
+        .and_then(|matches| S::from_arg_matches(&matches))
+        .expect("every setting has a default")
+}
+
 /// Clap takes a variable as it is, even an empty one. So each cleaned value goes in as its
 /// argument's default instead, and help comes from a command that never saw the values.
 fn read<S: clap::Parser>(

@@ -1,0 +1,102 @@
+//! One feed's own thread: it polls on the feed's schedule, into the feed's backlog.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rtd_service::Shutdown;
+
+use super::Feed;
+use super::backlog::{Backlog, Backlogs, WhenBehind};
+use super::schedule::Schedule;
+use super::standstill::Standstill;
+use super::status::Status;
+use crate::{FeedSettings, Sequence, Snapshot};
+
+pub(super) struct Poller {
+    pub feed: Feed,
+    pub status: Arc<Status>,
+    schedule: Schedule,
+    sequence: Sequence,
+    backlog: Backlog,
+    /// `None` for a replay.
+    standstill: Option<Standstill>,
+}
+
+impl Poller {
+    /// Nothing is polled yet. `feeds` is how many the process has.
+    pub fn open(
+        name: Option<String>,
+        settings: &FeedSettings,
+        status: &Arc<Status>,
+        backlogs: &Arc<Backlogs>,
+        feeds: usize,
+    ) -> anyhow::Result<Self> {
+        let schedule = Schedule::new(settings)?;
+        let length = schedule.polls_left();
+        let (when_behind, frozen_after) = match length {
+            Some(_) => (WhenBehind::Wait, None),
+            None => {
+                (WhenBehind::DropOldest(settings.backlog(feeds)), Some(settings.feed_frozen_after))
+            }
+        };
+        status.opened(frozen_after);
+        Ok(Self {
+            sequence: Sequence::of_feed(name.as_deref()),
+            feed: Feed {
+                name,
+                description: schedule.description.clone(),
+                length,
+                interval: schedule.interval,
+                is_simulated: settings.simulation.simulate,
+            },
+            status: status.clone(),
+            schedule,
+            standstill: frozen_after.map(|after| Standstill::new(after, Instant::now())),
+            // Last, so that a feed that cannot be opened takes no number.
+            backlog: backlogs.add(when_behind),
+        })
+    }
+
+    pub fn start_simulation_early(&mut self) {
+        if let Some(snapshot) = self.schedule.previous_simulated() {
+            self.accept(Some(snapshot));
+        }
+    }
+
+    /// Polls from `delay` on. Returns the number of failed polls.
+    pub fn run(mut self, delay: Duration, stop: &Shutdown) -> u64 {
+        let (mut pause, mut failures) = (delay, 0);
+        while stop.sleep(pause) {
+            let started = Instant::now();
+            let Some(poll) = self.schedule.poll() else { break };
+            let time = poll.as_ref().ok().and_then(|snapshot| snapshot.as_ref()?.time);
+            let failure = poll.map(|snapshot| self.accept(snapshot)).err();
+            if let Some(error) = &failure {
+                self.status.poll_failed(format!("{}: {error}", self.schedule.polled()));
+                failures += 1;
+            }
+            let is_over = self.schedule.polls_left() == Some(0);
+            if is_over || self.standstill.as_mut().is_some_and(|it| it.begins(time, Instant::now()))
+            {
+                self.push(Snapshot::end().of_feed(self.feed.name.as_deref()));
+            }
+            if is_over {
+                break;
+            }
+            pause = self.schedule.pause(failure.as_ref(), started.elapsed());
+        }
+        failures
+    }
+
+    /// `None` is "not modified".
+    fn accept(&mut self, mut snapshot: Option<Snapshot>) {
+        snapshot.iter_mut().for_each(|snapshot| self.sequence.admit(snapshot));
+        self.status.polled(snapshot.as_ref(), &self.schedule.polled());
+        snapshot.into_iter().for_each(|snapshot| self.push(snapshot));
+    }
+
+    fn push(&self, snapshot: Snapshot) {
+        self.status.dropped(self.backlog.push(snapshot));
+        self.status.backlog.set(self.backlog.positions() as i64);
+    }
+}
