@@ -1,0 +1,141 @@
+//! A line on the ground, measured in metres from its start.
+
+use std::ops::Range;
+
+use geo::{Coord, Line, LineLocatePoint, Vector2DOps, coord};
+use rstar::primitives::{GeomWithData, Rectangle};
+use rstar::{AABB, RTree};
+use rtd_model::Location;
+
+const METERS_PER_DEGREE: f64 = 111_194.93;
+/// Indexing runs of segments, and not each one, keeps the index a small part of the shape.
+const SEGMENTS_PER_BOX: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct Shape {
+    /// At least two. Longitudes go on past 180, so that no segment goes round the world.
+    points: Box<[Coord]>,
+    along: Box<[f64]>,
+    /// Each box has the number of its first segment.
+    boxes: RTree<GeomWithData<Rectangle<[f64; 2]>, usize>>,
+}
+
+/// A point at which a shape comes closest to some place, before it draws away again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pass {
+    pub along: f64,
+    /// Metres from the place.
+    pub offset: f64,
+    pub segment: usize,
+}
+
+impl Shape {
+    /// `None` without a location. Successive locations must differ.
+    pub fn new(locations: &[Location]) -> Option<Self> {
+        let first = *locations.first()?;
+        let locations = if locations.len() == 1 { &[first, first] } else { locations };
+        let points: Box<[_]> = locations.iter().map(|at| beside(first.lon, *at)).collect();
+        let (mut last, mut meters) = (first, 0.0);
+        let along = locations.iter().map(|&at| {
+            meters += std::mem::replace(&mut last, at).meters_to(at);
+            meters
+        });
+        let boxes = (0..points.len() - 1).step_by(SEGMENTS_PER_BOX).map(|start| {
+            let run = points[start..].iter().take(SEGMENTS_PER_BOX + 1);
+            let corners: Vec<_> = run.map(|point| [point.x, point.y]).collect();
+            GeomWithData::new(Rectangle::from_aabb(AABB::from_points(&corners)), start)
+        });
+        Some(Self { along: along.collect(), boxes: RTree::bulk_load(boxes.collect()), points })
+    }
+
+    pub fn locations(&self) -> impl ExactSizeIterator<Item = Location> {
+        self.points.iter().map(|point| location(*point))
+    }
+
+    /// The distance along of each point.
+    pub fn distances(&self) -> &[f64] {
+        &self.along
+    }
+
+    pub fn meters(&self) -> f64 {
+        self.along[self.along.len() - 1]
+    }
+
+    /// Every pass within `radius` metres of a place, from the start of the shape to its end.
+    pub fn passes(&self, place: Location, radius: f64) -> Vec<Pass> {
+        let plane = Plane::around(self, place);
+        let (centre, x, y) = (plane.centre, radius / plane.x_scale, radius / METERS_PER_DEGREE);
+        let area = AABB::from_corners([centre.x - x, centre.y - y], [centre.x + x, centre.y + y]);
+        let segments = self.points.len() - 1;
+        let mut passes = Vec::new();
+        for run in self.boxes.locate_in_envelope_intersecting(area) {
+            for segment in run.data..segments.min(run.data + SEGMENTS_PER_BOX) {
+                let (share, pass) = plane.project(segment);
+                // A corner counts once, and only if neither of its segments comes closer.
+                let is_closest = || match share {
+                    0.0 => segment == 0,
+                    1.0 => segment + 1 == segments || plane.project(segment + 1).0 == 0.0,
+                    _ => true,
+                };
+                if pass.offset <= radius && is_closest() {
+                    passes.push(pass);
+                }
+            }
+        }
+        passes.sort_unstable_by_key(|pass| pass.segment);
+        passes
+    }
+
+    /// The distance along, within a stretch, that is nearest to a place however far away.
+    pub fn nearest_within(&self, place: Location, stretch: Range<f64>) -> f64 {
+        let plane = Plane::around(self, place);
+        (self.segment_at(stretch.start)..=self.segment_at(stretch.end))
+            .map(|segment| plane.project(segment).1)
+            .min_by(|a, b| a.offset.total_cmp(&b.offset))
+            .map_or(stretch.start, |pass| pass.along.min(stretch.end).max(stretch.start))
+    }
+
+    fn segment_at(&self, along: f64) -> usize {
+        self.along.partition_point(|start| *start <= along).clamp(1, self.along.len() - 1) - 1
+    }
+}
+
+/// A flat map in metres with one place at its middle, which is true enough near that place.
+struct Plane<'a> {
+    shape: &'a Shape,
+    centre: Coord,
+    x_scale: f64,
+}
+
+impl<'a> Plane<'a> {
+    fn around(shape: &'a Shape, place: Location) -> Self {
+        let x_scale = METERS_PER_DEGREE * place.lat.to_radians().cos();
+        Self { shape, centre: beside(shape.points[0].x, place), x_scale }
+    }
+
+    fn line(&self, segment: usize) -> Line {
+        let flat = |point: Coord| {
+            let degrees = point - self.centre;
+            coord! { x: degrees.x * self.x_scale, y: degrees.y * METERS_PER_DEGREE }
+        };
+        Line::new(flat(self.shape.points[segment]), flat(self.shape.points[segment + 1]))
+    }
+
+    /// The segment's point nearest to the middle, and how far through the segment it is.
+    fn project(&self, segment: usize) -> (f64, Pass) {
+        let line = self.line(segment);
+        let share = line.line_locate_point(&Coord::zero().into()).unwrap_or(0.0);
+        let offset = (line.start + line.delta() * share).magnitude_squared().sqrt();
+        let (from, to) = (self.shape.along[segment], self.shape.along[segment + 1]);
+        (share, Pass { along: from + (to - from) * share, offset, segment })
+    }
+}
+
+/// A location with its longitude within half a turn of another.
+fn beside(lon: f64, at: Location) -> Coord {
+    coord! { x: at.lon - ((at.lon - lon) / 360.0).round() * 360.0, y: at.lat }
+}
+
+fn location(point: Coord) -> Location {
+    Location { lon: beside(0.0, Location { lon: point.x, lat: point.y }).x, lat: point.y }
+}
