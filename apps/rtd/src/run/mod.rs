@@ -86,7 +86,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     }
     let config = settings.runtime.config(&settings.application, &settings.topics)?;
 
-    let mut progress = Progress::new(&feeds, &shutdown);
+    let mut progress = Progress::new(&feeds, settings.display.units, &shutdown);
     let mut stages = Stages::new(&shutdown);
     stages.overflow = settings.backlog.overflow(&config.state_dir, is_replay);
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
@@ -120,6 +120,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     };
 
     queries.attach(job.handle());
+    progress.watch(job.handle())?;
     let fed = feeds.run(&shutdown, |snapshots| {
         job.publish_all(snapshots)?;
         for snapshot in snapshots.iter().filter(|snapshot| !snapshot.is_end) {
@@ -131,7 +132,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let (finished, map_closed) = (job::finish(job, stages), map.map_or(Ok(()), Gateway::close));
     let handle = finished?;
     map_closed?;
-    progress.summarize(&handle, settings.display.units);
+    progress.summarize(&handle);
     fed?;
     if is_replay { check_replay(&handle.metrics().counts) } else { Ok(()) }
 }

@@ -1,7 +1,8 @@
 //! What `rtd run` shows on standard output: a line after each poll, and a summary at the end.
 
-use std::fmt::Display;
-use std::io::Write;
+mod line;
+mod several;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,8 @@ use rtd_stream::Outcome;
 use super::job::RunningJob;
 use super::stages::Stage;
 use crate::totals::{Output, Totals};
+use line::{Line, show};
+use several::{MOST_FEEDS_LISTED, Several};
 
 /// Faster polls share a line.
 const SHORTEST_LINE_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,8 +31,9 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Progress {
     feeds: Vec<Feed>,
-    poll_interval: Duration,
-    replay_length: Option<usize>,
+    /// `None` for one feed, whose lines wait for the job.
+    several: Option<Arc<Mutex<Several>>>,
+    units: Units,
     shutdown: Shutdown,
     output: Arc<Mutex<Output>>,
     totals: Totals,
@@ -39,12 +43,11 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(feeds: &Feeds, shutdown: &Shutdown) -> Self {
-        let feeds: Vec<_> = feeds.iter().cloned().collect();
+    pub fn new(feeds: &Feeds, units: Units, shutdown: &Shutdown) -> Self {
         Self {
-            poll_interval: if let [only] = &feeds[..] { only.interval } else { Duration::ZERO },
-            replay_length: feeds.iter().map(|feed| feed.length).sum(),
-            feeds,
+            feeds: feeds.iter().cloned().collect(),
+            several: (feeds.iter().count() > 1).then(|| Several::new(feeds, units)),
+            units,
             shutdown: shutdown.clone(),
             output: Arc::default(),
             totals: Totals::default(),
@@ -55,13 +58,24 @@ impl Progress {
 
     /// The stage that sums the enriched records.
     pub fn stage(&self, registry: &Registry, enriched_topic: &str) -> impl Stage + use<> {
-        summing_stage(&self.output, registry, enriched_topic)
+        let several = self.several.clone();
+        summing_stage_with(&self.output, registry, enriched_topic, move |record| {
+            several.iter().for_each(|several| several.lock().enriched(record));
+        })
+    }
+
+    /// Call it once the job runs.
+    pub fn watch(&self, job: Handle) -> std::io::Result<()> {
+        self.several.as_ref().map_or(Ok(()), |it| Several::watch(Arc::downgrade(it), job))
     }
 
     pub fn introduce(&self, licence: Option<&str>, job: &str, map: Option<String>) {
-        for feed in &self.feeds {
+        for feed in self.feeds.iter().take(MOST_FEEDS_LISTED) {
             let name = feed.name.as_ref().map_or(String::new(), |name| format!("{name}: "));
             show(format_args!("feed  {name}{}", feed.description));
+        }
+        if self.feeds.len() > MOST_FEEDS_LISTED {
+            show(format_args!("      and {} more", self.feeds.len() - MOST_FEEDS_LISTED));
         }
         if let Some(licence) = licence {
             show(format_args!("      by using RTD's feed you accept its licence: {licence}"));
@@ -74,17 +88,30 @@ impl Progress {
 
     pub(super) fn published(&mut self, snapshot: &Snapshot, job: &dyn RunningJob) {
         self.totals.add_snapshot(snapshot);
-        let is_too_soon = self.poll_interval < SHORTEST_LINE_INTERVAL
+        if let Some(several) = &self.several {
+            return several.lock().published(snapshot);
+        }
+        let Feed { interval, length, .. } = self.feeds[0];
+        let is_too_soon = interval < SHORTEST_LINE_INTERVAL
             && self.shown_at.is_some_and(|at| at.elapsed() < SHORTEST_LINE_INTERVAL);
-        let is_last =
-            self.replay_length.is_some_and(|length| length as u64 == self.totals.snapshots);
+        let is_last = length.is_some_and(|length| length as u64 == self.totals.snapshots);
         if is_too_soon && !is_last {
             return;
         }
-        let patience = (self.poll_interval / 2).clamp(SHORTEST_WAIT, LONGEST_WAIT);
+        let patience = (interval / 2).clamp(SHORTEST_WAIT, LONGEST_WAIT);
         let remark =
             if self.wait_for(job, Some(patience)) { "" } else { " (the job is catching up)" };
-        show(format_args!("{}{remark}", self.line(snapshot).trim_end()));
+        let line = Line {
+            time: snapshot.timestamp,
+            vehicles: snapshot.vehicles,
+            length,
+            now: &self.totals,
+            earlier: &self.shown,
+            outcomes: self.totals.outcomes_since(&self.shown),
+            units: self.units,
+        };
+        let name = snapshot.feed.as_ref().map_or(String::new(), |name| format!("{name}  "));
+        show(format_args!("{name}{line}{remark}"));
         (self.shown, self.shown_at) = (self.totals.clone(), Some(Instant::now()));
     }
 
@@ -96,9 +123,12 @@ impl Progress {
         }
     }
 
-    pub fn summarize(&mut self, job: &Handle, units: Units) {
+    pub fn summarize(&mut self, job: &Handle) {
         self.refresh(job);
-        show(format_args!("\n{}", self.totals.summary(units)));
+        let mut several = self.several.as_ref().map(|several| several.lock());
+        several.iter_mut().flat_map(|several| several.due_lines(job, true)).for_each(show);
+        show(format_args!("\n{}", self.totals.summary(self.units)));
+        several.iter().flat_map(|several| several.shares()).for_each(show);
     }
 
     fn wait_for(&mut self, job: &dyn RunningJob, patience: Option<Duration>) -> bool {
@@ -126,29 +156,6 @@ impl Progress {
         self.totals.job = job.metrics().counts;
         self.totals.output = *self.output.lock();
     }
-
-    fn line(&self, snapshot: &Snapshot) -> String {
-        let place = self.replay_length.map_or(String::new(), |length| {
-            format!(
-                "{:>width$}/{length}  ",
-                self.totals.snapshots,
-                width = length.to_string().len()
-            )
-        });
-        let time =
-            snapshot.timestamp.and_then(|millis| jiff::Timestamp::from_second(millis / 1000).ok());
-        let time = time.map_or("undated".into(), |time| time.to_string());
-        let records = self.totals.output.records - self.shown.output.records;
-        let speed = self.totals.output.average_mph_since(&self.shown.output);
-        let speed = speed.map_or("-".into(), |mph| format!("{mph:.1}"));
-        let outcomes = self.totals.outcomes_since(&self.shown);
-        let outcomes: Vec<_> =
-            outcomes.iter().map(|(name, count)| format!("{count} {name}")).collect();
-        let (vehicles, outcomes) = (snapshot.vehicles, outcomes.join(", "));
-        format!(
-            "{place}{time} {vehicles:>5} vehicles {records:>5} records {speed:>5} mph  {outcomes}"
-        )
-    }
 }
 
 /// Adds the enriched records to `output`.
@@ -157,6 +164,15 @@ pub(super) fn summing_stage(
     registry: &Registry,
     enriched_topic: &str,
 ) -> impl Stage + use<> {
+    summing_stage_with(output, registry, enriched_topic, |_| {})
+}
+
+fn summing_stage_with<F: FnMut(&BusPositionSpeed) + Send + 'static>(
+    output: &Arc<Mutex<Output>>,
+    registry: &Registry,
+    enriched_topic: &str,
+    mut also: F,
+) -> impl Stage + use<F> {
     let (output, topic) = (output.clone(), enriched_topic.to_owned());
     let mut serde = Avro::<BusPositionSpeed>::new(registry);
     move |batch: &[RawRecord]| {
@@ -164,7 +180,10 @@ pub(super) fn summing_stage(
         for record in batch.iter().filter(|record| record.topic == topic) {
             // Another producer's record on the topic is no reason to stop the pipeline.
             match serde.decode_value(record) {
-                Ok(enriched) => sums.add(&enriched),
+                Ok(enriched) => {
+ sums.add(&enriched);
+ also(&enriched);
+}
                 Err(SerdeError::Unavailable(_)) => sums.records += 1,
                 Err(SerdeError::Invalid(_)) => {}
             }
@@ -172,9 +191,4 @@ pub(super) fn summing_stage(
         *output.lock() = sums;
         Ok(())
     }
-}
-
-/// The pipeline does not stop because nobody is watching.
-fn show(line: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
 }
