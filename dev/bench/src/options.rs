@@ -34,6 +34,9 @@ pub struct Options {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub documents: u32,
 
+    #[command(flatten)]
+    pub feeds: FeedsOptions,
+
     /// WebSocket clients in the live suite
     #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u16).range(1..))]
     pub live_clients: u16,
@@ -77,6 +80,8 @@ pub enum Suite {
     State,
     /// Indexing into OpenSearch, beside a plain bulk load
     Elastic,
+    /// Memory and CPU of one process that polls and archives many feeds
+    Feeds,
     /// Delivery of a fleet to many WebSocket clients
     Live,
     /// BSMs from Kafka to two MQTT brokers, beside a bare publisher
@@ -113,6 +118,18 @@ pub enum Part {
     Throughput,
     Restart,
     Latency,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct FeedsOptions {
+    /// Feeds in the feeds suite, of which every tenth hangs
+    #[arg(long, value_name = "N", default_value = "500", value_parser = value_parser!(u16).range(1..=5000))]
+    pub feed_count: u16,
+
+    /// Polls of each feed that the feeds suite measures over, 30 s apart. Windows are first
+    /// written after 30
+    #[arg(long, value_name = "N", default_value = "6", value_parser = value_parser!(u16).range(2..))]
+    pub feed_polls: u16,
 }
 
 #[derive(Debug, clap::Args)]

@@ -2,6 +2,7 @@
 
 mod elastic;
 mod enrich;
+mod feeds;
 mod live;
 mod mec;
 mod operators;
@@ -29,6 +30,7 @@ impl Suite {
             Self::Elastic => {
                 "bin:rtd-stream bin:elastic-sink server:kafka server:registry server:opensearch"
             }
+            Self::Feeds => "bin:rtd",
             Self::Live => "bin:rtd-live server:kafka server:registry",
             Self::Mec => "bin:mec-sink package:mosquitto server:kafka",
             Self::Priority => "bin:mqtt-priority package:mosquitto",
@@ -42,6 +44,7 @@ impl Suite {
             Self::Operators => operators::run(options),
             Self::State => operators::run_large_state(),
             Self::Elastic => elastic::run(options),
+            Self::Feeds => feeds::run(&options.feeds),
             Self::Live => live::run(options),
             Self::Mec => mec::run(&options.mec),
             Self::Priority => priority::run(),
