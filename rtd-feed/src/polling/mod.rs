@@ -7,6 +7,8 @@ mod health;
 mod poller;
 mod publishing;
 mod schedule;
+#[cfg(test)]
+mod several_tests;
 mod standstill;
 mod status;
 #[cfg(test)]
@@ -109,7 +111,7 @@ impl Feeds {
         for poller in pollers {
             let mut delay = Duration::ZERO;
             if poller.feed.length.is_none() {
-                delay = (poller.feed.interval / live as u32).min(LONGEST_STAGGER) * live_before;
+                delay = first_delay(poller.feed.interval, live_before, live as u32);
                 live_before += 1;
             }
             let (status, stop) = (poller.status.clone(), stop_polling.clone());
@@ -133,4 +135,9 @@ impl Feeds {
         ensure!(faults.is_empty(), faults.join("; "));
         Ok(())
     }
+}
+
+/// For the feed at `place` among `live` ones.
+fn first_delay(interval: Duration, place: u32, live: u32) -> Duration {
+    (interval / live).min(LONGEST_STAGGER) * place
 }

@@ -30,7 +30,7 @@ fn second(snapshot: &Snapshot) -> i64 {
     if snapshot.is_end { END } else { snapshot.timestamp.unwrap() / 1000 }
 }
 
-fn metrics(monitor: &Monitor) -> String {
+pub(super) fn metrics(monitor: &Monitor) -> String {
     prometheus::TextEncoder::new().encode_to_string(&monitor.registry().gather()).unwrap()
 }
 

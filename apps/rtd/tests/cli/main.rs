@@ -2,6 +2,7 @@
 
 mod captures;
 mod enrich;
+mod feeds;
 mod run;
 
 use std::path::Path;

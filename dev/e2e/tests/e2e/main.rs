@@ -17,6 +17,7 @@ mod pubsub;
 mod registry;
 mod replays;
 mod security;
+mod several_feeds;
 mod sinks;
 mod stops;
 mod tail;

@@ -12,11 +12,11 @@ use rtd_model::{BusPositionFeed, RouteSpeed, topics};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const START: i64 = 1_700_000_000_000;
+pub const START: i64 = 1_700_000_000_000;
 const PAGE: usize = 10_000;
 
 /// A folder of snapshots, and the same files as two parts.
-struct Archive(TempDir);
+pub struct Archive(TempDir);
 
 impl Archive {
     fn of(files: impl IntoIterator<Item = Vec<u8>>) -> Result<Self> {
@@ -33,9 +33,13 @@ impl Archive {
     /// 50 minutes of so few vehicles that a partition has none. After 10, one breaks down and
     /// another is switched off; after 45, none is left.
     fn simulated() -> Result<Self> {
-        let fleet = Simulator::new(5, 1, Duration::from_secs(30));
+        Self::simulated_from(1, START)
+    }
+
+    pub fn simulated_from(seed: u64, start: i64) -> Result<Self> {
+        let fleet = Simulator::new(5, seed, Duration::from_secs(30));
         let mut place = None;
-        Self::of(fleet.snapshots(START).take(100).enumerate().map(|(poll, mut snapshot)| {
+        Self::of(fleet.snapshots(start).take(100).enumerate().map(|(poll, mut snapshot)| {
             snapshot.positions.retain(|it| poll < 20 || (poll < 90 && it.id != "sim-2"));
             for it in snapshot.positions.iter_mut().filter(|it| poll >= 20 && it.id == "sim-1") {
                 it.location = *place.get_or_insert(it.location);
@@ -46,7 +50,7 @@ impl Archive {
         }))
     }
 
-    fn part(&self, name: &str) -> PathBuf {
+    pub fn part(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 }
@@ -62,7 +66,7 @@ fn entity(it: &BusPositionFeed) -> Value {
 
 /// The documents of each topic, by their id without the topic.
 #[derive(PartialEq)]
-struct Documents([BTreeMap<String, Value>; 4]);
+pub struct Documents(pub [BTreeMap<String, Value>; 4]);
 
 impl Documents {
     fn assert_same(&self, expected: &Self, how: &str) {
@@ -88,19 +92,19 @@ impl Documents {
     }
 }
 
-struct Trial {
-    pipeline: Pipeline,
-    search: Search,
+pub struct Trial {
+    pub pipeline: Pipeline,
+    pub search: Search,
 }
 
 impl Trial {
-    fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let mut pipeline = Pipeline::new("replays")?;
         pipeline.partitions = 6;
         Ok(Self { search: Search::new(&pipeline.servers, &pipeline)?, pipeline })
     }
 
-    fn rtd(&self, action: &str) -> Result<Command> {
+    pub fn rtd(&self, action: &str) -> Result<Command> {
         let mut command = self.search.command(&self.pipeline, "rtd")?;
         command.arg(action).env("NO_LIVE", "true");
         Ok(command)
@@ -112,13 +116,13 @@ impl Trial {
         Ok(command)
     }
 
-    fn embedded(&self, folder: &Path) -> Result<Command> {
+    pub fn embedded(&self, folder: &Path) -> Result<Command> {
         let mut command = self.on_kafka(folder)?;
         command.env_remove("BOOTSTRAP_SERVERS");
         Ok(command)
     }
 
-    fn documents(&self) -> Result<Documents> {
+    pub fn documents(&self) -> Result<Documents> {
         let beside = |name| topics::beside(name, &self.pipeline.enriched);
         Ok(Documents([
             self.read(&self.pipeline.enriched)?,

@@ -3,6 +3,7 @@
 mod avro;
 mod channel;
 mod feed;
+mod feeds_file;
 mod j2735;
 mod jaas;
 mod job;
@@ -26,7 +27,8 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: &[Target] = targets![feed, avro, job, jaas, ode, j2735, channel, rules, relay];
+pub const TARGETS: &[Target] =
+    targets![feed, feeds_file, avro, job, jaas, ode, j2735, channel, rules, relay];
 
 /// The clock of every target, in epoch milliseconds.
 const NOW: i64 = 1_700_000_100_000;

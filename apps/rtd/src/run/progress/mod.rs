@@ -181,9 +181,9 @@ fn summing_stage_with<F: FnMut(&BusPositionSpeed) + Send + 'static>(
             // Another producer's record on the topic is no reason to stop the pipeline.
             match serde.decode_value(record) {
                 Ok(enriched) => {
- sums.add(&enriched);
- also(&enriched);
-}
+                    sums.add(&enriched);
+                    also(&enriched);
+                }
                 Err(SerdeError::Unavailable(_)) => sums.records += 1,
                 Err(SerdeError::Invalid(_)) => {}
             }
