@@ -12,7 +12,7 @@ use crate::{EntityCounts, Snapshot, Source};
 fn read(name: &str) -> Vec<Snapshot> {
     let data = PathBuf::from(std::env::var_os("SHARED_DATA").expect("SHARED_DATA is set"));
     let source = Source::local(data.join("gtfs-rt").join(name), &crate::test_settings(&[]).fetch);
-    source.unwrap().into_inputs().iter_mut().map(|input| input.read().unwrap().unwrap()).collect()
+    source.unwrap().into_inputs().map(|mut input| input.read().unwrap().unwrap()).collect()
 }
 
 fn count(name: &str, wanted: impl Fn(&BusPositionFeed) -> bool) -> usize {

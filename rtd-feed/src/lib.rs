@@ -26,7 +26,7 @@ pub use sequence::Sequence;
 pub use settings::{DEFAULT_FEED_LICENCE, DEFAULT_FEED_URL, FeedSettings, SimulationSettings};
 pub use simulator::Simulator;
 pub use snapshot::{EntityCounts, EntityOutcome, Snapshot};
-pub use source::{FetchSettings, Input, ReadError, Source};
+pub use source::{Address, FetchSettings, Input, Inputs, ReadError, Recordings, Replay, Source};
 
 #[cfg(test)]
 fn test_settings(flags: &[&str]) -> FeedSettings {

@@ -13,6 +13,8 @@ use crate::snapshot::{EntityCounts, EntityOutcome, Snapshot, count_vehicles};
 #[derive(Default)]
 pub(crate) struct SnapshotBuilder {
     reports: Vec<Report>,
+    /// How many of the reports have met their header.
+    dated: usize,
     counts: EntityCounts,
 }
 
@@ -36,14 +38,21 @@ impl SnapshotBuilder {
         self.counts.count(EntityOutcome::Malformed);
     }
 
+    /// Gives the header's time to the undated reports that came since the last call.
+    pub fn date_by_header(&mut self, timestamp: Option<u64>) {
+        let new = self.reports[self.dated..].iter_mut().map(|report| &mut report.record);
+        for record in new.filter(|record| record.timestamp == 0) {
+            record.timestamp = millis(timestamp).unwrap_or(0);
+            record.time_source = TimeSource::Header;
+        }
+        self.dated = self.reports.len();
+    }
+
     pub fn finish(mut self, header_timestamp: Option<u64>) -> Snapshot {
         let timestamp = millis(header_timestamp);
         let named = self.reports.iter_mut().map(|it| (&mut it.record, it.entity_id.as_deref()));
         identity::stand_in(&mut named.collect::<Vec<_>>());
-        for report in self.reports.iter_mut().filter(|report| report.record.timestamp == 0) {
-            report.record.timestamp = timestamp.unwrap_or(0);
-            report.record.time_source = TimeSource::Header;
-        }
+        self.date_by_header(header_timestamp);
         let usable = self.reports.iter().filter(|report| report.fault().is_none());
         let clock = Reading::of(timestamp, usable.map(|report| report.record.timestamp));
 

@@ -22,6 +22,8 @@ pub struct Snapshot {
     pub counts: EntityCounts,
     /// What was wrong with the first malformed entity.
     pub first_fault: Option<String>,
+    /// It has trip updates and no vehicle positions.
+    pub is_trip_updates: bool,
     /// The ids that this snapshot is the first to show on more than one vehicle.
     pub newly_shared_ids: Vec<String>,
     /// See [`Snapshot::end`].
@@ -45,7 +47,11 @@ impl Snapshot {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let malformed = self.first_fault.as_ref().map(|fault| format!("skipped malformed {fault}"));
         let is_useless = self.positions.is_empty() && self.counts.total() > 0;
-        let useless = || format!("no usable vehicle positions ({})", self.counts);
+        let advice = match self.is_trip_updates {
+            true => ": it is a TripUpdates feed; give the agency's VehiclePositions feed",
+            false => "",
+        };
+        let useless = || format!("no usable vehicle positions ({}){advice}", self.counts);
         let refusal = self.counts.refusal().or_else(|| is_useless.then(useless));
         let shared = self.newly_shared_ids.first().map(|id| {
             let others = match self.newly_shared_ids.len() - 1 {

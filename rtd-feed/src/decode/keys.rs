@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
 type Fields = &'static [&'static str];
 
-pub(super) fn is_spelling_of(text: &str, name: &str) -> bool {
+pub(crate) fn is_spelling_of(text: &str, name: &str) -> bool {
     fn letters(text: &str) -> impl Iterator<Item = u8> {
         text.bytes().filter(|it| !b"_- ".contains(it)).map(|it| it.to_ascii_lowercase())
     }

@@ -28,10 +28,17 @@ pub(crate) struct FeedEntity {
     #[prost(bool, optional, tag = "2")]
     #[serde(deserialize_with = "flag")]
     pub is_deleted: Option<bool>,
+    #[prost(message, optional, tag = "3")]
+    #[serde(deserialize_with = "message")]
+    pub trip_update: Option<TripUpdate>,
     #[prost(message, optional, tag = "4")]
     #[serde(deserialize_with = "message")]
     pub vehicle: Option<VehiclePosition>,
 }
+
+/// Only noticed, to say that the wrong feed was given.
+#[derive(Clone, PartialEq, Message, Deserialize)]
+pub(crate) struct TripUpdate {}
 
 #[derive(Clone, PartialEq, Message, Deserialize)]
 #[serde(default)]

@@ -123,6 +123,11 @@ fn errors_name_the_cause() {
         (br#"{"error": "no key"}"#, "neither a header nor vehicles"),
         (br#"{"header": {}, "entity": [{"id""#, "JSON is cut off"),
         (br#"{"header": {}, "entity": [7]}"#, "none of its entities"),
+        (br#"{"header": {}, "buses": [{"lat": 1}, {"lat": 2}]}"#, "the list under \"buses\""),
+        (br#"{"a": [{"vehicle": {}}], "b": [{"vehicle": {}}]}"#, "both \"a\" and \"b\""),
+        (br#"{"header": {"timestamp": "2023-11-14 22:13:20"}}"#, "with an offset from UTC"),
+        (br#"{"header": {}} {"header": {}}"#, "several snapshots"),
+        (b"header {\n  timestamp: 1\n}", "text form"),
         (&whole[..whole.len() - 3], "protobuf is cut off"),
         (&zipped[..zipped.len() - 3], "gzip data is cut off"),
     ] {
@@ -138,6 +143,51 @@ fn a_feed_without_vehicles_is_an_empty_snapshot() {
     {
         let expected = Snapshot { timestamp: Some(5000), time: Some(5000), ..Snapshot::default() };
         assert_eq!(decode(text.as_bytes(), LIMIT).unwrap(), expected);
+    }
+}
+
+#[test]
+fn every_rendering_of_json_gives_the_same_record() {
+    let entity = r#"{"id": "NaN", "vehicle": {"timestamp": 1700000000,
+        "position": {"latitude": 39.75, "longitude": -105, "bearing": null}}}"#;
+    let plain = format!(r#"{{"header": {{"timestamp": 1700000000}}, "entity": [{entity}]}}"#);
+    let expected = decode(plain.as_bytes(), LIMIT).unwrap().positions;
+    assert_eq!(expected[0].id, "NaN");
+    let renderings = [
+        format!("[{entity}]"),
+        format!("[{plain}]"),
+        format!(r#"{{"header": {{"ok": 1}}, "notes": [{{}}], "a": {{"b": {plain}}}}}"#),
+        format!(r#"{{"errors": [], "data": [{entity}]}}"#),
+        format!(r#"{{"Entities": {entity}}}"#),
+        plain.replace("position", "POSITION").replace("timestamp", "TimeStamp"),
+        plain.replace("1700000000", r#""2023-11-14T15:13:20-07:00""#),
+        plain.replace("1700000000", r#"{"low": 1700000000, "high": 0, "unsigned": true}"#),
+        plain.replace("null", "NaN"),
+        plain.replace("null", "-Infinity"),
+    ];
+    let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in renderings.map(String::into_bytes).into_iter().chain([utf16]) {
+        let text = String::from_utf8_lossy(&bytes);
+        assert_eq!(decode(&bytes, LIMIT).expect(&text).positions, expected, "{text}");
+    }
+}
+
+#[test]
+fn joined_messages_date_their_own_vehicles() {
+    let undated = |time: u8| {
+        let mut message = FeedMessage::decode(&sample(time.into())[..]).unwrap();
+        message.entity[0].vehicle.as_mut().unwrap().timestamp = None;
+        message.encode_to_vec()
+    };
+    let snapshot = decode(&[undated(10), undated(40)].concat(), LIMIT).unwrap();
+    assert!(snapshot.positions.iter().map(|it| it.timestamp).eq([10_000, 40_000]));
+}
+
+#[test]
+fn a_feed_of_trip_updates_is_named() {
+    for bytes in [&b"\x0a\x02\x18\x01\x12\x02\x1a\x00"[..], br#"[{"tripUpdate": {"trip": {}}}]"#] {
+        let warning = decode(bytes, LIMIT).unwrap().warnings().next().unwrap();
+        assert!(warning.contains("it is a TripUpdates feed"), "{warning}");
     }
 }
 
@@ -160,6 +210,8 @@ fn the_size_limit_holds_after_decompression() {
     assert!(matches!(decode(&exact, exact.len() - 1), Err(DecodeError::TooLarge(_))));
     let bomb = gzip(&[0; 100_000]);
     assert!(matches!(decode(&bomb, 10_000), Err(DecodeError::TooLargeDecompressed(_))));
+    let empty_members = gzip(&gzip(b"").repeat(50_000));
+    assert!(decode(&empty_members, LIMIT).unwrap_err().to_string().contains("empty packing"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use kstreams::now_millis;
 use rtd_service::Backoff;
 
-use crate::{FeedSettings, Input, ReadError, Simulator, Snapshot, Source};
+use crate::{FeedSettings, Input, Inputs, ReadError, Simulator, Snapshot, Source};
 
 /// RTD's developer guide forbids polling more often.
 const RTD_SHORTEST_INTERVAL: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ pub(super) struct Schedule {
 
 enum Plan {
     Watch(Input),
-    Replay(std::vec::IntoIter<Input>),
+    Replay(Inputs),
     Simulate(Simulator),
     /// `left` more snapshots, a step apart, of which the last is dated `end_millis`.
     SimulateRun {
@@ -115,9 +115,9 @@ fn real(settings: &FeedSettings) -> anyhow::Result<(Plan, Duration, String)> {
     let (plan, what) = match Source::open(settings.feed_url.expose(), &settings.fetch)
         .context("FEED_URL")?
     {
-        Source::Folder(path, files) => {
+        Source::Replay(path, files) => {
             let what = format!("replaying {} files from {path:?}", files.len());
-            (Plan::Replay(files.into_iter()), what)
+            (Plan::Replay(files), what)
         }
         Source::Single(input) if interval.is_zero() => {
             ensure!(
@@ -125,7 +125,7 @@ fn real(settings: &FeedSettings) -> anyhow::Result<(Plan, Duration, String)> {
                 "POLL_INTERVAL=0 is for files and folders; a URL needs a pause"
             );
             let what = format!("reading {input} once");
-            (Plan::Replay(vec![input].into_iter()), what)
+            (Plan::Replay(Source::Single(input).into_inputs()), what)
         }
         Source::Single(input) => {
             let domain = input.url().and_then(|url| url.domain()).unwrap_or_default();
@@ -202,7 +202,7 @@ mod tests {
             let retry_after = seconds.map(Duration::from_secs);
             Some(ReadError::Status {
                 status: StatusCode::SERVICE_UNAVAILABLE,
-                advice: "",
+                advice: String::new(),
                 retry_after,
             })
         };

@@ -1,71 +1,72 @@
-//! Feed files on disk, and which files of a folder are ones.
+//! Files and folders on disk.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::anyhow;
 
 use super::ReadError;
+use super::unpack::names::is_clutter;
 use crate::decode::read_up_to;
 use crate::{DecodeError, Snapshot, decode};
-
-/// What tends to lie beside captures. Captures themselves go by too many names to list.
-const OTHER_ENDINGS: [&str; 19] = [
-    ".md",
-    ".txt",
-    ".pdf",
-    ".csv",
-    ".zip",
-    ".tar",
-    ".tar.gz",
-    ".tgz",
-    ".proto",
-    ".py",
-    ".sh",
-    ".png",
-    ".log",
-    ".tmp",
-    ".part",
-    "~",
-    "readme",
-    "thumbs.db",
-    "desktop.ini",
-];
 
 pub(super) fn read(path: &Path, max_size: usize) -> Result<Snapshot, ReadError> {
     let bytes =
         File::open(path).and_then(|file| read_up_to(file, max_size)).map_err(ReadError::File)?;
-    Ok(decode(&bytes.ok_or(DecodeError::TooLarge(max_size))?, max_size)?)
+    let bytes = bytes.ok_or(DecodeError::TooLarge(max_size))?;
+    decode(&bytes, max_size).map_err(|error| ReadError::in_file(error, &bytes))
 }
 
-/// The feed files directly in `folder`, in name order.
-pub(super) fn list(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let mut paths: Vec<_> = std::fs::read_dir(folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-        .with_context(|| format!("cannot list {}", shown(folder)))?;
-    paths.sort();
-    let (feeds, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| may_be_feed(path));
-    ensure!(
-        !feeds.is_empty(),
-        "{} holds no feed files; folders inside it are not read",
-        shown(folder)
-    );
-    if let Some(first) = others.first() {
-        tracing::info!(
-            "passing over {} that are not feed files, such as {}",
-            others.len(),
-            shown(first)
-        );
+/// The files at any depth below `folder`, in the order of their names. Links are followed, but no
+/// folder is entered twice, and a link to a folder around it is not followed at all.
+pub(super) fn walk(folder: &Path) -> impl Iterator<Item = Result<PathBuf, (PathBuf, io::Error)>> {
+    let identity = |path: &Path| path.metadata().map(|it| (it.dev(), it.ino()));
+    let real = folder.canonicalize().unwrap_or_default();
+    let mut entered: HashSet<_> = real.ancestors().skip(1).flat_map(identity).collect();
+    let mut waiting = vec![folder.to_owned()];
+    std::iter::from_fn(move || {
+        loop {
+            let path = waiting.pop()?;
+            if path != folder && is_clutter(&name(&path)) {
+                continue;
+            }
+            let listed = match identity(&path) {
+                Ok(_) if !path.is_dir() => return Some(Ok(path)),
+                Ok(identity) if !entered.insert(identity) => continue,
+                found => found.and_then(|_| list(&path)),
+            };
+            match listed {
+                Ok(paths) => waiting.extend(paths.into_iter().rev()),
+                Err(error) => return Some(Err((path, error))),
+            }
+        }
+    })
+}
+
+fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = folder.read_dir()?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort_by_cached_key(|path| with_padded_numbers(&name(path)));
+    Ok(paths)
+}
+
+/// Sorts `vp.2` before `vp.10`, by putting each number's length before it.
+fn with_padded_numbers(name: &str) -> Vec<u8> {
+    let mut key = Vec::new();
+    for run in name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        if run[0].is_ascii_digit() {
+            key.extend([b'0', run.len() as u8]);
+        }
+        key.extend(run);
     }
-    Ok(feeds)
+    key
 }
 
-fn may_be_feed(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    !name.starts_with('.')
-        && !OTHER_ENDINGS.iter().any(|ending| name.ends_with(ending))
-        && !path.is_dir()
+pub(super) fn name(path: &Path) -> Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
 }
 
 /// The path may be a URL without its scheme, so it is cut where credentials would be.
@@ -76,16 +77,23 @@ pub(super) fn not_found(path: &Path, error: io::Error) -> anyhow::Error {
         Some((user_info, rest)) if user_info.contains(':') => rest,
         _ => without_query,
     };
-    match name.split_once('/') {
+    let (shown, is_address) = match name.split_once('/') {
         Some((host, _)) if !host.is_empty() && !Path::new(host).exists() => {
-            anyhow!("{host}/...: {error}")
+            (format!("{host}/..."), host.contains(['.', ':']) || host == "localhost")
         }
-        _ => anyhow!("{name}: {error}"),
-    }
+        Some(_) => (name.into(), false),
+        None => (name.into(), name != text || name.contains(':') || name.starts_with("www.")),
+    };
+    let advice = ". It looks like an address without a scheme: start it with https:// or http://";
+    anyhow!("{shown}: {error}{}", if is_address { advice } else { "" })
 }
 
 pub(super) fn shown(path: &Path) -> String {
-    path.to_string_lossy().replace(char::is_control, "\u{fffd}")
+    printable(&path.to_string_lossy())
+}
+
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
 }
 
 #[cfg(test)]
@@ -93,21 +101,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_folder_gives_its_feed_files_in_name_order() {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::create_dir(folder.path().join("older")).unwrap();
-        assert!(list(folder.path()).unwrap_err().to_string().contains("no feed files"));
-        for name in ["c", "b.json.gz", "a.pb", "._a.pb", "NOTES.MD", "gtfs.zip", "Thumbs.db"] {
-            File::create(folder.path().join(name)).unwrap();
-        }
-        let expected = ["a.pb", "b.json.gz", "c"].map(|name| folder.path().join(name));
-        assert_eq!(list(folder.path()).unwrap(), expected);
-    }
-
-    #[test]
-    fn a_url_mistaken_for_a_path_keeps_its_credentials() {
-        let path = Path::new("me:hunter2@feed.example/hunter2/vp?key=hunter2");
-        let error = not_found(path, io::ErrorKind::NotFound.into()).to_string();
-        assert!(error.starts_with("feed.example/...: "), "{error}");
+    fn an_address_without_a_scheme_is_named_and_keeps_its_credentials() {
+        let error = |text| not_found(Path::new(text), io::ErrorKind::NotFound.into()).to_string();
+        let message = error("me:hunter2@feed.example/hunter2/vp?key=hunter2");
+        assert!(message.starts_with("feed.example/...: "), "{message}");
+        assert!(message.contains("without a scheme") && !message.contains("hunter2"), "{message}");
+        assert!(error("localhost:8080").contains("without a scheme"));
+        assert!(!error("vp.pb").contains("scheme") && !error("captures/vp.pb").contains("scheme"));
     }
 }

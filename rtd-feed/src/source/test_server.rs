@@ -34,9 +34,7 @@ impl TestServer {
         std::thread::spawn(move || {
             for reply in replies {
                 let mut stream = listener.accept().unwrap().0;
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let _ = record.send(request.join("\n"));
+                let _ = record.send(read_request(BufReader::new(&stream)));
                 let (Reply::Close(bytes) | Reply::Hang(bytes)) = &reply;
                 let _ = stream.write_all(bytes);
                 if matches!(reply, Reply::Hang(_)) {
@@ -51,8 +49,17 @@ impl TestServer {
         format!("http://{}/feed", self.address)
     }
 
-    /// The head of the next request.
+    /// The lines of the next request's head, and then its body.
     pub fn request(&self) -> String {
         self.requests.recv().unwrap()
     }
+}
+
+fn read_request(mut input: impl BufRead) -> String {
+    let lines = input.by_ref().lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut request = head.join("\n") + "\n";
+    let _ = input.take(length.unwrap_or(0)).read_to_string(&mut request);
+    request
 }

@@ -8,7 +8,7 @@ use crate::source::Input;
 use crate::source::test_server::{Reply, TestServer};
 
 fn input(url: &str, flags: &[&str]) -> Input {
-    Source::open(url, &crate::test_settings(flags).fetch).unwrap().into_inputs().remove(0)
+    Source::open(url, &crate::test_settings(flags).fetch).unwrap().into_inputs().next().unwrap()
 }
 
 #[test]
@@ -147,4 +147,68 @@ fn a_ca_file_that_cannot_be_read_is_refused_at_the_start() {
     let settings = crate::test_settings(&["--feed-ca-file=missing.pem"]).fetch;
     let error = format!("{:#}", Source::open("https://127.0.0.1/", &settings).err().unwrap());
     assert!(error.contains("FEED_CA_FILE: missing.pem"), "{error}");
+}
+
+#[test]
+fn an_unreadable_body_is_described_without_the_secrets_that_it_repeats() {
+    let page = b"Bad key SESAME42 for\n\x1b/v2/t0ken, open+sesame, hunter2xyz";
+    for (status, body) in [("200 OK", page.to_vec()), ("403 Forbidden", gzip(page))] {
+        let head = format!("{status}\r\nContent-Type: text/plain; charset=utf-8");
+        let server = TestServer::start([Reply::new(&head, &body)]);
+        let url = format!("http://{}/v2/t0ken?k=open%20sesame", server.address);
+        let mut input = input(&url, &["--feed-headers=Key: sesame42", "--feed-body=p=hunter2"]);
+        let error = input.read().unwrap_err().to_string();
+        let start = "`Bad key *** for \u{fffd}/***/***, ***+***, ***`";
+        let described = format!("text/plain, {} bytes, starting {start}", body.len());
+        assert!(error.contains(status) && error.contains(&described), "{error}");
+    }
+}
+
+#[test]
+fn a_body_is_posted_to_its_own_server_alone() {
+    let other = TestServer::start([Reply::new("200 OK", &sample(1))]);
+    let server = TestServer::start([
+        Reply::new("307 Again\r\nLocation: /a", b""),
+        Reply::new("303 See Other\r\nLocation: /b", b""),
+        Reply::new("200 OK", &sample(1)),
+        Reply::new(&format!("307 Elsewhere\r\nLocation: {}", other.url()), b""),
+    ]);
+    let mut input = input(&server.url(), &[r#"--feed-body={"key": 1}"#]);
+    assert!(input.read().unwrap().is_some());
+    for request in [server.request(), server.request()] {
+        assert!(request.starts_with("POST ") && request.ends_with(r#"{"key": 1}"#), "{request}");
+        assert!(request.contains("content-type: application/json"), "{request}");
+    }
+    assert!(server.request().starts_with("GET /b"));
+    assert!(input.read().unwrap_err().to_string().contains("does not get FEED_BODY"));
+}
+
+#[test]
+fn no_content_is_an_empty_feed_and_a_post_needs_no_body() {
+    let server = TestServer::start([Reply::new("204 No Content", b"")]);
+    let snapshot = input(&server.url(), &["--feed-method=post"]).read().unwrap().unwrap();
+    assert_eq!((snapshot.counts.total(), snapshot.time), (0, None));
+    let request = server.request();
+    assert!(request.starts_with("POST ") && request.contains("content-length: 0"), "{request}");
+    assert!(request.contains("accept: application/x-protobuf"), "{request}");
+}
+
+#[test]
+fn feeds_share_a_client_but_not_the_cookies_of_a_redirect() {
+    let server = TestServer::start([
+        Reply::new("302 Found\r\nLocation: /in\r\nSet-Cookie: session=1; Path=/", b""),
+        Reply::new("200 OK", &sample(1)),
+        Reply::new("200 OK", &sample(1)),
+    ]);
+    let feed = |flags| {
+        HttpFeed::new(server.url().parse().unwrap(), &crate::test_settings(flags).fetch).unwrap()
+    };
+    let (mut first, mut second) =
+        (feed(&["--feed-headers=Cookie: mine=2"]), feed(&["--feed-timeout=1h"]));
+    assert!(Arc::ptr_eq(&first.client, &second.client));
+    first.fetch().unwrap();
+    second.fetch().unwrap();
+    let [_, redirected, other] = [(); 3].map(|()| server.request());
+    assert!(redirected.contains("cookie: mine=2; session=1"), "{redirected}");
+    assert!(!other.contains("cookie"), "{other}");
 }
