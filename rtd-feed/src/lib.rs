@@ -24,7 +24,7 @@ pub use polling::{Feed, Feeds, FeedsHealth};
 pub use publish::{KafkaPublisher, PositionEncoder};
 pub use sequence::Sequence;
 pub use settings::{DEFAULT_FEED_LICENCE, DEFAULT_FEED_URL, FeedSettings, SimulationSettings};
-pub use simulator::Simulator;
+pub use simulator::{Incident, IncidentKind, Simulator, TrueCall, TrueTrip};
 pub use snapshot::{EntityCounts, EntityOutcome, Snapshot};
 pub use source::{Address, FetchSettings, Input, Inputs, ReadError, Recordings, Replay, Source};
 
