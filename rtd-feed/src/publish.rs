@@ -7,7 +7,9 @@ use kstreams::kafka::{Connection, TopicSpec, Writer, create_topics};
 use kstreams::serdes::{Avro, Registry, Serde, SerdeError};
 use kstreams::{Error, RawRecord, Result, now_millis};
 use kstreams_core::runtime::partition_of;
-use rtd_model::{BusPositionFeed, CLOSING_HEADER, OPENING_HEADER, ProgressMark, topics};
+use rtd_model::{
+    BusPositionFeed, CLOSING_HEADER, OPENING_HEADER, ProgressMark, TIMETABLES_HEADER, topics,
+};
 use rtd_service::Shutdown;
 
 use crate::Snapshot;
@@ -75,6 +77,9 @@ impl PositionEncoder {
                 [OPENING_HEADER, CLOSING_HEADER].iter().zip(ends).filter(|it| it.1 == index)
             {
                 record.headers.add(*name, header.clone());
+                if *name == OPENING_HEADER && !snapshot.timetables.is_empty() {
+                    record.headers.add(TIMETABLES_HEADER, snapshot.timetables.join(","));
+                }
             }
             send(record)?;
         }

@@ -26,6 +26,8 @@ pub struct Snapshot {
     pub is_trip_updates: bool,
     /// The ids that this snapshot is the first to show on more than one vehicle.
     pub newly_shared_ids: Vec<String>,
+    /// The versions of the timetable that it is to be read by, newest first. Each is on the shelf.
+    pub timetables: Vec<String>,
     /// See [`Snapshot::end`].
     pub is_end: bool,
 }

@@ -113,9 +113,8 @@ impl Tables {
     fn add_trip(&mut self, route: &Route, direction: usize, start: i64, block: &str) {
         let (id, stops) = (route.trip_id(direction, start), &route.patterns[direction].stops);
         let (route, headsign) = (&route.id, &stops[stops.len() - 1].site.name);
-        self.trips.push(format!(
-            "{route},daily,{id},{headsign},{direction},{block},{route}-{direction}"
-        ));
+        self.trips
+            .push(format!("{route},daily,{id},{headsign},{direction},{block},{route}-{direction}"));
         for (sequence, stop) in (1..).zip(stops) {
             let time = clock(start + stop.due as i64 + if sequence > 1 { self.padding } else { 0 });
             let timepoint = u8::from(stop.site.is_crossing);

@@ -25,9 +25,7 @@ fn a_fleet_of_any_size_is_listed_in_full_around_denver() {
         assert_eq!(snapshot.counts.total(), size as u64);
         assert_eq!(snapshot.vehicles, snapshot.positions.len());
         for position in snapshot.positions {
-            assert!(
-                position.location.meters_to(Location { lon: -104.98, lat: 39.74 }) < 40_000.0
-            );
+            assert!(position.location.meters_to(Location { lon: -104.98, lat: 39.74 }) < 40_000.0);
             assert!(rtd_model::is_simulated(&position.id) && position.timestamp <= START);
         }
     }
@@ -131,7 +129,8 @@ fn the_usual_fleet_has_each_kind_of_incident_in_any_half_hour() {
         assert!(starts.len() > 100 && longest_wait < 30 * MINUTE, "{kind:?} {longest_wait}");
     }
     let calls = trips.iter().flat_map(|trip| &trip.calls);
-    let delays: Vec<_> = calls.filter_map(|it| Some(it.actual.as_ref()?.start - it.scheduled)).collect();
+    let delays: Vec<_> =
+        calls.filter_map(|it| Some(it.actual.as_ref()?.start - it.scheduled)).collect();
     let percent = |is: fn(&&i64) -> bool| delays.iter().filter(is).count() * 100 / delays.len();
     let (early, late) = (percent(|it| **it < -MINUTE), percent(|it| **it > 5 * MINUTE));
     assert!((1..10).contains(&early) && (5..25).contains(&late), "{early} {late}");

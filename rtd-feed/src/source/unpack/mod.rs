@@ -24,6 +24,7 @@ const ZIP_IN_MEMORY: usize = 4 << 20;
 const MAX_NAME_CHARS: usize = 120;
 
 /// One thing that a file held.
+#[allow(clippy::large_enum_variant, reason = "it is handed over, and never stored")]
 pub(super) enum Found<'a> {
     Snapshot {
         place: &'a str,
