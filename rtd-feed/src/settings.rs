@@ -64,10 +64,7 @@ impl FeedSettings {
     }
 
     /// The name and the settings of each feed that this process reads.
-    pub(crate) fn for_each(
-        &self,
-        feeds: &FeedsSettings,
-    ) -> anyhow::Result<Vec<(Option<String>, Self)>> {
+    pub fn for_each(&self, feeds: &FeedsSettings) -> anyhow::Result<Vec<(Option<String>, Self)>> {
         if feeds.feeds_file.is_none() {
             return Ok(vec![(feeds.feed_name.clone(), self.clone())]);
         }

@@ -31,7 +31,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let state = tempfile::tempdir().context("cannot create a temporary folder for the state")?;
     let mut job = Enricher::open(&settings.stream, &Config::new("rtd-enrich", state.path()))?;
 
-    let mut sources = Sources::open(&settings.sources, &shutdown);
+    let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shutdown)?;
     while !job.out.is_closed()
         && let Some(snapshot) = sources.read(job.totals.output.records)?
     {

@@ -1,4 +1,5 @@
-//! Reads the sources that a command line names as the snapshots of one feed.
+//! Reads the sources that a command line names as the snapshots of one feed, or those of
+//! `FEEDS_FILE` as one feed after another.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -6,88 +7,189 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use rtd_feed::{FetchSettings, Input, Sequence, Snapshot, Source};
+use rtd_feed::{Address, FeedSettings, FetchSettings, Input, Recordings, Sequence, Snapshot};
 use rtd_service::Shutdown;
+use rtd_service::settings::{FeedsSettings, defaults};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct SourceSettings {
-    /// Snapshots of one feed, oldest first: files, folders (read in name order), URLs, or - for
-    /// standard input
-    #[arg(value_name = "SOURCE", required = true)]
+    /// Snapshots of one feed, in any order: files, folders, archives, URLs, or - for standard input
+    /// [default: each feed of FEEDS_FILE]
+    #[arg(value_name = "SOURCE")]
     sources: Vec<PathBuf>,
 
     #[command(flatten)]
     fetch: FetchSettings,
 }
 
+/// A feed whose turn has not come.
+struct Plan {
+    name: Option<String>,
+    sources: Vec<PathBuf>,
+    fetch: FetchSettings,
+}
+
+impl SourceSettings {
+    fn plans(&self, feeds: &FeedsSettings) -> anyhow::Result<Vec<Plan>> {
+        let fetch = self.fetch.clone();
+        if !self.sources.is_empty() {
+            ensure!(
+                feeds.feeds_file.is_none() || feeds.feed_name.is_some(),
+                "FEEDS_FILE is set: say with FEED_NAME whose the sources are, or give none to read each feed's url"
+            );
+            let (name, sources) = (feeds.feed_name.clone(), self.sources.clone());
+            return Ok(vec![Plan { name, sources, fetch }]);
+        }
+        ensure!(feeds.feeds_file.is_some(), "give a SOURCE, such as a folder, or set FEEDS_FILE");
+        let each = FeedSettings { fetch, ..defaults() }.for_each(feeds)?;
+        let plan = |(name, feed): (Option<String>, FeedSettings)| {
+            ensure!(
+                !feed.simulation.simulate,
+                "FEEDS_FILE: the feed {} is simulated, which is for `rtd run`; choose another with FEED_NAME",
+                name.unwrap_or_default()
+            );
+            Ok(Plan { name, sources: vec![feed.feed_url.expose().into()], fetch: feed.fetch })
+        };
+        each.into_iter().map(plan).collect()
+    }
+}
+
+/// The feed that is being read.
+struct Reading {
+    name: Option<String>,
+    inputs: Box<dyn Iterator<Item = Input>>,
+    count: usize,
+    done: usize,
+    has_snapshots: bool,
+    sequence: Sequence,
+}
+
 /// Names each source that cannot be read on standard error, and goes on with the others.
 pub struct Sources {
-    inputs: std::vec::IntoIter<Input>,
-    count: usize,
+    waiting: std::vec::IntoIter<Plan>,
+    reading: Option<Reading>,
     failures: usize,
-    sequence: Sequence,
-    last_progress: Instant,
-    shutdown: Shutdown,
+    progress: Progress,
 }
 
 impl Sources {
-    pub fn open(settings: &SourceSettings, shutdown: &Shutdown) -> Self {
-        let (mut inputs, mut failures) = (Vec::new(), 0);
-        for source in &settings.sources {
-            let opened = match source.to_str() {
-                Some("-") => Source::local("/dev/stdin".into(), &settings.fetch),
-                Some(text) => Source::open(text, &settings.fetch),
-                None => Source::local(source.clone(), &settings.fetch),
-            };
-            match opened {
-                Ok(source) => inputs.extend(source.into_inputs()),
-                Err(error) => {
-                    tell(format_args!("error: {error:#}"));
-                    failures += 1;
-                }
-            }
-        }
-        Self {
-            count: inputs.len(),
-            inputs: inputs.into_iter(),
-            failures,
-            sequence: Sequence::default(),
-            last_progress: Instant::now(),
-            shutdown: shutdown.clone(),
-        }
+    pub fn open(
+        settings: &SourceSettings,
+        feeds: &FeedsSettings,
+        shutdown: &Shutdown,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            waiting: settings.plans(feeds)?.into_iter(),
+            reading: None,
+            failures: 0,
+            progress: Progress { last_shown: Instant::now(), shutdown: shutdown.clone() },
+        })
     }
 
-    /// The next snapshot. `records` is the output so far, for the line that shows progress.
+    /// The next snapshot, with [`Snapshot::end`] after each feed's last. `records` is the output so
+    /// far, for the line that shows progress.
     pub fn read(&mut self, records: u64) -> anyhow::Result<Option<Snapshot>> {
-        while let Some(mut input) = self.inputs.next() {
-            let (done, count) = (self.count - self.inputs.len() - 1, self.count);
-            ensure!(!self.shutdown.is_requested(), "stopped after {done} of {count} files");
-            if self.last_progress.elapsed() >= PROGRESS_INTERVAL {
-                tell(format_args!("{done} of {count} files, {records} records"));
-                self.last_progress = Instant::now();
-            }
+        loop {
+            let Some(feed) = &mut self.reading else {
+                let Some(plan) = self.waiting.next() else { return Ok(None) };
+                self.reading = Some(self.start(plan)?);
+                continue;
+            };
+            let Some(mut input) = feed.inputs.next() else {
+                match self.reading.take().filter(|feed| feed.has_snapshots) {
+                    Some(feed) => return Ok(Some(Snapshot::end().of_feed(feed.name.as_deref()))),
+                    None => continue,
+                }
+            };
+            let (label, done, count) = (Label(&feed.name), feed.done, feed.count);
+            self.progress
+                .step(format_args!("{label}{done} of {count} snapshots, {records} records"))?;
+            feed.done += 1;
             match input.read() {
                 Ok(snapshot) => {
                     let mut snapshot = snapshot.unwrap_or_default();
-                    self.sequence.admit(&mut snapshot);
-                    snapshot.warnings().for_each(|it| tell(format_args!("warning: {input}: {it}")));
+                    feed.sequence.admit(&mut snapshot);
+                    feed.has_snapshots = true;
+                    for warning in snapshot.warnings() {
+                        tell(format_args!("warning: {label}{input}: {warning}"));
+                    }
                     return Ok(Some(snapshot));
                 }
                 Err(error) => {
-                    tell(format_args!("error: {input}: {error}"));
+                    tell(format_args!("error: {label}{input}: {error}"));
                     self.failures += 1;
                 }
             }
         }
-        Ok(None)
+    }
+
+    /// Puts all that is on disk in one order of time. URLs show the present, so they come last.
+    fn start(&mut self, Plan { name, sources, fetch }: Plan) -> anyhow::Result<Reading> {
+        let (label, mut remote) = (Label(&name), Vec::new());
+        let mut recordings = Recordings::new(&fetch, |found| {
+            self.progress.step(format_args!("{label}{found} snapshots found"))
+        });
+        for source in sources {
+            let address = match source.to_str() {
+                Some("-") => Ok(Address::Path("/dev/stdin".into())),
+                Some(text) => Address::parse(text),
+                None => Ok(Address::Path(source)),
+            };
+            let added = address.and_then(|address| match address {
+                Address::Path(path) => recordings.add(&path),
+                Address::Url(url) => Input::remote(url, &fetch).map(|input| remote.push(input)),
+            });
+            if let Err(error) = added {
+                tell(format_args!("error: {label}{error:#}"));
+                self.failures += 1;
+            }
+        }
+        if let Some(warning) = recordings.warning() {
+            tell(format_args!("warning: {label}{warning}"));
+        }
+        let replay = recordings.into_replay()?;
+        Ok(Reading {
+            count: replay.len() + remote.len(),
+            inputs: Box::new(replay.chain(remote)),
+            done: 0,
+            has_snapshots: false,
+            sequence: Sequence::of_feed(name.as_deref()),
+            name,
+        })
     }
 
     /// Fails if any could not be read.
     pub fn finish(self) -> anyhow::Result<()> {
         ensure!(self.failures == 0, "{} of the inputs could not be read", self.failures);
         Ok(())
+    }
+}
+
+struct Progress {
+    last_shown: Instant,
+    shutdown: Shutdown,
+}
+
+impl Progress {
+    /// Shows `state` now and then, and fails once a stop is requested.
+    fn step(&mut self, state: impl Display) -> anyhow::Result<()> {
+        ensure!(!self.shutdown.is_requested(), "stopped after {state}");
+        if self.last_shown.elapsed() >= PROGRESS_INTERVAL {
+            tell(state);
+            self.last_shown = Instant::now();
+        }
+        Ok(())
+    }
+}
+
+/// Starts a line about a feed with its name, if it has one.
+struct Label<'a>(&'a Option<String>);
+
+impl Display for Label<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|name| write!(formatter, "feed {name}: "))
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Output {
 
 impl Totals {
     pub fn add_snapshot(&mut self, snapshot: &Snapshot) {
-        self.snapshots += 1;
+        self.snapshots += u64::from(!snapshot.is_end);
         self.entities += snapshot.counts;
     }
 

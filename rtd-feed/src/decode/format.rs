@@ -48,7 +48,11 @@ impl Format {
         // Protobuf can start like text: with a line feed, and a length that reads as `{` or `<`.
         let text = UTF_8.decode(start).0;
         if !text.contains(|it| matches!(it, '\x01'..='\x08' | '\x10'..='\x19')) {
-            return if text.trim_start().starts_with(['{', '[']) { Self::Json } else { Self::Text };
+            let is_json = match text.trim_start().chars().next() {
+                Some(first) => matches!(first, '{' | '['),
+                None => start.len() == START_BYTES,
+            };
+            return if is_json { Self::Json } else { Self::Text };
         }
         let is_before_header = |prefix: &Prefix| {
             let mut rest = start;

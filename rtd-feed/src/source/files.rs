@@ -65,6 +65,11 @@ fn with_padded_numbers(name: &str) -> Vec<u8> {
     key
 }
 
+/// Not so a pipe, nor on some systems standard input, even where that is a file.
+pub(super) fn can_be_read_again(path: &Path) -> bool {
+    path.is_file() && path != "/dev/stdin"
+}
+
 pub(super) fn name(path: &Path) -> Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
 }

@@ -46,7 +46,7 @@ impl Source {
         let single =
             |path| Self::Single(Input(Kind::File { path, max_size: settings.feed_max_size }));
         // A look into a pipe would use up its content.
-        if path.exists() && !path.is_file() && !path.is_dir() {
+        if path.exists() && !path.is_dir() && !files::can_be_read_again(&path) {
             return Ok(single(path));
         }
         let mut next_report = PROGRESS_STEP;

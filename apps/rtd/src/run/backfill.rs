@@ -12,7 +12,6 @@ use elastic_sink::ElasticSettings;
 use kstreams::Config;
 use kstreams::serdes::Registry;
 use parking_lot::Mutex;
-use rtd_feed::Snapshot;
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings, UnitSettings};
 use rtd_stream::{RuntimeSettings, StreamSettings};
 use serde::{Deserialize, Serialize};
@@ -51,7 +50,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let config = settings.runtime.config(&settings.application, &settings.topics)?;
     let (shutdown, monitor, registry) =
         (Shutdown::on_signals()?, Monitor::new(), Registry::in_memory());
-    let mut sources = Sources::open(&settings.sources, &shutdown);
+    let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shutdown)?;
     let Some(first) = sources.read(0)? else { return sources.finish() };
 
     let bookmark = Bookmark::of(&config);
@@ -90,7 +89,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
             let records = output.lock().records;
             next = sources.read(records)?;
         }
-        anyhow::Ok(job.publish(&Snapshot::end())?)
+        anyhow::Ok(())
     };
     let fed = feed();
     let handle = job::finish(job, stages)?;

@@ -78,3 +78,47 @@ fn a_rule_that_refuses_most_reports_is_named_with_its_setting() {
         assert!(last.starts_with("warning: 4 of 4 ") && last.contains(setting), "{messages}");
     }
 }
+
+#[test]
+fn sources_in_any_order_are_one_feed_with_its_name() {
+    let home = tempfile::tempdir().unwrap();
+    for (name, second, steps) in [("a", 60, 2), ("b/c/d", 0, 0), ("e", 30, 1)] {
+        write_snapshot(&home.path().join(name), second, steps);
+    }
+    let output =
+        rtd(home.path()).args(["enrich", "--feed-name=n", "a", "b", "e"]).output().unwrap();
+    let records = records(&output);
+    let speeds: Vec<_> =
+        records.iter().map(|it| it["milesPerHour"].as_f64().map(f64::round)).collect();
+    assert_eq!(speeds, [None, Some(16.0), Some(16.0)]);
+    assert!(records.iter().all(|record| record["feed"] == "n"));
+    assert_eq!(figure(&output.stderr, "snapshots"), Some(3.0));
+}
+
+#[test]
+fn each_feed_of_a_file_is_read_with_its_own_settings() {
+    let home = tempfile::tempdir().unwrap();
+    for poll in 0..2 {
+        write_snapshot(&home.path().join(format!("day/{poll}")), 30 * u64::from(poll), poll);
+    }
+    let feed = |name, more| format!("[[feed]]\nname = '{name}'\nurl = 'day'\n{more}\n");
+    let feeds = [feed("a", ""), feed("small", "max_size = '10B'"), feed("b", "")].concat();
+    std::fs::write(home.path().join("feeds.toml"), feeds).unwrap();
+    let enrich = |arguments: &[&str]| {
+        rtd(home.path())
+            .arg("enrich")
+            .args(arguments)
+            .env("FEEDS_FILE", "feeds.toml")
+            .output()
+            .unwrap()
+    };
+    let names = |output| records(output).iter().map(|it| it["feed"].clone()).collect::<Vec<_>>();
+
+    let all = enrich(&[]);
+    assert_eq!(names(&all), ["a", "a", "b", "b"]);
+    assert!(text(&all.stderr).contains("error: feed small: day/0: it is larger"));
+    assert_eq!(all.status.code(), Some(1));
+    let one = enrich(&["--feed-name=b", "day/1"]);
+    assert_eq!(names(&one), ["b"]);
+    assert!(text(&enrich(&["day"]).stderr).contains("say with FEED_NAME"));
+}

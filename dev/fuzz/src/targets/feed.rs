@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{NOW, as_on_windows, assert_brief, captures};
 
 /// In proportion to the allocation cap, as the default is to a machine.
-const FEED_MAX_SIZE: usize = 256 << 10;
+pub const FEED_MAX_SIZE: usize = 256 << 10;
 
 thread_local! {
     static REGISTRY: Registry = Registry::in_memory();
@@ -38,7 +38,7 @@ pub fn run(input: &[u8]) {
     }
 }
 
-fn check(snapshot: &Snapshot) {
+pub fn check(snapshot: &Snapshot) {
     assert_eq!(snapshot.counts[EntityOutcome::Accepted], snapshot.positions.len() as u64);
     assert!(snapshot.vehicles <= snapshot.positions.len());
     snapshot.warnings().for_each(assert_brief);
@@ -61,13 +61,19 @@ pub fn seeds() -> Vec<Vec<u8>> {
         }},
         {"id": "2", "vehicle": {"position": {"latitude": 1, "longitude": 2}}},
     ]});
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    gzip.write_all(&protobuf()).unwrap();
-    let own = [protobuf(), gzip.finish().unwrap(), format!("{json:#}").into_bytes()];
-    own.into_iter().chain(captures("gtfs-rt", false)).collect()
+    let envelope = json!({"Status": "OK", "Response": {"Entities": json["entity"]}});
+    let texts = [format!("{json:#}"), envelope.to_string().replace("4.5", "NaN")];
+    let own = [protobuf(), gzip(&protobuf())].into_iter().chain(texts.map(String::into_bytes));
+    own.chain(captures("gtfs-rt", false)).collect()
 }
 
-fn protobuf() -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn protobuf() -> Vec<u8> {
     let field = |tag, parts: &[Vec<u8>]| {
         let mut out = Vec::new();
         bytes::encode(tag, &parts.concat(), &mut out);

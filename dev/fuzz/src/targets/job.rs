@@ -38,7 +38,7 @@ pub fn run(input: &[u8]) {
     for (value, minutes) in messages(input).zip(0..) {
         let now = NOW + minutes * 60_000;
         // The feed's progress, both as a mark and on the next position.
-        if let Ok(ProgressMark { progress, .. }) = serde_json::from_slice(value) {
+        if let Ok(ProgressMark { feed: None, progress, .. }) = serde_json::from_slice(value) {
             let mark = RawRecord::new(topics::progress(topics::POSITION), "", value, now);
             driver.pipe_raw(mark).expect("no mark stops the job");
             records += u64::from(progress.format != Progress::FORMAT);

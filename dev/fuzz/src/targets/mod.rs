@@ -1,5 +1,6 @@
 //! The targets, and what several of them need. Each panics when a property does not hold.
 
+mod archives;
 mod avro;
 mod channel;
 mod feed;
@@ -28,7 +29,7 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] =
-    targets![feed, feeds_file, avro, job, jaas, ode, j2735, channel, rules, relay];
+    targets![feed, archives, feeds_file, avro, job, jaas, ode, j2735, channel, rules, relay];
 
 /// The clock of every target, in epoch milliseconds.
 const NOW: i64 = 1_700_000_100_000;
@@ -73,6 +74,7 @@ fn position(seconds_ago: u8) -> BusPositionFeed {
         stop_id: Some("stop".into()),
         reported_speed: Some(11.0),
         time_source: rtd_model::TimeSource::Vehicle,
+        ..BusPositionFeed::default()
     }
 }
 

@@ -118,8 +118,8 @@ impl<'a> Recordings<'a> {
         let Sample(count, first) = &self.steps_back;
         (*count > 0 && count * 4 < self.turns.len()).then(|| {
             format!(
-                "the feed's time goes back at {first}; snapshots are replayed by their time, which \
-                 mixes two periods if the feed's clock was set back"
+                "the feed's clock has gone back at {first}, or the names are not in the order of \
+                 time; each snapshot is replayed by its time"
             )
         })
     }
@@ -156,7 +156,7 @@ impl<'a> Recordings<'a> {
     fn add_file(&mut self, path: &Path) -> ControlFlow<()> {
         match File::open(path) {
             Ok(file) => {
-                let lasting = path.is_file().then_some(path);
+                let lasting = files::can_be_read_again(path).then_some(path);
                 unpack(&file, &files::shown(path), self.max_size, &mut |it| self.take(it, lasting))
             }
             Err(error) => self.add_unopened(path, error),

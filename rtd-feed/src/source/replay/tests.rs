@@ -181,7 +181,7 @@ fn bombs_are_refused_with_one_error() {
         (nested, "8 layers deep"),
         (gzip(&vec![0; 1 << 20]), "FEED_MAX_SIZE"),
         (gzip(&gzip(b"").repeat(50_000)), "mostly empty packing"),
-        (zstd(&zstd(&vec![b' '; 1 << 20]).repeat(999)), "FEED_MAX_SIZE"),
+        (zstd(&zstd(&vec![b' '; 1 << 20]).repeat(999)), "5000 times its size"),
         (zstd(&tar(&[("a.txt", vec![0; 20 << 20])])), "5000 times its size"),
         (tar(&[(&long_name, at(1))]), "header is over 1 MiB"),
         (b"{}\n".repeat(100_000), "neither a header nor vehicles"),
