@@ -1,12 +1,17 @@
 //! What the timetable has running between two instants, over every service day that overlaps them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use jiff::civil::Date;
 
 use crate::calendar::Day;
+use crate::journey::seconds;
 use crate::trip::Trip;
 use crate::{Pattern, Route, Stop, Timetable};
+
+/// A longer wait is a break in service.
+const LONGEST_HEADWAY_MILLIS: i64 = 3 * 3_600_000;
 
 /// A trip that is to leave a stop.
 #[derive(Clone, Debug)]
@@ -106,6 +111,26 @@ impl Timetable {
                 })
             })
             .filter(move |visit| (from..until).contains(&visit.time))
+    }
+
+    /// The seconds between the departure that is due at `time`, or else the next, and the one
+    /// before it, among those of a pattern's route and direction from one of its stops.
+    pub(crate) fn headway(&self, of: &Pattern, place: usize, time: i64) -> Option<f64> {
+        let span = time - LONGEST_HEADWAY_MILLIS..time + LONGEST_HEADWAY_MILLIS;
+        let days: Vec<_> = self.days_over(span.clone()).collect();
+        let (mut before, mut next) = (span.start, span.end);
+        for (pattern, place) in self.leaving(&of.stops[place].stop.id) {
+            if !Arc::ptr_eq(&pattern.route, &of.route) || pattern.direction_id != of.direction_id {
+                continue;
+            }
+            for start in days.iter().flat_map(|day| self.starts(pattern, *day, span.clone())) {
+                match start.after(start.trip.calls[place].departure) {
+                    leaves if leaves < time => before = before.max(leaves),
+                    leaves => next = next.min(leaves),
+                }
+            }
+        }
+        (before > span.start && next < span.end).then(|| seconds(before, next))
     }
 
     /// The patterns that go on from a stop, each with the stop's place in it.

@@ -95,6 +95,33 @@ impl Shape {
             .map_or(stretch.start, |pass| pass.along.min(stretch.end).max(stretch.start))
     }
 
+    /// The cosine of the angle between a segment and a compass bearing.
+    pub fn alignment(&self, segment: usize, bearing: f64) -> f64 {
+        let heading = Plane::around(self, location(self.points[segment])).line(segment).delta();
+        let (x, y) = bearing.to_radians().sin_cos();
+        heading.try_normalize().map_or(0.0, |heading| heading.dot_product(coord! { x: x, y: y }))
+    }
+
+    pub fn location_at(&self, along: f64) -> Location {
+        location(self.point_at(along))
+    }
+
+    /// A stretch as an encoded polyline with five decimals.
+    pub fn polyline(&self, stretch: Range<f64>) -> String {
+        let corners = &self.points[self.segment_at(stretch.start)..=self.segment_at(stretch.end)];
+        let (from, to) = (self.point_at(stretch.start), self.point_at(stretch.end));
+        let points = [&from].into_iter().chain(&corners[1..]).chain([&to]);
+        crate::polyline::encode(points.map(|point| location(*point)))
+    }
+
+    fn point_at(&self, along: f64) -> Coord {
+        let segment = self.segment_at(along);
+        let line = Line::new(self.points[segment], self.points[segment + 1]);
+        let (from, to) = (self.along[segment], self.along[segment + 1]);
+        line.start
+            + line.delta() * ((along - from) / (to - from).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0)
+    }
+
     fn segment_at(&self, along: f64) -> usize {
         self.along.partition_point(|start| *start <= along).clamp(1, self.along.len() - 1) - 1
     }

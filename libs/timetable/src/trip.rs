@@ -12,7 +12,6 @@ pub(crate) struct Trip {
     /// One for each stop of the pattern. Their times never decrease.
     pub calls: Arc<[Call]>,
     pub headsigns: Headsigns,
-    #[expect(dead_code)]
     pub block_id: Option<Arc<str>>,
     pub frequencies: Box<[Frequency]>,
 }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use archive::{MAX_UNPACKED_BYTES, pack, version_of};
 pub use faults::{LoadError, Warning, Warnings};
+pub(crate) use table::seconds_of;
 
 use self::archive::Archive;
 use self::shapes::DrawnShape;
