@@ -11,7 +11,7 @@ use schema_registry_converter::schema_registry_common::{
     KEY_SCHEMA_ID_HEADER, VALUE_SCHEMA_ID_HEADER,
 };
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 
 use super::agreement::agrees;
 use super::registry::SchemaId;
@@ -114,14 +114,34 @@ impl Avro<serde_json::Value> {
     /// Appends the value of `record` to `out` as JSON text, with no tree in between. After an error,
     /// `out` may hold a part of it.
     pub fn write_json(&mut self, record: &RawRecord, out: &mut Vec<u8>) -> Result<(), SerdeError> {
+        self.read_with(record, AsJson(out))
+    }
+
+    /// Hands the value of `record` to `seed` as its writer's schema describes it, with no tree in
+    /// between.
+    pub fn read_with<V>(
+        &mut self,
+        record: &RawRecord,
+        seed: impl for<'de> DeserializeSeed<'de, Value = V>,
+    ) -> Result<V, SerdeError> {
         let place = Place::value(&record.topic);
         let bytes = record.value.as_deref().ok_or_else(|| place.unexpected_null())?;
         let (id, datum) = unframe(place, bytes, &mut record.headers.clone())?;
         let writer = self.find_writer(place, id)?;
         let reader = self.writers[writer].schema.reader(datum);
         let mut reader = reader.map_err(|cause| malformed(id, cause))?;
-        serde_transcode::transcode(reader.deserializer(), &mut serde_json::Serializer::new(out))
-            .map_err(|cause| malformed(id, cause))
+        seed.deserialize(reader.deserializer()).map_err(|cause| malformed(id, cause))
+    }
+}
+
+struct AsJson<'a>(&'a mut Vec<u8>);
+
+impl<'de> DeserializeSeed<'de> for AsJson<'_> {
+    type Value = ();
+
+    fn deserialize<D: serde::Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
+        serde_transcode::transcode(from, &mut serde_json::Serializer::new(self.0))
+            .map_err(serde::de::Error::custom)
     }
 }
 
