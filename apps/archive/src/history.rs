@@ -127,7 +127,8 @@ impl History {
         let path = |format: Format, table: Table| self.path.join(format.file_name(table.name));
         let written = |format, table| path(format, table).metadata().ok()?.modified().ok();
         let formats = Format::ALL.into_iter().rev();
-        let format = formats.max_by_key(|&it| (written(it, Table::POSITIONS), written(it, table)))?;
+        let format =
+            formats.max_by_key(|&it| (written(it, Table::POSITIONS), written(it, table)))?;
         written(format, table).map(|_| Part::File(path(format, table), format))
     }
 }
@@ -163,7 +164,9 @@ impl Part {
         let spans = self.open(|path, format| match format {
             Format::Parquet => Ok(ParquetFile::open(path)?.spans().collect()),
             Format::Csv => {
-                let span = |rows: Batch| cover(rows.rows().filter_map(|it| it.integer(0)).map(|it| it..=it));
+                let span = |rows: Batch| {
+                    cover(rows.rows().filter_map(|it| it.integer(0)).map(|it| it..=it))
+                };
                 let batches = format.read(path, &time, &ALL_TIME)?;
                 batches.filter_map(|rows| rows.map(span).transpose()).collect::<Result<Vec<_>>>()
             }
@@ -188,7 +191,8 @@ pub(crate) fn days_in(folder: &Path) -> Result<Vec<(i64, PathBuf)>> {
 
 /// The Parquet files in a day's folder, without those that a desktop adds.
 pub(crate) fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let is_hidden = |path: &Path| path.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
+    let is_hidden =
+        |path: &Path| path.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
     let mut paths = unless_missing(paths_in(folder))?;
     paths.retain(|path| Format::of(path) == Some(Format::Parquet) && !is_hidden(path));
     Ok(paths)

@@ -8,7 +8,12 @@ use crate::rows::{Batch, Decoder, place_of};
 
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 pub fn record<T: AvroRecord>(table: Table, value: &T, registry: &Registry) -> RawRecord {

@@ -23,9 +23,9 @@ use rtd_stream::StreamSettings;
 enum Command {
     /// Run feed and job in one process: embedded, or on Kafka if BOOTSTRAP_SERVERS is set
     Run(Box<run::Settings>),
-    /// Print the enriched records of files, folders or URLs as JSON lines, with no servers
-    Enrich(enrich::Settings),
-    /// Index an archive into Elasticsearch, with state of its own. Safe to repeat beside a live job
+    /// Turn files, folders or URLs into JSON lines or tables, with no servers
+    Enrich(Box<enrich::Settings>),
+    /// Load old captures into ARCHIVE_DIR or Elasticsearch, with state of its own. Safe to repeat beside a live job
     Backfill(Box<run::backfill::Settings>),
     /// Print a topic's committed records as JSON lines
     Tail(tail::Settings),
@@ -47,7 +47,7 @@ fn main() -> ExitCode {
     rtd_service::main(|command| {
         match command {
             Command::Run(settings) => run::run(*settings)?,
-            Command::Enrich(settings) => enrich::run(settings)?,
+            Command::Enrich(settings) => enrich::run(*settings)?,
             Command::Backfill(settings) => run::backfill::run(*settings)?,
             Command::Tail(settings) => tail::run(settings)?,
             Command::Reset(settings) => reset::run(*settings)?,

@@ -68,7 +68,9 @@ impl Export {
         for (table, rows) in self.decoder.take() {
             self.has_timetable |= table.needs_timetable
                 || table == Table::POSITIONS
-                    && rows.columns[place_of(&rows.fields, "match")].iter().any(|it| it != Value::Null);
+                    && rows.columns[place_of(&rows.fields, "match")]
+                        .iter()
+                        .any(|it| it != Value::Null);
             self.pending.add(table, rows);
         }
         if self.pending.is_full() { self.pending.spill(&self.scratch) } else { Ok(()) }
@@ -80,16 +82,19 @@ impl Export {
         let runs = |table| Runs::of(table, &self.scratch)?.rows();
         let mut written = Vec::new();
         for table in Table::ALL.into_iter().filter(|it| self.has_timetable || !it.needs_timetable) {
-            written.push((table.name, self.draft(table.name, &fields_of(table), runs(table)?, stop)?));
+            written
+                .push((table.name, self.draft(table.name, &fields_of(table), runs(table)?, stop)?));
         }
         if self.has_timetable {
             let (name, fields) = (vehicle_locations::NAME, vehicle_locations::fields());
-            let rows = vehicle_locations::of(runs(Table::POSITIONS)?, runs(Table::TRIPS_PERFORMED)?);
+            let rows =
+                vehicle_locations::of(runs(Table::POSITIONS)?, runs(Table::TRIPS_PERFORMED)?);
             written.push((name, self.draft(name, &fields, rows, stop)?));
         }
 
         let path = |name| self.folder.join(self.format.file_name(name));
-        for name in Table::ALL.map(|table| table.name).into_iter().chain([vehicle_locations::NAME]) {
+        for name in Table::ALL.map(|table| table.name).into_iter().chain([vehicle_locations::NAME])
+        {
             let replaced = match written.iter().any(|(known, _)| *known == name) {
                 true => fs::rename(self.scratch.join(name), path(name)),
                 // An earlier run's table would pass for a part of this one.

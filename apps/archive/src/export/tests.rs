@@ -61,11 +61,14 @@ fn each_kind_of_column_reads_back_from_both_formats() {
         stop_id: None,
         feed: None,
     };
-    let records =
-        [record(Table::POSITIONS, &matched(1500), &registry), record(Table::EVENTS, &event, &registry)];
+    let records = [
+        record(Table::POSITIONS, &matched(1500), &registry),
+        record(Table::EVENTS, &event, &registry),
+    ];
     let folder = tempfile::tempdir().unwrap();
     for format in Format::ALL {
-        let history = export(&folder.path().join(format.file_name("out")), format, &records, &registry);
+        let history =
+            export(&folder.path().join(format.file_name("out")), format, &records, &registry);
         let columns =
             ["id", "timestamp", "location.lon", "directionId", "serviceDate", "layover", "bearing"];
         assert_eq!(
@@ -82,8 +85,10 @@ fn each_kind_of_column_reads_back_from_both_formats() {
 #[test]
 fn a_range_of_time_is_found_among_several_row_groups() {
     let (registry, folder) = (Registry::in_memory(), tempfile::tempdir().unwrap());
-    let all = Vec::from_iter((0..70_000).map(|time| Window { time, route: 1, samples: 1, version: 1 }));
-    let history = export(folder.path(), Format::Parquet, &window_records(&all, &registry), &registry);
+    let all =
+        Vec::from_iter((0..70_000).map(|time| Window { time, route: 1, samples: 1, version: 1 }));
+    let history =
+        export(folder.path(), Format::Parquet, &window_records(&all, &registry), &registry);
     let read = |time| history.read(Table::ROUTE_SPEEDS, &WINDOW_COLUMNS, time).unwrap();
     assert_eq!(windows_in(read(65_530..65_540)), all[65_530..65_540]);
     assert_eq!(read(69_000..69_001).count(), 3, "the first row group is passed over");
@@ -93,9 +98,14 @@ fn a_range_of_time_is_found_among_several_row_groups() {
 fn a_prediction_is_a_row_for_each_stop_of_the_next_half_hour() {
     let (registry, folder) = (Registry::in_memory(), tempfile::tempdir().unwrap());
     let update = |timestamp, minutes: &[i64]| {
-        let stop = |&it: &i64| Prediction { stop_sequence: it, arrival_time: it * 60_000, ..Default::default() };
+        let stop = |&it: &i64| Prediction {
+            stop_sequence: it,
+            arrival_time: it * 60_000,
+            ..Default::default()
+        };
         let stops = minutes.iter().map(stop).collect();
-        let update = TripUpdate { timestamp, vehicle_id: "bus".into(), stops, ..Default::default() };
+        let update =
+            TripUpdate { timestamp, vehicle_id: "bus".into(), stops, ..Default::default() };
         record(Table::PREDICTIONS, &update, &registry)
     };
     let tombstone = RawRecord { value: None, ..update(0, &[]) };
@@ -103,7 +113,8 @@ fn a_prediction_is_a_row_for_each_stop_of_the_next_half_hour() {
     let history = export(folder.path(), Format::Parquet, &records, &registry);
     assert_eq!(
         cells(&history, Table::PREDICTIONS, &["vehicle_id", "report_time", "stop_sequence"]),
-        [(0, 1), (0, 30), (9, 2)].map(|(at, stop)| format!(r#"Text("bus") Integer({at}) Integer({stop})"#))
+        [(0, 1), (0, 30), (9, 2)]
+            .map(|(at, stop)| format!(r#"Text("bus") Integer({at}) Integer({stop})"#))
     );
 }
 
@@ -125,7 +136,8 @@ fn a_record_of_the_first_schema_gets_defaults_and_a_bad_one_leaves_nothing() {
     };
     let mut cut = java(2);
     cut.value.as_mut().unwrap().truncate(20);
-    let mut export = Export::create(folder.path(), Format::Parquet, topics::ENRICHED, &registry).unwrap();
+    let mut export =
+        Export::create(folder.path(), Format::Parquet, topics::ENRICHED, &registry).unwrap();
     for bad in [cut, java(-1), java(i64::MAX)] {
         assert!(export.add(&[bad]).is_err());
     }
@@ -149,7 +161,8 @@ fn the_timetables_tables_come_and_go_with_it() {
         trip_id_scheduled: Some("t".into()),
         ..Default::default()
     };
-    let mut records = Vec::from([1000, 2000].map(|it| record(Table::POSITIONS, &matched(it), &registry)));
+    let mut records =
+        Vec::from([1000, 2000].map(|it| record(Table::POSITIONS, &matched(it), &registry)));
     records.push(record(Table::TRIPS_PERFORMED, &trip, &registry));
     export(folder.path(), Format::Csv, &records, &registry);
     assert_eq!(names_in(folder.path()).len(), Table::ALL.len() + 1);

@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use rtd_model::{Table, keyed};
 
-use crate::rows::{Batch, Batches, Field, Fields, Kind, Row, TIMESTAMP, Value, fields_of, place_of};
+use crate::rows::{
+    Batch, Batches, Field, Fields, Kind, Row, TIMESTAMP, Value, fields_of, place_of,
+};
 
 pub(super) const NAME: &str = "vehicle_locations";
 
@@ -32,7 +34,11 @@ const COLUMNS: [(&str, Kind); 17] = [
 
 /// TIDES' columns, and the feed.
 pub(super) fn fields() -> Fields {
-    COLUMNS.into_iter().chain([("feed", Kind::Text)]).map(|(name, kind)| Field::new(name, kind)).collect()
+    COLUMNS
+        .into_iter()
+        .chain([("feed", Kind::Text)])
+        .map(|(name, kind)| Field::new(name, kind))
+        .collect()
 }
 
 /// Both are in the order of time.
@@ -43,8 +49,10 @@ pub(super) fn of(positions: Batches, trips: Batches) -> Batches {
 
 fn convert(positions: &Batch, trips: &mut Trips, fields: &Fields) -> Result<Batch> {
     let place = |name| place_of(&positions.fields, name);
-    let [feed, id, time, lat, lon] = ["feed", "id", TIMESTAMP, "location.lat", "location.lon"].map(place);
-    let [date, trip_id, layover, delay] = ["serviceDate", "tripId", "layover", "delaySeconds"].map(place);
+    let [feed, id, time, lat, lon] =
+        ["feed", "id", TIMESTAMP, "location.lat", "location.lon"].map(place);
+    let [date, trip_id, layover, delay] =
+        ["serviceDate", "tripId", "layover", "delaySeconds"].map(place);
     let [stop, next_stop, sequence, status] =
         ["stopId", "nextStopId", "currentStopSequence", "currentStatus"].map(place);
     let [bearing, speed, odometer] = ["bearing", "reportedSpeed", "odometer"].map(place);
@@ -80,7 +88,10 @@ fn convert(positions: &Batch, trips: &mut Trips, fields: &Fields) -> Result<Batc
             within(speed, 0.0..=f64::MAX),
             within(odometer, 0.0..=f64::MAX),
             row.real(delay).map_or(Value::Null, |seconds| Value::Integer(seconds.round() as i64)),
-            text(row.flag(layover).map(|is_layover| if is_layover { "Layover" } else { "In service" })),
+            text(
+                row.flag(layover)
+                    .map(|is_layover| if is_layover { "Layover" } else { "In service" }),
+            ),
         ];
         let values = values.into_iter().chain([row.get(feed)]);
         out.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));

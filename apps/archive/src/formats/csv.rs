@@ -42,7 +42,9 @@ fn print(cell: &mut String, kind: Kind, value: Value<'_>) -> std::fmt::Result {
         (_, Value::Text(text)) => cell.write_str(text),
         (_, Value::Real(number)) => write!(cell, "{number:?}"),
         (Kind::Flag, Value::Integer(flag)) => write!(cell, "{}", flag != 0),
-        (Kind::Date, Value::Integer(days)) => date_of(days).map_or(Ok(()), |it| write!(cell, "{it}")),
+        (Kind::Date, Value::Integer(days)) => {
+            date_of(days).map_or(Ok(()), |it| write!(cell, "{it}"))
+        }
         (Kind::Instant, Value::Integer(millis)) => {
             Timestamp::from_millisecond(millis).map_or(Ok(()), |it| write!(cell, "{it:.3}"))
         }
@@ -54,7 +56,8 @@ fn print(cell: &mut String, kind: Kind, value: Value<'_>) -> std::fmt::Result {
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches(GUARD);
     let is_digits = |it: &str| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_digit());
-    let is_negative_number = text.strip_prefix('-').is_some_and(|it| it.splitn(2, '.').all(is_digits));
+    let is_negative_number =
+        text.strip_prefix('-').is_some_and(|it| it.splitn(2, '.').all(is_digits));
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     text.starts_with(['\t', '\r', '\n']) || is_formula && !is_negative_number
 }
@@ -64,7 +67,10 @@ pub(super) fn read(path: &Path, fields: &Fields) -> Result<Batches> {
         let mut reader = csv::Reader::from_path(path)?;
         let names = reader.headers()?;
         let place = |name: &str| names.iter().position(|it| it.trim().eq_ignore_ascii_case(name));
-        ensure!(place(TIMESTAMP).is_some(), "it has no column {TIMESTAMP}, with commas between columns");
+        ensure!(
+            place(TIMESTAMP).is_some(),
+            "it has no column {TIMESTAMP}, with commas between columns"
+        );
         let places: Vec<_> = fields.iter().map(|field| place(&field.name)).collect();
         Ok((reader, places))
     };
@@ -89,9 +95,13 @@ fn parse(kind: Kind, cell: &str) -> Option<Value<'_>> {
     let word = cell.trim();
     Some(match kind {
         _ if cell.is_empty() => Value::Null,
-        Kind::Text => Value::Text(cell.strip_prefix(GUARD).filter(|it| needs_guard(it)).unwrap_or(cell)),
+        Kind::Text => {
+            Value::Text(cell.strip_prefix(GUARD).filter(|it| needs_guard(it)).unwrap_or(cell))
+        }
         Kind::Flag => Value::Integer(word.to_ascii_lowercase().parse::<bool>().ok()?.into()),
-        Kind::Int | Kind::Long => Value::Integer(word.strip_suffix(".0").unwrap_or(word).parse().ok()?),
+        Kind::Int | Kind::Long => {
+            Value::Integer(word.strip_suffix(".0").unwrap_or(word).parse().ok()?)
+        }
         Kind::Real => Value::Real(word.parse().ok()?),
         Kind::Instant => Value::Integer(word.parse::<Timestamp>().ok()?.as_millisecond()),
         Kind::Date => Value::Integer(days_of(word)?),

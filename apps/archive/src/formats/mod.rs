@@ -67,9 +67,8 @@ impl Format {
     /// At least the rows within `time`. A column that the file lacks is null.
     pub(crate) fn read(self, path: &Path, fields: &Fields, time: &Range<i64>) -> Result<Batches> {
         match self {
-            Self::Parquet => Ok(ParquetFile::open(path)?.rows(fields, |span| {
-                *span.start() < time.end && *span.end() >= time.start
-            })),
+            Self::Parquet => Ok(ParquetFile::open(path)?
+                .rows(fields, |span| *span.start() < time.end && *span.end() >= time.start)),
             Self::Csv => csv::read(path, fields),
         }
     }

@@ -38,9 +38,13 @@ impl ParquetFile {
         let open = || {
             let reader = SerializedFileReader::new(File::open(path)?)?;
             let columns = reader.metadata().file_metadata().schema_descr().columns();
-            let leaves = columns.iter().enumerate().filter_map(|(index, it)| leaf(index, it)).collect();
+            let leaves =
+                columns.iter().enumerate().filter_map(|(index, it)| leaf(index, it)).collect();
             let file = Self { path: path.into(), reader, leaves };
-            ensure!(file.note(FORMAT_KEY).is_none_or(|it| it == FORMAT), "a later release wrote it");
+            ensure!(
+                file.note(FORMAT_KEY).is_none_or(|it| it == FORMAT),
+                "a later release wrote it"
+            );
             ensure!(file.time().is_some(), "it has no column {TIMESTAMP} that holds timestamps");
             Ok(file)
         };
@@ -52,6 +56,7 @@ impl ParquetFile {
         self.note(TABLE_KEY)
     }
 
+    #[expect(dead_code)]
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
         self.leaves.iter().map(|leaf| &leaf.field)
     }
@@ -60,15 +65,24 @@ impl ParquetFile {
     pub fn spans(&self) -> impl Iterator<Item = RangeInclusive<i64>> {
         let span = |group: &RowGroupMetaData| {
             let time = self.time()?;
-            let Statistics::Int64(known) = group.column(time.index).statistics()? else { return None };
-            Some(known.min_opt()?.div_euclid(time.divisor)..=known.max_opt()?.div_euclid(time.divisor))
+            let Statistics::Int64(known) = group.column(time.index).statistics()? else {
+                return None;
+            };
+            Some(
+                known.min_opt()?.div_euclid(time.divisor)
+                    ..=known.max_opt()?.div_euclid(time.divisor),
+            )
         };
         let groups = self.reader.metadata().row_groups().iter();
         groups.map(move |group| span(group).unwrap_or(i64::MIN..=i64::MAX))
     }
 
     /// The rows of the row groups with a wanted span. A column that the file lacks is null.
-    pub fn rows(self, fields: &Fields, is_wanted: impl Fn(&RangeInclusive<i64>) -> bool) -> Batches {
+    pub fn rows(
+        self,
+        fields: &Fields,
+        is_wanted: impl Fn(&RangeInclusive<i64>) -> bool,
+    ) -> Batches {
         let groups = self.spans().enumerate().filter(|(_, span)| is_wanted(span));
         let mut groups = Vec::from_iter(groups.map(|(index, _)| index)).into_iter();
         let (path, fields) = (self.path.clone(), fields.clone());
@@ -80,7 +94,9 @@ impl ParquetFile {
                 let group = self.reader.get_row_group(index)?;
                 left = usize::try_from(group.metadata().num_rows())?;
                 for field in fields.iter() {
-                    let open = |leaf: &Leaf| group.get_column_reader(leaf.index).map(|it| (leaf.clone(), it));
+                    let open = |leaf: &Leaf| {
+                        group.get_column_reader(leaf.index).map(|it| (leaf.clone(), it))
+                    };
                     readers.push(self.leaf(&field.name).map(open).transpose()?);
                 }
             }
@@ -138,12 +154,16 @@ impl Leaf {
             ColumnReader::Int32ColumnReader(it) => {
                 self.decode(it, kind, count, |&value| Ok(Value::Integer(value.into())))
             }
-            ColumnReader::Int64ColumnReader(it) => {
-                self.decode(it, kind, count, |value| Ok(Value::Integer(value.div_euclid(self.divisor))))
-            }
+            ColumnReader::Int64ColumnReader(it) => self.decode(it, kind, count, |value| {
+                Ok(Value::Integer(value.div_euclid(self.divisor)))
+            }),
             // pandas turns whole numbers into these when some are null.
             ColumnReader::DoubleColumnReader(it) => self.decode(it, kind, count, |&value| {
-                Ok(if kind == Kind::Real { Value::Real(value) } else { Value::Integer(value as i64) })
+                Ok(if kind == Kind::Real {
+                    Value::Real(value)
+                } else {
+                    Value::Integer(value as i64)
+                })
             }),
             ColumnReader::ByteArrayColumnReader(it) => {
                 self.decode(it, kind, count, |value| Ok(Value::Text(value.as_utf8()?)))

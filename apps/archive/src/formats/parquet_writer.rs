@@ -30,7 +30,8 @@ pub(super) fn write(
     fields: &Fields,
     rows: impl Iterator<Item = Result<Batch>>,
 ) -> Result<()> {
-    let mut writer = SerializedFileWriter::new(file, schema(table, fields)?, properties(table, fields))?;
+    let mut writer =
+        SerializedFileWriter::new(file, schema(table, fields)?, properties(table, fields))?;
     let (mut rows, mut group) = (rows.peekable(), Batch::new(fields));
     while let Some(more) = rows.next() {
         group.append(&more?);
@@ -79,7 +80,8 @@ fn nodes<'a>(paths: &[(&'a str, Kind)]) -> Result<Vec<TypePtr>> {
     let node = |members: &[(&'a str, Kind)]| {
         let (path, kind) = members[0];
         let Some(name) = parent(path) else { return leaf(path, kind) };
-        let inner: Vec<_> = members.iter().map(|&(it, kind)| (&it[name.len() + 1..], kind)).collect();
+        let inner: Vec<_> =
+            members.iter().map(|&(it, kind)| (&it[name.len() + 1..], kind)).collect();
         let group = Type::group_type_builder(name).with_repetition(Repetition::REQUIRED);
         Ok(Arc::new(group.with_fields(nodes(&inner)?).build()?))
     };
@@ -113,7 +115,9 @@ fn write_column(writer: &mut ColumnWriter<'_>, column: &Column) -> Result<()> {
         ColumnWriter::Int32ColumnWriter(it) => {
             it.write_batch(&Vec::from_iter(integers().map(|value| value as i32)), levels, None)
         }
-        ColumnWriter::Int64ColumnWriter(it) => it.write_batch(&Vec::from_iter(integers()), levels, None),
+        ColumnWriter::Int64ColumnWriter(it) => {
+            it.write_batch(&Vec::from_iter(integers()), levels, None)
+        }
         ColumnWriter::DoubleColumnWriter(it) => {
             it.write_batch(&Vec::from_iter(column.iter().filter_map(Value::real)), levels, None)
         }

@@ -40,7 +40,10 @@ pub(crate) struct Column {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Values {
     /// `bounds` starts with 0, and has the end of each text.
-    Text { all: String, bounds: Vec<u32> },
+    Text {
+        all: String,
+        bounds: Vec<u32>,
+    },
     Integer(Vec<i64>),
     Real(Vec<f64>),
 }

@@ -230,7 +230,9 @@ impl<'de> Visitor<'de> for Put<'_> {
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
         match self.shape {
-            Shape::Symbol(_) if text.contains('_') => self.put(Value::Text(&text.replace('_', "-"))),
+            Shape::Symbol(_) if text.contains('_') => {
+                self.put(Value::Text(&text.replace('_', "-")))
+            }
             _ => self.put(Value::Text(text)),
         }
     }

@@ -24,6 +24,7 @@ impl Key {
     }
 
     /// The columns that it looks at.
+    #[expect(dead_code)]
     pub fn fields(table: Table) -> Fields {
         let all = fields_of(table);
         let names = identity(table).chain(table.counts.iter().copied());
@@ -31,6 +32,7 @@ impl Key {
     }
 
     #[inline]
+    #[expect(dead_code)]
     pub fn time(&self, row: Row<'_>) -> i64 {
         row.integer(self.identity[0]).unwrap_or(i64::MIN)
     }
@@ -38,7 +40,8 @@ impl Key {
     /// Equal for two versions of one record.
     #[inline]
     pub fn order(&self, one: Row<'_>, other: Row<'_>) -> Ordering {
-        let mut orders = self.identity.iter().filter_map(|&it| one.get(it).partial_cmp(&other.get(it)));
+        let mut orders =
+            self.identity.iter().filter_map(|&it| one.get(it).partial_cmp(&other.get(it)));
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
 
@@ -53,6 +56,7 @@ impl Key {
 }
 
 fn identity(table: Table) -> impl Iterator<Item = &'static str> {
-    let of_row: &[_] = if table == Table::PREDICTIONS { &["trip_id", "stop_sequence"] } else { &[] };
+    let of_row: &[_] =
+        if table == Table::PREDICTIONS { &["trip_id", "stop_sequence"] } else { &[] };
     [TIMESTAMP, "feed"].into_iter().chain(table.identity.iter().chain(of_row).copied())
 }

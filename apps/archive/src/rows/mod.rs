@@ -6,8 +6,8 @@ mod decode;
 mod key;
 mod layout;
 
-pub use batch::{Batch, Row};
 pub(crate) use batch::{BATCH_ROWS, Batches};
+pub use batch::{Batch, Row};
 pub(crate) use column::{Column, Value};
 pub(crate) use decode::Decoder;
 pub(crate) use key::Key;

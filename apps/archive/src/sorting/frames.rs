@@ -50,7 +50,8 @@ fn next(file: &mut File) -> Result<Option<(String, Batch)>> {
     ensure!(format != 0, Torn);
     ensure!(format == FORMAT, "a later release wrote it");
     let mut body = || {
-        let mut number = || take(file, 4).map(|it| u32::from_be_bytes([it[0], it[1], it[2], it[3]]));
+        let mut number =
+            || take(file, 4).map(|it| u32::from_be_bytes([it[0], it[1], it[2], it[3]]));
         let (length, sum) = (number()?, number()?);
         take(file, length).map(|body| (body, sum))
     };

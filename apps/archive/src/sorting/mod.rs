@@ -31,6 +31,7 @@ pub(crate) struct Pending {
 
 impl Pending {
     /// For a folder that may have runs already.
+    #[expect(dead_code)]
     pub fn after(folder: &Path) -> Result<Self> {
         let serials = paths_in(folder)?.into_iter().filter_map(|path| Some(name_of_run(&path)?.1));
         Ok(Self { tables: Vec::new(), serial: serials.max().unwrap_or(0) })
@@ -89,6 +90,7 @@ impl Runs {
         Ok(Self { table, paths })
     }
 
+    #[expect(dead_code)]
     pub fn is_empty(&self) -> bool {
         self.paths.is_empty()
     }

@@ -122,3 +122,21 @@ fn each_feed_of_a_file_is_read_with_its_own_settings() {
     assert_eq!(names(&one), ["b"]);
     assert!(text(&enrich(&["day"]).stderr).contains("say with FEED_NAME"));
 }
+
+#[test]
+fn out_writes_every_table_with_the_windows_that_were_still_open() {
+    let home = tempfile::tempdir().unwrap();
+    for poll in 0..3 {
+        write_snapshot(&home.path().join(format!("day/{poll}")), 30 * u64::from(poll), poll);
+    }
+    let arguments = ["enrich", "day", "--out", "tables", "--format", "csv"];
+    let output = rtd(home.path()).args(arguments).output().unwrap();
+    assert!(output.status.success() && output.stdout.is_empty(), "{}", text(&output.stderr));
+    let rows = |table: &str| {
+        let csv = std::fs::read_to_string(home.path().join(format!("tables/{table}.csv")));
+        csv.unwrap().lines().count() - 1
+    };
+    assert_eq!((rows("positions"), rows("events")), (3, 0));
+    assert!(rows("cell_speeds") > 0);
+    assert_eq!(std::fs::read_dir(home.path().join("tables")).unwrap().count(), 4);
+}
