@@ -95,9 +95,11 @@ fn three_real_captures_give_what_each_gives_alone() -> Result<()> {
     let folder = |name| rtd_e2e::capture(&format!("gtfs-rt/{name}"));
     let (boston, again) = (folder("mbta/sequence-30s")?, folder("mbta/sequence-5s")?);
     let denver = folder("rtd-denver/sequence-30s")?;
+    // Ten minutes have no events by the usual rules.
+    let eager = [("SILENT_AFTER", "2m"), ("STUCK_AFTER", "3m"), ("MAX_LAYOVER", "3m")];
     check_together_and_alone(&[
         ("mbta", &boston, &[]),
-        ("mbta-5s", &again, &[]),
+        ("mbta-5s", &again, &eager),
         ("rtd", &denver, &[]),
     ])
 }

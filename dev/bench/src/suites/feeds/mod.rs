@@ -39,6 +39,8 @@ pub fn run(options: &FeedsOptions) -> Result<Report> {
     }
     let served = agencies.fall_silent();
     wait_until("the job has read all that was served", || {
+        // So many feeds' metrics are costly enough to show in the figures.
+        std::thread::sleep(Duration::from_secs(1));
         Ok(run.metric("rtd_stream_reports_total")? == served.positions as f64)
     })?;
     let (usage, seconds) = (Usage::of(&run)?, started.elapsed().as_secs_f64());
