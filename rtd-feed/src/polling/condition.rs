@@ -18,6 +18,8 @@ pub(super) struct Condition {
     content: Option<Content>,
     /// Why most vehicles of the last snapshot were left out, and in how many in a row they were.
     refusal: Option<(String, u32)>,
+    /// Why the feed is not polled at all.
+    pub fault: Option<String>,
 }
 
 struct Content {
@@ -30,7 +32,14 @@ struct Content {
 impl Condition {
     pub fn new(frozen_after: Option<Duration>) -> Self {
         let last_failure = String::new();
-        Self { frozen_after, failures_in_a_row: 0, last_failure, content: None, refusal: None }
+        Self {
+            frozen_after,
+            failures_in_a_row: 0,
+            last_failure,
+            content: None,
+            refusal: None,
+            fault: None,
+        }
     }
 
     pub fn failed(&mut self, cause: String) {
@@ -61,8 +70,9 @@ impl Condition {
         }
     }
 
-    pub fn has_been_polled(&self) -> bool {
-        self.content.is_some() || self.failures_in_a_row > 0
+    /// False while the first poll is awaited.
+    pub fn is_known(&self) -> bool {
+        self.content.is_some() || self.failures_in_a_row > 0 || self.fault.is_some()
     }
 
     /// For how long a frozen feed has shown nothing new.
@@ -73,6 +83,9 @@ impl Condition {
     }
 
     pub fn health(&self) -> Health {
+        if let Some(fault) = &self.fault {
+            return Health::failing(fault);
+        }
         if let Some((why, FAILURES_UNTIL_UNHEALTHY..)) = &self.refusal {
             return Health::failing(why);
         }

@@ -52,7 +52,10 @@ pub struct Feeds {
     faults: Vec<String>,
     publishing: Publishing,
     health: FeedsHealth,
+    is_congested: Congestion,
 }
+
+type Congestion = Arc<dyn Fn() -> bool + Send + Sync>;
 
 impl Feeds {
     /// Checks the settings and registers with `monitor`. Nothing is polled yet. A source that
@@ -69,7 +72,7 @@ impl Feeds {
             let status = Status::register(monitor, name.clone(), count > 1)?;
             match Poller::open(name, &settings, &status, &backlogs, count) {
                 Ok(poller) => pollers.push(poller),
-                Err(error) => faults.push(status.cannot_open(&error)),
+                Err(error) => faults.push(status.give_up(format!("{error:#}"))),
             }
             statuses.push(status);
         }
@@ -77,7 +80,8 @@ impl Feeds {
         faults.iter().for_each(|fault| tracing::error!("{fault}; the other feeds go on"));
         let polled = pollers.iter().map(|poller| poller.status.clone()).collect();
         let publishing = Publishing::register(monitor, backlogs, polled);
-        Ok(Self { pollers, faults, publishing, health: FeedsHealth::register(monitor, statuses) })
+        let health = FeedsHealth::register(monitor, statuses);
+        Ok(Self { pollers, faults, publishing, health, is_congested: Arc::new(|| false) })
     }
 
     /// Those that could be opened.
@@ -94,6 +98,14 @@ impl Feeds {
         self.pollers.iter_mut().for_each(Poller::start_simulation_early);
     }
 
+    /// Makes replays wait while `is_congested`, if there is a live feed. Its records would
+    /// otherwise queue behind theirs, or be dropped with them.
+    pub fn hold_replays_while(&mut self, is_congested: impl Fn() -> bool + Send + Sync + 'static) {
+        if self.iter().any(|feed| feed.length.is_none()) {
+            self.is_congested = Arc::new(is_congested);
+        }
+    }
+
     /// Hands the snapshots to `publish`, each feed's in order and at most one of a feed at a time,
     /// until every source has ended or `shutdown` is requested. Those that fail are handed over
     /// again, unless the error is [`kstreams::Error::Stopped`]. [`Snapshot::end`] follows a whole
@@ -106,7 +118,7 @@ impl Feeds {
         publish: impl FnMut(&[Snapshot]) -> kstreams::Result<()>,
     ) -> anyhow::Result<()> {
         let live = self.iter().filter(|feed| feed.length.is_none()).count();
-        let Self { pollers, mut faults, publishing, .. } = self;
+        let Self { pollers, mut faults, publishing, is_congested, .. } = self;
         let (stop_polling, mut threads, mut live_before) = (Shutdown::new(), Vec::new(), 0);
         for poller in pollers {
             let mut delay = Duration::ZERO;
@@ -115,8 +127,9 @@ impl Feeds {
                 live_before += 1;
             }
             let (status, stop) = (poller.status.clone(), stop_polling.clone());
+            let is_congested = is_congested.clone();
             let thread = std::thread::Builder::new().name("poller".into());
-            let thread = thread.spawn(move || poller.run(delay, &stop));
+            let thread = thread.spawn(move || poller.run(delay, &*is_congested, &stop));
             threads.push((status, thread.context("cannot start a thread for each feed")?));
         }
 
@@ -129,7 +142,7 @@ impl Feeds {
             faults.extend(match thread.join() {
                 Ok(0) => None,
                 Ok(count) => Some(status.about(format!("{count} of the files could not be read"))),
-                Err(_) => Some(status.about("the polling thread panicked")),
+                Err(_) => Some(status.about(status.health().detail)),
             });
         }
         ensure!(faults.is_empty(), faults.join("; "));

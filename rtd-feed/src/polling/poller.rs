@@ -12,6 +12,8 @@ use super::standstill::Standstill;
 use super::status::Status;
 use crate::{FeedSettings, Sequence, Snapshot};
 
+const CONGESTION_CHECK: Duration = Duration::from_millis(100);
+
 pub(super) struct Poller {
     pub feed: Feed,
     pub status: Arc<Status>,
@@ -64,9 +66,13 @@ impl Poller {
     }
 
     /// Polls from `delay` on. Returns the number of failed polls.
-    pub fn run(mut self, delay: Duration, stop: &Shutdown) -> u64 {
+    pub fn run(mut self, delay: Duration, is_congested: &dyn Fn() -> bool, stop: &Shutdown) -> u64 {
         let (mut pause, mut failures) = (delay, 0);
         while stop.sleep(pause) {
+            if self.feed.length.is_some() && is_congested() {
+                pause = CONGESTION_CHECK;
+                continue;
+            }
             let started = Instant::now();
             let Some(poll) = self.schedule.poll() else { break };
             let time = poll.as_ref().ok().and_then(|snapshot| snapshot.as_ref()?.time);
@@ -98,5 +104,14 @@ impl Poller {
     fn push(&self, snapshot: Snapshot) {
         self.status.dropped(self.backlog.push(snapshot));
         self.status.backlog.set(self.backlog.positions() as i64);
+    }
+}
+
+impl Drop for Poller {
+    /// The other feeds go on after a panic, so this one must not keep its last health.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.status.give_up("the polling thread panicked".into());
+        }
     }
 }

@@ -57,6 +57,29 @@ fn the_process_is_healthy_while_one_feed_is_and_names_those_that_fail() {
 }
 
 #[test]
+fn in_congestion_a_replay_waits_while_a_live_feed_goes_on() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("0.pb"), sample(1)).unwrap();
+    let paths = [folder.path().into(), folder.path().join("0.pb")];
+    let (mut feeds, _) = open(&paths.map(|it| it.display().to_string()), &["--poll-interval=5ms"]);
+    let (eased, shutdown, mut live) = (Shutdown::new(), Shutdown::new(), 0);
+    let watched = eased.clone();
+    feeds.hold_replays_while(move || !watched.is_requested());
+    let outcome = feeds.run(&shutdown, |batch| {
+        if batch.iter().any(|snapshot| snapshot.feed.as_deref() == Some("f0")) {
+            assert!(eased.is_requested());
+            shutdown.request();
+        }
+        live += 1;
+        if live == 10 {
+            eased.request();
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
 fn first_polls_are_spread_over_the_interval_but_a_few_feeds_start_soon() {
     let delay = |place, live| first_delay(Duration::from_secs(30), place, live).as_millis();
     assert_eq!([delay(0, 500), delay(1, 500), delay(499, 500), delay(2, 3)], [0, 60, 29_940, 500]);

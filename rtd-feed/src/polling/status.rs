@@ -79,7 +79,7 @@ impl Status {
     /// Not healthy, and not merely waiting for the first poll.
     pub fn is_failing(&self) -> bool {
         let condition = self.condition.lock();
-        condition.has_been_polled() && !condition.health().healthy
+        condition.is_known() && !condition.health().healthy
     }
 
     /// `frozen_after` is `None` for a replay.
@@ -87,10 +87,10 @@ impl Status {
         *self.condition.lock() = Condition::new(frozen_after);
     }
 
-    /// Returns what to tell the user.
-    pub fn cannot_open(&self, error: &anyhow::Error) -> String {
-        self.condition.lock().failed(format!("{error:#}"));
-        self.about(format_args!("{error:#}"))
+    /// Notes why the feed is polled no more, and returns what to tell the user.
+    pub fn give_up(&self, fault: String) -> String {
+        self.healthy.set(0);
+        self.about(self.condition.lock().fault.insert(fault))
     }
 
     /// `None` is "not modified".

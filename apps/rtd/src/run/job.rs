@@ -8,6 +8,9 @@ use rtd_stream::{Refusal, StreamSettings};
 
 use super::stages::{Outlet, Stages};
 
+/// Records that wait for the job or for a sink. Either works through this many in seconds.
+const CONGESTED_FROM: u64 = 50_000;
+
 /// The running job with its way in, embedded or on Kafka.
 pub(super) trait RunningJob {
     /// Takes at most one snapshot of each feed.
@@ -60,6 +63,15 @@ impl<'a> Launch<'a> {
             shutdown,
             outlet: stages.take_outlet(),
         })
+    }
+}
+
+/// Tells whether new records would have to wait for long.
+pub(super) fn congestion(job: Handle, stages: &Stages) -> impl Fn() -> bool + use<> {
+    let waiting = stages.waiting();
+    move || {
+        let lag: u64 = job.metrics().tasks.values().filter_map(|task| task.lag).sum();
+        lag.max(waiting()) >= CONGESTED_FROM
     }
 }
 

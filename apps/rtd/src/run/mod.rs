@@ -121,6 +121,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
 
     queries.attach(job.handle());
     progress.watch(job.handle())?;
+    feeds.hold_replays_while(job::congestion(job.handle(), &stages));
     let fed = feeds.run(&shutdown, |snapshots| {
         job.publish_all(snapshots)?;
         for snapshot in snapshots.iter().filter(|snapshot| !snapshot.is_end) {

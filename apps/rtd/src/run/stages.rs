@@ -104,6 +104,12 @@ impl Stages {
         self.is_winding_down.store(true, Ordering::SeqCst);
     }
 
+    /// Tells how many records wait in this process for the sink that is furthest behind.
+    pub fn waiting(&self) -> impl Fn() -> u64 + use<> {
+        let inboxes: Vec<_> = self.inboxes.iter().map(|(_, inbox)| inbox.clone()).collect();
+        move || inboxes.iter().map(|it| it.lag().min(it.undelivered())).max().unwrap_or(0)
+    }
+
     fn stop_on_drop(&self) -> StopOnDrop {
         StopOnDrop {
             shutdown: self.shutdown.clone(),

@@ -17,7 +17,11 @@ pub(super) fn parse(text: &str, file: &Arc<Path>) -> anyhow::Result<Vec<FeedEntr
     let lines = Lines(text.match_indices('\n').map(|(offset, _)| offset).collect());
     // The parser's own display quotes the line.
     let document = DeTable::parse(text).map_err(|error| match error.span() {
-        Some(span) => anyhow!("line {}: {}", lines.at(span.start), error.message()),
+        Some(span) => {
+            let line = lines.at(span.start);
+            let hint = text.lines().nth(line - 1).map_or("", pasted_characters);
+            anyhow!("line {line}: {}{hint}", error.message())
+        }
         None => anyhow!("{}", error.message()),
     })?;
 
@@ -40,6 +44,12 @@ pub(super) fn parse(text: &str, file: &Arc<Path>) -> anyhow::Result<Vec<FeedEntr
     }
     ensure!(!entries.is_empty(), "it has no [[feed]]");
     Ok(entries)
+}
+
+/// Web pages and word processors put these in, and they are hard to see.
+fn pasted_characters(line: &str) -> &'static str {
+    let is_pasted = |it: char| "‘’“”".contains(it) || (it.is_whitespace() && !it.is_ascii());
+    if line.contains(is_pasted) { "; the line has a curly quote or a no-break space" } else { "" }
 }
 
 fn entry(feed: &Spanned<DeValue>, lines: &Lines, file: &Arc<Path>) -> anyhow::Result<FeedEntry> {

@@ -91,6 +91,7 @@ fn a_mistake_is_named_with_its_line_and_without_its_value() {
         ("url = 'x'\npasword = 'hunter2'", "line 4: \"pasword\" is not a setting of a feed"),
         ("url = 'x'\nFEED_URL = 'hunter2'", "line 4: url is given twice"),
         ("url = 'x'\npassword = hunter2", "line 4: "),
+        ("url\u{a0}= 'hunter2'", "the line has a curly quote or a no-break space"),
         ("url = ['hunter2']", "line 3: url: expected text"),
         ("url = 'x'\npoll_interval = '${KEY}'", "line 4: feed a: poll_interval: expected a dur"),
         ("url = 'x'\nsimulate = 'hunter2'", "line 4: feed a: simulate: "),
