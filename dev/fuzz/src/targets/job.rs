@@ -38,7 +38,7 @@ pub fn run(input: &[u8]) {
     for (value, minutes) in messages(input).zip(0..) {
         let now = NOW + minutes * 60_000;
         // The feed's progress, both as a mark and on the next position.
-        if let Ok(ProgressMark { feed: None, progress, .. }) = serde_json::from_slice(value) {
+        if let Ok(ProgressMark { progress, .. }) = serde_json::from_slice(value) {
             let mark = RawRecord::new(topics::progress(topics::POSITION), "", value, now);
             driver.pipe_raw(mark).expect("no mark stops the job");
             records += u64::from(progress.format != Progress::FORMAT);
@@ -74,6 +74,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
     };
     let progress =
         Progress { format: Progress::FORMAT, serial: 1, time: NOW, ..Default::default() };
-    let mark = serde_json::to_vec(&ProgressMark { progress, after: vec![1] }).unwrap();
+    let mark = serde_json::to_vec(&ProgressMark { feed: None, progress, after: vec![1] }).unwrap();
     vec![[mark, trip(&[30, 0])].join(SEPARATOR), trip(&[250, 200, 200, 220, 150, 100, 50, 0])]
 }
