@@ -16,6 +16,7 @@ pub(crate) struct SnapshotBuilder {
     /// How many of the reports have met their header.
     dated: usize,
     counts: EntityCounts,
+    unknown_word: Option<&'static str>,
 }
 
 /// A vehicle entity, whose record may still lack an id, a time or a valid location.
@@ -30,7 +31,9 @@ impl SnapshotBuilder {
         match entity.vehicle {
             _ if entity.is_deleted == Some(true) => self.counts.count(EntityOutcome::Deleted),
             None => self.counts.count(EntityOutcome::NotAVehicle),
-            Some(vehicle) => self.reports.push(Report::new(entity.id, vehicle)),
+            Some(vehicle) => {
+                self.reports.push(Report::new(entity.id, vehicle, &mut self.unknown_word))
+            }
         }
     }
 
@@ -72,12 +75,24 @@ impl SnapshotBuilder {
             // The job would refuse a vehicle's older report after its newer one.
             positions.sort_by_key(|position| position.timestamp);
         }
-        Snapshot { timestamp, time: clock.time, positions, vehicles, counts, ..Snapshot::default() }
+        Snapshot {
+            timestamp,
+            time: clock.time,
+            positions,
+            vehicles,
+            counts,
+            unknown_word: self.unknown_word,
+            ..Snapshot::default()
+        }
     }
 }
 
 impl Report {
-    fn new(entity_id: Vec<u8>, vehicle: VehiclePosition) -> Self {
+    fn new(
+        entity_id: Vec<u8>,
+        vehicle: VehiclePosition,
+        unknown: &mut Option<&'static str>,
+    ) -> Self {
         let position = vehicle.position.unwrap_or_default();
         let trip = vehicle.trip.unwrap_or_default();
         // A trip on a detour is named here alone.
@@ -98,12 +113,12 @@ impl Report {
             reported_speed: position.speed.filter(|speed| speed.is_finite()).map(f64::from),
             time_source: TimeSource::Vehicle,
             feed: None,
-            current_status: vehicle.current_status.and_then(Status::word),
+            current_status: Status::word(vehicle.current_status, unknown),
             current_stop_sequence: count(vehicle.current_stop_sequence),
             start_date: text(trip.start_date).or_else(|| text(modified.start_date)),
             start_time: text(trip.start_time).or_else(|| text(modified.start_time)),
-            schedule_relationship: trip.schedule_relationship.and_then(Relationship::word),
-            occupancy_status: vehicle.occupancy_status.and_then(Occupancy::word),
+            schedule_relationship: Relationship::word(trip.schedule_relationship, unknown),
+            occupancy_status: Occupancy::word(vehicle.occupancy_status, unknown),
             occupancy_percentage: count(vehicle.occupancy_percentage),
             odometer: position.odometer.filter(|meters| (0.0..f64::INFINITY).contains(meters)),
         };
@@ -252,6 +267,17 @@ pub(crate) mod tests {
         let record = snapshot(Some(HEADER), &[entity("1", trip)]).positions.remove(0);
         let found = [record.trip_id, record.start_date, record.start_time].map(Option::unwrap);
         assert_eq!(found, ["t", "20231114", "25:10:00"]);
+    }
+
+    #[test]
+    fn a_word_outside_the_standard_is_reported_once() {
+        let mut sequence = crate::Sequence::default();
+        let warnings = ["STOPPED_AT", "PARKED", "PARKED"].map(|word| {
+            let mut next = snapshot(Some(HEADER), &[entity("1", json!({"current_status": word}))]);
+            sequence.admit(&mut next);
+            next.warnings().filter(|warning| warning.contains("current_status")).count()
+        });
+        assert_eq!(warnings, [0, 1, 0]);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The feed rules that look back on earlier snapshots.
 
+use std::collections::HashSet;
+
 use crate::Snapshot;
 use crate::identity::SharedIds;
 
@@ -8,6 +10,7 @@ use crate::identity::SharedIds;
 pub struct Sequence {
     feed: Option<String>,
     shared_ids: SharedIds,
+    unknown_words: HashSet<&'static str>,
 }
 
 impl Sequence {
@@ -19,6 +22,7 @@ impl Sequence {
     /// Makes the next snapshot ready to be published.
     pub fn admit(&mut self, snapshot: &mut Snapshot) {
         self.shared_ids.separate(snapshot);
+        snapshot.unknown_word.take_if(|field| !self.unknown_words.insert(field));
         if let Some(feed) = &self.feed {
             *snapshot = std::mem::take(snapshot).of_feed(Some(feed));
         }

@@ -22,6 +22,8 @@ pub struct Snapshot {
     pub counts: EntityCounts,
     /// What was wrong with the first malformed entity.
     pub first_fault: Option<String>,
+    /// A field with a value that the standard does not have, unless that was reported before.
+    pub unknown_word: Option<&'static str>,
     /// It has trip updates and no vehicle positions.
     pub is_trip_updates: bool,
     /// The ids that this snapshot is the first to show on more than one vehicle.
@@ -66,7 +68,10 @@ impl Snapshot {
                  <id>#<its label, trip or route>, or is left out if it has none"
             )
         });
-        [malformed, refusal, shared].into_iter().flatten()
+        let unknown = self.unknown_word.map(|field| {
+            format!("{field} has values that are not in GTFS-Realtime; they become null")
+        });
+        [malformed, refusal, unknown, shared].into_iter().flatten()
     }
 
     /// Keeps the positions that `keep` passes, and counts the others under `outcome`.

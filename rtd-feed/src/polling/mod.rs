@@ -14,7 +14,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -37,11 +37,18 @@ pub struct Feed {
     pub name: Option<String>,
     /// What is read and how often, without credentials.
     pub description: String,
-    /// The number of snapshots in a replay, or `None` for a live feed.
-    pub length: Option<usize>,
+    pub is_replay: bool,
+    length: Arc<OnceLock<usize>>,
     /// The time between polls, which is zero at full speed.
     pub interval: Duration,
     pub is_simulated: bool,
+}
+
+impl Feed {
+    /// The number of snapshots in a replay, which is known before the first is published.
+    pub fn length(&self) -> Option<usize> {
+        self.length.get().copied()
+    }
 }
 
 /// The feeds of a process, with their metrics and health checks.
@@ -101,7 +108,7 @@ impl Feeds {
     /// Makes replays wait while `is_congested`, if there is a live feed. Its records would
     /// otherwise queue behind theirs, or be dropped with them.
     pub fn hold_replays_while(&mut self, is_congested: impl Fn() -> bool + Send + Sync + 'static) {
-        if self.iter().any(|feed| feed.length.is_none()) {
+        if self.iter().any(|feed| !feed.is_replay) {
             self.is_congested = Arc::new(is_congested);
         }
     }
@@ -117,12 +124,12 @@ impl Feeds {
         shutdown: &Shutdown,
         publish: impl FnMut(&[Snapshot]) -> kstreams::Result<()>,
     ) -> anyhow::Result<()> {
-        let live = self.iter().filter(|feed| feed.length.is_none()).count();
+        let live = self.iter().filter(|feed| !feed.is_replay).count();
         let Self { pollers, mut faults, publishing, is_congested, .. } = self;
         let (stop_polling, mut threads, mut live_before) = (Shutdown::new(), Vec::new(), 0);
         for poller in pollers {
             let mut delay = Duration::ZERO;
-            if poller.feed.length.is_none() {
+            if !poller.feed.is_replay {
                 delay = first_delay(poller.feed.interval, live_before, live as u32);
                 live_before += 1;
             }

@@ -34,10 +34,9 @@ impl Poller {
         feeds: usize,
     ) -> anyhow::Result<Self> {
         let schedule = Schedule::new(settings)?;
-        let length = schedule.polls_left();
-        let (when_behind, frozen_after) = match length {
-            Some(_) => (WhenBehind::Wait, None),
-            None => {
+        let (when_behind, frozen_after) = match schedule.is_replay() {
+            true => (WhenBehind::Wait, None),
+            false => {
                 (WhenBehind::DropOldest(settings.backlog(feeds)), Some(settings.feed_frozen_after))
             }
         };
@@ -47,7 +46,8 @@ impl Poller {
             feed: Feed {
                 name,
                 description: schedule.description.clone(),
-                length,
+                is_replay: schedule.is_replay(),
+                length: Arc::default(),
                 interval: schedule.interval,
                 is_simulated: settings.simulation.simulate,
             },
@@ -68,8 +68,11 @@ impl Poller {
     /// Polls from `delay` on. Returns the number of failed polls.
     pub fn run(mut self, delay: Duration, is_congested: &dyn Fn() -> bool, stop: &Shutdown) -> u64 {
         let (mut pause, mut failures) = (delay, 0);
+        if let Some(length) = self.schedule.polls_left() {
+            self.feed.length.get_or_init(|| length);
+        }
         while stop.sleep(pause) {
-            if self.feed.length.is_some() && is_congested() {
+            if self.feed.is_replay && is_congested() {
                 pause = CONGESTION_CHECK;
                 continue;
             }

@@ -1,5 +1,6 @@
 //! What to read next, and how long to wait before it.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -28,7 +29,8 @@ pub(super) struct Schedule {
 
 enum Plan {
     Watch(Input),
-    Replay(Inputs),
+    /// Put in order at first use, on the feed's own thread, so that no other feed waits for that.
+    Replay(LazyCell<Inputs, Box<dyn FnOnce() -> Inputs + Send>>),
     Simulate(Simulator),
     /// `left` more snapshots, a step apart, of which the last is dated `end_millis`.
     SimulateRun {
@@ -52,6 +54,11 @@ impl Schedule {
         };
         let backoff = Backoff::new(interval, LONGEST_BACKOFF.min(interval * 4));
         Ok(Self { plan, interval, backoff, description, current_file: None })
+    }
+
+    /// Whether the source has an end.
+    pub fn is_replay(&self) -> bool {
+        matches!(self.plan, Plan::Replay(_) | Plan::SimulateRun { .. })
     }
 
     /// How many polls remain, or `None` for a source that never ends.
@@ -112,12 +119,13 @@ impl Schedule {
 
 fn real(settings: &FeedSettings) -> anyhow::Result<(Plan, Duration, String)> {
     let interval = settings.poll_interval;
+    let replay = |source: Source| Plan::Replay(LazyCell::new(Box::new(|| source.into_inputs())));
     let (plan, what) = match Source::open(settings.feed_url.expose(), &settings.fetch)
         .context("FEED_URL")?
     {
-        Source::Replay(path, files) => {
-            let what = format!("replaying {} files from {path:?}", files.len());
-            (Plan::Replay(files), what)
+        Source::Replay(path, fetch) => {
+            let what = format!("replaying {path:?}");
+            (replay(Source::Replay(path, fetch)), what)
         }
         Source::Single(input) if interval.is_zero() => {
             ensure!(
@@ -125,7 +133,7 @@ fn real(settings: &FeedSettings) -> anyhow::Result<(Plan, Duration, String)> {
                 "POLL_INTERVAL=0 is for files and folders; a URL needs a pause"
             );
             let what = format!("reading {input} once");
-            (Plan::Replay(Source::Single(input).into_inputs()), what)
+            (replay(Source::Single(input)), what)
         }
         Source::Single(input) => {
             let domain = input.url().and_then(|url| url.domain()).unwrap_or_default();

@@ -9,7 +9,7 @@ pub(crate) mod test_server;
 mod unpack;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -28,12 +28,12 @@ const PROGRESS_STEP: usize = 20_000;
 /// What `FEED_URL` or a command-line argument names.
 pub enum Source {
     Single(Input),
-    /// A folder, an archive, or a file with many snapshots. It gives at least one input.
-    Replay(PathBuf, Box<Replay>),
+    /// A folder, an archive, or a file with many snapshots.
+    Replay(PathBuf, Box<FetchSettings>),
 }
 
 impl Source {
-    /// Checks `text`, and puts a replay in order, which reads all of it. Nothing is requested yet.
+    /// Checks `text`, and looks at the start of what is on disk. Nothing is requested yet.
     pub fn open(text: &str, settings: &FetchSettings) -> anyhow::Result<Self> {
         match Address::parse(text)? {
             Address::Url(url) => Input::remote(url, settings).map(Self::Single),
@@ -49,28 +49,45 @@ impl Source {
         if path.exists() && !path.is_dir() && !files::can_be_read_again(&path) {
             return Ok(single(path));
         }
-        let mut next_report = PROGRESS_STEP;
-        let mut recordings = Recordings::new(settings, |found| {
-            if found >= next_report {
-                tracing::info!("putting snapshots in order: {found} so far");
-                next_report += PROGRESS_STEP;
-            }
-            Ok(())
+        let mut first_two = Recordings::new(settings, |found| {
+            if found < 2 { Ok(()) } else { Err(anyhow!("that is enough to tell")) }
         });
-        recordings.add(&path)?;
-        if path.is_file() && recordings.is_one_file() {
+        first_two.add(&path)?;
+        if path.is_file() && first_two.is_one_file() {
             return Ok(single(path));
         }
-        recordings.warning().inspect(|warning| tracing::warn!("{warning}"));
-        Ok(Self::Replay(path, recordings.into_replay()?.into()))
+        Ok(Self::Replay(path, settings.clone().into()))
     }
 
+    /// At least one. A replay is read through to put it in order, which takes a while.
     pub fn into_inputs(self) -> Inputs {
-        match self {
-            Self::Single(input) => Box::new([input].into_iter()),
-            Self::Replay(_, replay) => replay,
-        }
+        let only = match self {
+            Self::Single(input) => input,
+            Self::Replay(path, settings) => match in_order(&path, &settings) {
+                Ok(replay) => return Box::new(replay),
+                Err(error) => Input(Kind::Recorded {
+                    place: files::shown(&path),
+                    content: Content::Fault(format!("{error:#}")),
+                    max_size: settings.feed_max_size,
+                }),
+            },
+        };
+        Box::new([only].into_iter())
     }
+}
+
+fn in_order(path: &Path, settings: &FetchSettings) -> anyhow::Result<Replay> {
+    let mut next_report = PROGRESS_STEP;
+    let mut recordings = Recordings::new(settings, |found| {
+        if found >= next_report {
+            tracing::info!("{}: {found} snapshots found", files::shown(path));
+            next_report += PROGRESS_STEP;
+        }
+        Ok(())
+    });
+    recordings.add(path)?;
+    recordings.warning().inspect(|warning| tracing::warn!("{warning}"));
+    recordings.into_replay()
 }
 
 pub type Inputs = Box<dyn ExactSizeIterator<Item = Input> + Send>;

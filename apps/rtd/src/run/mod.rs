@@ -73,8 +73,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let mut feeds = Feeds::open(&settings.feed, &settings.stream.feeds, &monitor)?;
 
     // With remembered vehicles, a second replay of a folder would be nothing but old reports.
-    let is_replay = feeds.iter().all(|feed| feed.length.is_some());
-    let is_trial = feeds.iter().all(|feed| feed.is_simulated || feed.length.is_some());
+    let is_replay = feeds.iter().all(|feed| feed.is_replay);
+    let is_trial = feeds.iter().all(|feed| feed.is_simulated || feed.is_replay);
     let temporary_state =
         (is_trial && connection.is_none() && settings.application.state_dir.is_none())
             .then(tempfile::tempdir)

@@ -25,8 +25,11 @@ pub fn run(input: &[u8]) {
             Ok(snapshot) => {
                 let snapshot = snapshot.expect("only a server says that nothing changed");
                 feed::check(&snapshot);
-                assert!(snapshot.time.is_none() || snapshot.time >= previous);
-                previous = snapshot.time.or(previous);
+                // Only a header's clock can be slower than the time by which snapshots are ordered.
+                let newest = snapshot.positions.iter().map(|it| it.timestamp).max();
+                let latest = snapshot.timestamp.max(newest);
+                assert!(latest.is_none() || latest >= previous);
+                previous = previous.max(snapshot.timestamp);
             }
             Err(error) => assert!(format!("{input}: {error}").chars().count() <= MAX_MESSAGE_CHARS),
         }

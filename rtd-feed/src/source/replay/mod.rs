@@ -58,8 +58,8 @@ pub struct Recordings<'a> {
     on_progress: Box<dyn FnMut(usize) -> anyhow::Result<()> + 'a>,
     /// What ended the gathering. Nothing can be added after it.
     stop: Option<anyhow::Error>,
-    /// The snapshots that cannot simply be read from their file.
-    packed: usize,
+    /// Something was found that is not simply a file of its own.
+    is_packed: bool,
     passed_over: Sample,
     steps_back: Sample,
 }
@@ -89,7 +89,7 @@ impl<'a> Recordings<'a> {
             spool: Spool::new(),
             on_progress: Box::new(on_progress),
             stop: None,
-            packed: 0,
+            is_packed: false,
             passed_over: Sample::default(),
             steps_back: Sample::default(),
         }
@@ -98,7 +98,7 @@ impl<'a> Recordings<'a> {
     /// Fails if `path` is missing or holds nothing. What is unreadable fails at its turn.
     pub fn add(&mut self, path: &Path) -> anyhow::Result<()> {
         let metadata = path.metadata().map_err(|error| files::not_found(path, error))?;
-        let before = self.turns.len();
+        let (before, passed_over) = (self.turns.len(), self.passed_over.0);
         let flow = match metadata.is_dir() {
             _ if self.stop.is_some() => Break(()),
             true => self.add_folder(path),
@@ -106,8 +106,9 @@ impl<'a> Recordings<'a> {
         };
         ensure!(
             flow.is_break() || self.turns.len() > before,
-            "{} holds no feed files; a timetable belongs in GTFS_URL",
-            files::shown(path)
+            "{} holds no feed files, and {} that by their names are something else",
+            files::shown(path),
+            self.passed_over.0 - passed_over
         );
         Ok(())
     }
@@ -137,7 +138,7 @@ impl<'a> Recordings<'a> {
 
     /// Whether all that was found is one plain file, which another program may keep writing anew.
     pub(super) fn is_one_file(&self) -> bool {
-        self.turns.len() == 1 && self.packed == 0
+        self.turns.len() == 1 && !self.is_packed
     }
 
     fn add_folder(&mut self, folder: &Path) -> ControlFlow<()> {
@@ -164,7 +165,14 @@ impl<'a> Recordings<'a> {
     }
 
     fn add_unopened(&mut self, path: &Path, error: std::io::Error) -> ControlFlow<()> {
-        self.take(Found::Fault { place: &files::shown(path), error: ReadError::File(error) }, None)
+        self.take(
+            Found::Fault {
+                place: &files::shown(path),
+                error: ReadError::File(error),
+                is_in_archive: false,
+            },
+            None,
+        )
     }
 
     /// `file` is where it was found, unless that was a pipe.
@@ -180,10 +188,13 @@ impl<'a> Recordings<'a> {
                 self.passed_over.add(place);
                 return Ok(());
             }
-            Found::Fault { place, error } => (place, None, Content::Fault(error.to_string())),
+            Found::Fault { place, error, is_in_archive } => {
+                self.is_packed |= is_in_archive;
+                (place, None, Content::Fault(error.to_string()))
+            }
             Found::Snapshot { place, bytes, snapshot, is_whole_file } => {
                 let file = file.filter(|_| is_whole_file).map(PathBuf::from);
-                self.packed += usize::from(file.is_none());
+                self.is_packed |= file.is_none();
                 (place, time_of(&snapshot), file.map_or(Content::Bytes(bytes), Content::File))
             }
         };
@@ -205,7 +216,11 @@ impl<'a> Recordings<'a> {
 
 fn time_of(snapshot: &Snapshot) -> Option<Time> {
     let newest = snapshot.positions.iter().map(|position| position.timestamp).max();
-    Some((snapshot.time.or(newest)?, newest.unwrap_or(0)))
+    let fleet = newest.filter(|_| snapshot.positions.len() == 1).or(snapshot.time).or(newest)?;
+    // The feed's time jumps from a slow header's to the fleet's at the tolerance. This does not, so
+    // snapshots on both sides of that keep their order.
+    let time = snapshot.timestamp.map_or(fleet, |header| header.max(fleet - TOLERANCE));
+    Some((time, newest.unwrap_or(0)))
 }
 
 impl Content {

@@ -127,6 +127,31 @@ fn every_packing_gives_the_snapshots_in_the_order_of_time() {
 }
 
 #[test]
+fn a_header_that_is_slow_or_stands_still_does_not_upset_the_order() {
+    let line = |header: u64, second: u64| {
+        let bus = |id| {
+            format!(
+                r#"{{"id": {id}, "vehicle": {{"timestamp": {}, "position": {{"latitude": 1, "longitude": 2}}}}}}"#,
+                START + second
+            )
+        };
+        format!(
+            r#"{{"header": {{"timestamp": {}}}, "entity": [{}, {}]}}"#,
+            START + header,
+            bus(1),
+            bus(2)
+        )
+    };
+    for times in [[(60, 361), (0, 301), (30, 329)], [(0, 361), (0, 301), (0, 329)]] {
+        let lines = times.map(|(header, second)| line(header, second)).join("\n");
+        let folder = folder(&[("all", lines.into())]);
+        let first = |mut input: Input| input.read().unwrap().unwrap().positions[0].timestamp;
+        let found = open(folder.path()).unwrap().into_inputs().map(first);
+        assert!(found.map(|millis| millis as u64 / 1000 - START).eq([301, 329, 361]));
+    }
+}
+
+#[test]
 fn what_lies_beside_the_captures_is_passed_over() {
     let junk = || b"\0\x05\x16\x07".to_vec();
     let timetable = zip(&[("stops.txt", junk()), ("locations.geojson", junk())]);
@@ -198,6 +223,7 @@ fn only_a_plain_file_of_one_snapshot_can_be_polled() {
         (Vec::new(), true),
         ([at(1), at(2)].concat(), false),
         (zip(&[("1", at(1))]), false),
+        (b"PK\x03\x04 cut off".into(), false),
     ] {
         let folder = folder(&[("capture", bytes)]);
         let source = open(&folder.path().join("capture")).unwrap();

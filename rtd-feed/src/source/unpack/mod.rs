@@ -36,6 +36,7 @@ pub(super) enum Found<'a> {
     Fault {
         place: &'a str,
         error: ReadError,
+        is_in_archive: bool,
     },
     PassedOver {
         place: &'a str,
@@ -82,7 +83,9 @@ impl Unpacker<'_> {
         let mut start = Vec::with_capacity(START_BYTES);
         let read = input.take(START_BYTES as u64).read_to_end(&mut start);
         let mut input = start.as_slice().chain(input);
-        let outcome = read.and_then(|_| match Format::of(&start) {
+        let format = Format::of(&start);
+        self.is_in_archive |= matches!(format, Format::Zip | Format::Tar);
+        let outcome = read.and_then(|_| match format {
             Format::Compressed(_) | Format::Zip | Format::Tar if depth == MAX_LAYERS => {
                 Ok(self.fault(place, DecodeError::TooDeep))
             }
@@ -159,7 +162,6 @@ impl Unpacker<'_> {
     }
 
     fn member(&mut self, name: &str, content: &mut dyn Read, archive: &str, depth: usize) -> Flow {
-        self.is_in_archive = true;
         let place = &inside(archive, name);
         match self.allowance.spend(ITEM_PRICE) {
             Err(error) => self.fault(archive, DecodeError::Unpacking(error)),
@@ -203,7 +205,7 @@ impl Unpacker<'_> {
     }
 
     fn fault(&mut self, place: &str, error: impl Into<ReadError>) -> Flow {
-        (self.visit)(Found::Fault { place, error: error.into() })
+        (self.visit)(Found::Fault { place, error: error.into(), is_in_archive: self.is_in_archive })
     }
 }
 

@@ -91,7 +91,7 @@ impl Progress {
         if let Some(several) = &self.several {
             return several.lock().published(snapshot);
         }
-        let Feed { interval, length, .. } = self.feeds[0];
+        let (interval, length) = (self.feeds[0].interval, self.feeds[0].length());
         let is_too_soon = interval < SHORTEST_LINE_INTERVAL
             && self.shown_at.is_some_and(|at| at.elapsed() < SHORTEST_LINE_INTERVAL);
         let is_last = length.is_some_and(|length| length as u64 == self.totals.snapshots);

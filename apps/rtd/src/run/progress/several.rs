@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use kstreams::{Counts, Handle, now_millis};
 use parking_lot::Mutex;
-use rtd_feed::{Feeds, FeedsHealth, Snapshot};
+use rtd_feed::{Feed, Feeds, FeedsHealth, Snapshot};
 use rtd_model::BusPositionSpeed;
 use rtd_service::Units;
 use rtd_stream::Outcome;
@@ -33,7 +33,7 @@ pub struct Several {
 
 #[derive(Default)]
 struct Row {
-    length: Option<usize>,
+    feeds: Vec<Feed>,
     /// Of the last snapshot.
     time: Option<i64>,
     vehicles: usize,
@@ -46,9 +46,10 @@ struct Row {
 
 impl Several {
     pub fn new(feeds: &Feeds, units: Units) -> Arc<Mutex<Self>> {
-        let row = |length| Row { length, ..Row::default() };
-        let rows = feeds.iter().filter_map(|feed| Some((feed.name.clone()?, row(feed.length))));
-        let all = row(feeds.iter().map(|feed| feed.length).sum());
+        let row = |feeds| Row { feeds, ..Row::default() };
+        let rows =
+            feeds.iter().filter_map(|feed| Some((feed.name.clone()?, row(vec![feed.clone()]))));
+        let all = row(feeds.iter().cloned().collect());
         Arc::new(Self { rows: rows.collect(), all, health: feeds.health().clone(), units }.into())
     }
 
@@ -130,7 +131,8 @@ impl Row {
         let new = (0..names.len()).map(|index| (names[index], counts[index] - counted[index]));
         let skipped = self.totals.outcomes_since(&earlier);
         let outcomes = new.filter(|(_, count)| *count > 0).chain(skipped).collect();
-        let Self { time, vehicles, length, totals: ref now, .. } = *self;
+        let length = self.feeds.iter().map(Feed::length).sum();
+        let Self { time, vehicles, totals: ref now, .. } = *self;
         Line { time, vehicles, length, now, earlier: &earlier, outcomes, units }.to_string()
     }
 }
