@@ -166,6 +166,8 @@ struct Pause(Duration, Option<&'static str>);
 
 const SHORT_PAUSE: Pause = Pause(Duration::from_secs(3), Some("1s"));
 
+const TIME_TO_SWAP: Duration = Duration::from_secs(5);
+
 /// The whole archive, with one file that cannot be read until the pause is over.
 fn replay_with_a_pause(
     archive: &Archive,
@@ -177,10 +179,15 @@ fn replay_with_a_pause(
     for (number, bytes) in files.iter().enumerate() {
         std::fs::write(folder.path().join(format!("{number:04}")), bytes)?;
     }
-    std::fs::remove_file(&slow)?;
-    Process::run(Command::new("mkfifo").arg(&slow))?;
+    let pipe = folder.path().join(".pipe");
+    Process::run(Command::new("mkfifo").arg(&pipe))?;
+    // Each file is read to put it in order and again at its turn. In between it becomes the pipe.
+    let interval = format!("{}ms", TIME_TO_SWAP.as_millis() as usize / (files.len() / 2));
     let setting = idle_timeout.map(|timeout| ("IDLE_TIMEOUT", timeout));
-    let mut run = Process::spawn(command(folder.path())?.envs(setting))?;
+    let mut run =
+        Process::spawn(command(folder.path())?.envs(setting).env("POLL_INTERVAL", interval))?;
+    wait_until("the replay has begun", || Ok(run.metric("rtd_feed_published_total")? > 0.0))?;
+    std::fs::rename(pipe, &slow)?;
     wait_until("the job has caught up with the pause", || {
         let published = run.metric("rtd_feed_published_total")?;
         let polls = run.metric(r#"rtd_feed_polls_total{outcome="ok"}"#)? as usize;
