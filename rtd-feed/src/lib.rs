@@ -18,6 +18,7 @@ mod settings;
 mod simulator;
 mod snapshot;
 mod source;
+mod timetable;
 
 pub use decode::{DecodeError, MAX_ENTITIES, decode};
 pub use polling::{Feed, Feeds, FeedsHealth};
@@ -27,6 +28,7 @@ pub use settings::{DEFAULT_FEED_LICENCE, DEFAULT_FEED_URL, FeedSettings, Simulat
 pub use simulator::{Incident, IncidentKind, Simulator, TrueCall, TrueTrip};
 pub use snapshot::{EntityCounts, EntityOutcome, Snapshot};
 pub use source::{Address, FetchSettings, Input, Inputs, ReadError, Recordings, Replay, Source};
+pub use timetable::{FixedTimetable, TimetableSettings};
 
 #[cfg(test)]
 fn test_settings(flags: &[&str]) -> FeedSettings {

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use rtd_feed::{DEFAULT_FEED_LICENCE, FeedSettings, Feeds, KafkaPublisher};
 use rtd_service::settings::FeedsSettings;
 use rtd_service::{KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports};
+use rtd_shelf::Shelf;
 
 /// Polls GTFS-Realtime vehicle positions into Kafka.
 #[derive(clap::Parser)]
@@ -30,10 +31,12 @@ fn run(settings: Settings) -> anyhow::Result<()> {
     let shutdown = Shutdown::on_signals()?;
     let topic = &settings.topics.position_topic;
     let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
+    let shelf = Shelf::on_kafka(&connection, &settings.topics);
     let mut publisher =
         KafkaPublisher::new(connection, &registry, settings.topics.spec(topic), &shutdown)?;
     let monitor = Monitor::new();
-    let feeds = Feeds::open(&settings.feed, &settings.feeds, &monitor)?;
+    let mut feeds = Feeds::open(&settings.feed, &settings.feeds, &monitor)?;
+    feeds.put_timetables_on(&shelf);
     monitor.serve_with(&settings.monitor, ports::FEED, feeds.health().routes())?;
 
     let label =

@@ -7,7 +7,7 @@ use clap::builder::RangedU64ValueParser;
 use rtd_service::Secret;
 use rtd_service::settings::{FeedsSettings, defaults, duration, positive_duration};
 
-use crate::FetchSettings;
+use crate::{FetchSettings, TimetableSettings};
 
 /// Denver RTD's vehicle positions.
 pub const DEFAULT_FEED_URL: &str =
@@ -50,6 +50,14 @@ pub struct FeedSettings {
     pub fetch: FetchSettings,
 
     #[command(flatten)]
+    pub timetable: TimetableSettings,
+
+    /// Time between downloads of the timetable. A zip or folder is read whenever it changes
+    #[arg(long, env, value_name = "DURATION", default_value = "1h", value_parser = positive_duration)]
+    #[arg(help_heading = "Timetable")]
+    pub gtfs_refresh: Duration,
+
+    #[command(flatten)]
     pub simulation: SimulationSettings,
 }
 
@@ -72,6 +80,7 @@ impl FeedSettings {
             self.has_default_url(),
             "FEED_URL and FEEDS_FILE are both set; give that address a [[feed]] in the file"
         );
+        self.timetable.check_suits_every_feed()?;
         let (shared, entries) = (self.shared(), feeds.chosen_entries()?);
         entries.iter().map(|entry| Ok((Some(entry.name.clone()), entry.over(&shared)?))).collect()
     }
@@ -91,6 +100,8 @@ impl FeedSettings {
             feed_frozen_after: self.feed_frozen_after,
             feed_backlog: self.feed_backlog,
             fetch,
+            timetable: self.timetable.clone(),
+            gtfs_refresh: self.gtfs_refresh,
             simulation: self.simulation.clone(),
         }
     }

@@ -11,6 +11,7 @@ use rtd_archive::{Export, Format};
 use rtd_feed::{PositionEncoder, Snapshot};
 use rtd_model::BusPositionSpeed;
 use rtd_service::{Shutdown, TopicSettings, UnitSettings};
+use rtd_shelf::Shelf;
 use rtd_stream::{Refusal, StreamSettings};
 
 use crate::json_lines::JsonLines;
@@ -41,7 +42,8 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     // Even Ctrl-C leaves through here, which removes the state folder.
     let shutdown = Shutdown::on_signals()?;
     let state = tempfile::tempdir().context("cannot create a temporary folder for the state")?;
-    let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shutdown)?;
+    let shelf = Shelf::default();
+    let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shelf, &shutdown)?;
     let mut job = Enricher::open(&settings, &Config::new("rtd-enrich", state.path()))?;
 
     while !job.out.is_closed()

@@ -6,10 +6,14 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
-use rtd_feed::{Address, FeedSettings, FetchSettings, Input, Recordings, Sequence, Snapshot};
+use anyhow::{anyhow, ensure};
+use rtd_feed::{
+    Address, FeedSettings, FetchSettings, FixedTimetable, Input, Recordings, Sequence, Snapshot,
+    TimetableSettings,
+};
 use rtd_service::Shutdown;
 use rtd_service::settings::{FeedsSettings, defaults};
+use rtd_shelf::Shelf;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -22,6 +26,9 @@ pub struct SourceSettings {
 
     #[command(flatten)]
     fetch: FetchSettings,
+
+    #[command(flatten)]
+    timetable: TimetableSettings,
 }
 
 /// A feed whose turn has not come.
@@ -29,28 +36,33 @@ struct Plan {
     name: Option<String>,
     sources: Vec<PathBuf>,
     fetch: FetchSettings,
+    timetable: TimetableSettings,
 }
 
 impl SourceSettings {
     fn plans(&self, feeds: &FeedsSettings) -> anyhow::Result<Vec<Plan>> {
-        let fetch = self.fetch.clone();
+        let (fetch, mut timetable) = (self.fetch.clone(), self.timetable.clone());
         if !self.sources.is_empty() {
             ensure!(
                 feeds.feeds_file.is_none() || feeds.feed_name.is_some(),
                 "FEEDS_FILE is set: say with FEED_NAME whose the sources are, or give none to read each feed's url"
             );
+            if let (None, Some(entry)) = (&timetable.gtfs_url, feeds.chosen_entries()?.first()) {
+                timetable = entry.over(&timetable)?;
+            }
             let (name, sources) = (feeds.feed_name.clone(), self.sources.clone());
-            return Ok(vec![Plan { name, sources, fetch }]);
+            return Ok(vec![Plan { name, sources, fetch, timetable }]);
         }
         ensure!(feeds.feeds_file.is_some(), "give a SOURCE, such as a folder, or set FEEDS_FILE");
-        let each = FeedSettings { fetch, ..defaults() }.for_each(feeds)?;
+        let each = FeedSettings { fetch, timetable, ..defaults() }.for_each(feeds)?;
         let plan = |(name, feed): (Option<String>, FeedSettings)| {
             ensure!(
                 !feed.simulation.simulate,
                 "FEEDS_FILE: the feed {} is simulated, which is for `rtd run`; choose another with FEED_NAME",
                 name.unwrap_or_default()
             );
-            Ok(Plan { name, sources: vec![feed.feed_url.expose().into()], fetch: feed.fetch })
+            let sources = vec![feed.feed_url.expose().into()];
+            Ok(Plan { name, sources, fetch: feed.fetch, timetable: feed.timetable })
         };
         each.into_iter().map(plan).collect()
     }
@@ -64,6 +76,7 @@ struct Reading {
     done: usize,
     has_snapshots: bool,
     sequence: Sequence,
+    timetable: FixedTimetable,
 }
 
 /// Names each source that cannot be read on standard error, and goes on with the others.
@@ -72,18 +85,21 @@ pub struct Sources {
     reading: Option<Reading>,
     failures: usize,
     progress: Progress,
+    shelf: Shelf,
 }
 
 impl Sources {
     pub fn open(
         settings: &SourceSettings,
         feeds: &FeedsSettings,
+        shelf: &Shelf,
         shutdown: &Shutdown,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             waiting: settings.plans(feeds)?.into_iter(),
             reading: None,
             failures: 0,
+            shelf: shelf.clone(),
             progress: Progress { last_shown: Instant::now(), shutdown: shutdown.clone() },
         })
     }
@@ -111,6 +127,7 @@ impl Sources {
                 Ok(snapshot) => {
                     let mut snapshot = snapshot.unwrap_or_default();
                     feed.sequence.admit(&mut snapshot);
+                    feed.timetable.stamp(&mut snapshot);
                     feed.has_snapshots = true;
                     for warning in snapshot.warnings() {
                         tell(format_args!("warning: {label}{input}: {warning}"));
@@ -126,8 +143,12 @@ impl Sources {
     }
 
     /// Puts all that is on disk in one order of time. URLs show the present, so they come last.
-    fn start(&mut self, Plan { name, sources, fetch }: Plan) -> anyhow::Result<Reading> {
+    fn start(&mut self, Plan { name, sources, fetch, timetable }: Plan) -> anyhow::Result<Reading> {
         let (label, mut remote) = (Label(&name), Vec::new());
+        let urls: Vec<_> = sources.iter().filter_map(|source| source.to_str()).collect();
+        let timetable =
+            FixedTimetable::load(name.as_deref(), &timetable, &urls, &fetch, &self.shelf)
+                .map_err(|error| anyhow!("{label}{error:#}"))?;
         let mut recordings = Recordings::new(&fetch, |found| {
             self.progress.step(format_args!("{label}{found} snapshots found"))
         });
@@ -156,6 +177,7 @@ impl Sources {
             done: 0,
             has_snapshots: false,
             sequence: Sequence::of_feed(name.as_deref()),
+            timetable,
             name,
         })
     }

@@ -30,6 +30,10 @@ use store::{Folder, Kafka, Memory, Store};
 pub enum Unavailable {
     #[error("the timetable is still being loaded")]
     Loading,
+    /// Kafka cannot be reached.
+    #[error("{0}")]
+    Away(String),
+    /// It needs somebody's help, such as rights on the topic or room on the disk.
     #[error("{0}")]
     Failed(String),
 }
@@ -71,6 +75,11 @@ impl Shelf {
     /// For one process, across its restarts.
     pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
         Self::new(Folder(folder.into()))
+    }
+
+    /// In a folder beside the state of the embedded job that has `config`.
+    pub fn beside(config: &kstreams::Config) -> Self {
+        Self::in_folder(config.state_dir.join(format!("{}.timetables", config.application_id)))
     }
 
     /// For all stages of the pipeline that has these topics.

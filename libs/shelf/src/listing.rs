@@ -118,8 +118,7 @@ impl Shelf {
                 wanted.extend(listing.retired.into_iter().map(|(version, _)| version));
             }
         }
-        // A new zip may be about to be listed, and one that no feed lists may have been named by
-        // a backfill.
+        // A zip is put before it is listed.
         let is_old = |written: i64| now.saturating_sub(written) >= KEPT_WHEN_RETIRED;
         (contents.zips.iter())
             .filter(|(version, written)| is_old(*written) && !wanted.contains(version))

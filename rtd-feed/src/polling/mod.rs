@@ -20,7 +20,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rtd_service::settings::FeedsSettings;
 use rtd_service::{Monitor, Shutdown};
+use rtd_shelf::Shelf;
 
+use crate::timetable::{self, Supplier, Turns};
 use crate::{FeedSettings, Snapshot};
 use backlog::Backlogs;
 pub use health::FeedsHealth;
@@ -42,6 +44,10 @@ pub struct Feed {
     /// The time between polls, which is zero at full speed.
     pub interval: Duration,
     pub is_simulated: bool,
+    /// Where its timetable comes from, without credentials.
+    pub timetable: Option<String>,
+    /// How many snapshots of the past a simulation starts with.
+    pub lead_in: usize,
 }
 
 impl Feed {
@@ -60,6 +66,8 @@ pub struct Feeds {
     publishing: Publishing,
     health: FeedsHealth,
     is_congested: Congestion,
+    suppliers: Vec<Supplier>,
+    shelf: Shelf,
 }
 
 type Congestion = Arc<dyn Fn() -> bool + Send + Sync>;
@@ -75,10 +83,16 @@ impl Feeds {
         let each = settings.for_each(feeds)?;
         let (count, backlogs) = (each.len(), Arc::<Backlogs>::default());
         let (mut pollers, mut statuses, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+        let mut suppliers = Vec::new();
         for (name, settings) in each {
             let status = Status::register(monitor, name.clone(), count > 1)?;
-            match Poller::open(name, &settings, &status, &backlogs, count) {
-                Ok(poller) => pollers.push(poller),
+            let opened = Supplier::open(name.as_deref(), &settings, monitor).and_then(|supplier| {
+                let poller = Poller::open(name, &settings, &status, &backlogs, count)?;
+                pollers.push(poller.supplied_by(supplier.as_ref()));
+                Ok(supplier)
+            });
+            match opened {
+                Ok(supplier) => suppliers.extend(supplier),
                 Err(error) => faults.push(status.give_up(format!("{error:#}"))),
             }
             statuses.push(status);
@@ -88,7 +102,9 @@ impl Feeds {
         let polled = pollers.iter().map(|poller| poller.status.clone()).collect();
         let publishing = Publishing::register(monitor, backlogs, polled);
         let health = FeedsHealth::register(monitor, statuses);
-        Ok(Self { pollers, faults, publishing, health, is_congested: Arc::new(|| false) })
+        timetable::report(&suppliers, monitor);
+        let (is_congested, shelf) = (Arc::new(|| false), Shelf::default());
+        Ok(Self { pollers, faults, publishing, health, is_congested, suppliers, shelf })
     }
 
     /// Those that could be opened.
@@ -100,7 +116,13 @@ impl Feeds {
         &self.health
     }
 
-    /// Makes live simulations start one interval ago, so that the first poll has speeds.
+    /// Call it before [`run`](Self::run), with the shelf that the job reads.
+    pub fn put_timetables_on(&mut self, shelf: &Shelf) {
+        self.shelf = shelf.clone();
+    }
+
+    /// Makes live simulations start in the past, so that the first poll has speeds and, with a
+    /// timetable, headways and alarms.
     pub fn start_simulations_early(&mut self) {
         self.pollers.iter_mut().for_each(Poller::start_simulation_early);
     }
@@ -125,8 +147,15 @@ impl Feeds {
         publish: impl FnMut(&[Snapshot]) -> kstreams::Result<()>,
     ) -> anyhow::Result<()> {
         let live = self.iter().filter(|feed| !feed.is_replay).count();
-        let Self { pollers, mut faults, publishing, is_congested, .. } = self;
+        let Self { pollers, mut faults, publishing, is_congested, suppliers, shelf, .. } = self;
         let (stop_polling, mut threads, mut live_before) = (Shutdown::new(), Vec::new(), 0);
+        let turns = Arc::<Turns>::default();
+        for supplier in suppliers {
+            let (shelf, turns, stop) = (shelf.clone(), turns.clone(), stop_polling.clone());
+            let thread = std::thread::Builder::new().name("timetable".into());
+            let thread = thread.spawn(move || supplier.run(&shelf, &turns, &stop));
+            thread.context("cannot start a thread for each timetable")?;
+        }
         for poller in pollers {
             let mut delay = Duration::ZERO;
             if !poller.feed.is_replay {

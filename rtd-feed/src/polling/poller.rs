@@ -10,6 +10,7 @@ use super::backlog::{Backlog, Backlogs, WhenBehind};
 use super::schedule::Schedule;
 use super::standstill::Standstill;
 use super::status::Status;
+use crate::timetable::{Supplier, Supply};
 use crate::{FeedSettings, Sequence, Snapshot};
 
 const CONGESTION_CHECK: Duration = Duration::from_millis(100);
@@ -22,6 +23,7 @@ pub(super) struct Poller {
     backlog: Backlog,
     /// `None` for a replay.
     standstill: Option<Standstill>,
+    supply: Option<Arc<Supply>>,
 }
 
 impl Poller {
@@ -50,23 +52,42 @@ impl Poller {
                 length: Arc::default(),
                 interval: schedule.interval,
                 is_simulated: settings.simulation.simulate,
+                timetable: None,
+                lead_in: 0,
             },
             status: status.clone(),
             schedule,
+            supply: None,
             standstill: frozen_after.map(|after| Standstill::new(after, Instant::now())),
             // Last, so that a feed that cannot be opened takes no number.
             backlog: backlogs.add(when_behind),
         })
     }
 
+    pub fn supplied_by(mut self, supplier: Option<&Supplier>) -> Self {
+        self.feed.timetable = supplier.map(|supplier| supplier.origin.description());
+        self.supply = supplier.map(|supplier| supplier.supply.clone());
+        self
+    }
+
     pub fn start_simulation_early(&mut self) {
-        if let Some(snapshot) = self.schedule.previous_simulated() {
-            self.accept(Some(snapshot));
+        self.feed.lead_in = self.schedule.lead_in(self.supply.is_some());
+    }
+
+    /// Waits for the timetable, and then makes a simulation's past.
+    fn begin(&mut self, stop: &Shutdown) {
+        if let Some(supply) = &self.supply {
+            supply.await_start(self.feed.is_replay || self.feed.lead_in > 0, stop);
+        }
+        let now = kstreams::now_millis();
+        for polls_ago in (1..=self.feed.lead_in).rev().take_while(|_| !stop.is_requested()) {
+            self.accept(self.schedule.simulated_before(now, polls_ago));
         }
     }
 
     /// Polls from `delay` on. Returns the number of failed polls.
     pub fn run(mut self, delay: Duration, is_congested: &dyn Fn() -> bool, stop: &Shutdown) -> u64 {
+        self.begin(stop);
         let (mut pause, mut failures) = (delay, 0);
         if let Some(length) = self.schedule.polls_left() {
             self.feed.length.get_or_init(|| length);
@@ -99,7 +120,10 @@ impl Poller {
 
     /// `None` is "not modified".
     fn accept(&mut self, mut snapshot: Option<Snapshot>) {
-        snapshot.iter_mut().for_each(|snapshot| self.sequence.admit(snapshot));
+        if let Some(snapshot) = &mut snapshot {
+            self.sequence.admit(snapshot);
+            self.supply.iter().for_each(|supply| supply.stamp(snapshot));
+        }
         self.status.polled(snapshot.as_ref(), &self.schedule.polled());
         snapshot.into_iter().for_each(|snapshot| self.push(snapshot));
     }

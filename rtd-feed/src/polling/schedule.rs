@@ -18,6 +18,10 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 /// Spaces a fixed run of simulated snapshots when `POLL_INTERVAL` is 0.
 const USUAL_INTERVAL: Duration = Duration::from_secs(30);
 
+/// Long enough for two buses to pass a stop, and for a breakdown to raise its alarm.
+const LEAD_IN: Duration = Duration::from_secs(40 * 60);
+const MOST_LEAD_IN_REPORTS: usize = 40_000;
+
 pub(super) struct Schedule {
     plan: Plan,
     pub interval: Duration,
@@ -70,10 +74,19 @@ impl Schedule {
         }
     }
 
-    /// What a live simulation showed one interval ago.
-    pub fn previous_simulated(&self) -> Option<Snapshot> {
+    /// How many snapshots of its past a live simulation can start with.
+    pub fn lead_in(&self, has_timetable: bool) -> usize {
+        let Plan::Simulate(fleet) = &self.plan else { return 0 };
+        let wanted = LEAD_IN.as_secs() / self.interval.max(USUAL_INTERVAL).as_secs();
+        let affordable = MOST_LEAD_IN_REPORTS / fleet.vehicles();
+        if has_timetable { affordable.min(wanted as usize).max(1) } else { 1 }
+    }
+
+    /// A snapshot of the lead-in, whose last is one interval before `now_millis`.
+    pub fn simulated_before(&self, now_millis: i64, polls: usize) -> Option<Snapshot> {
         let Plan::Simulate(fleet) = &self.plan else { return None };
-        Some(fleet.snapshot_at(now_millis() - self.interval.as_millis() as i64))
+        let ago = self.interval + self.interval.max(USUAL_INTERVAL) * (polls as u32 - 1);
+        Some(fleet.snapshot_at(now_millis - ago.as_millis() as i64))
     }
 
     /// Reads the next snapshot, unless the source has ended.

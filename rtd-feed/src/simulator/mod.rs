@@ -62,6 +62,10 @@ impl Simulator {
         Self { routes, vehicles: vehicles.collect(), interval_millis: interval.as_millis() as i64 }
     }
 
+    pub(crate) fn vehicles(&self) -> usize {
+        self.vehicles.len()
+    }
+
     /// What the feed shows at `epoch_millis`, after the feed rules.
     pub fn snapshot_at(&self, epoch_millis: i64) -> Snapshot {
         let now = epoch_millis / 1000;

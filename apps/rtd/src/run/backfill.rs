@@ -13,6 +13,7 @@ use kstreams::Config;
 use kstreams::serdes::Registry;
 use parking_lot::Mutex;
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings, UnitSettings};
+use rtd_shelf::Shelf;
 use rtd_stream::{RuntimeSettings, StreamSettings};
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +51,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let config = settings.runtime.config(&settings.application, &settings.topics)?;
     let (shutdown, monitor, registry) =
         (Shutdown::on_signals()?, Monitor::new(), Registry::in_memory());
-    let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shutdown)?;
+    let shelf = Shelf::beside(&config);
+    let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shelf, &shutdown)?;
     let Some(first) = sources.read(0)? else { return sources.finish() };
 
     let bookmark = Bookmark::of(&config);

@@ -21,6 +21,7 @@ use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings,
     UnitSettings, ports,
 };
+use rtd_shelf::Shelf;
 use rtd_stream::{RuntimeSettings, StreamSettings, VehicleQueries};
 
 use embedded::EmbeddedJob;
@@ -85,6 +86,12 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         feeds.start_simulations_early();
     }
     let config = settings.runtime.config(&settings.application, &settings.topics)?;
+    let shelf = match &connection {
+        Some(connection) => Shelf::on_kafka(connection, &settings.topics),
+        None => Shelf::beside(&config),
+    };
+    shelf.report_to(&monitor);
+    feeds.put_timetables_on(&shelf);
 
     let mut progress = Progress::new(&feeds, settings.display.units, &shutdown);
     let mut stages = Stages::new(&shutdown);

@@ -66,6 +66,11 @@ impl HttpFeed {
         &self.url
     }
 
+    /// Makes the next request ask for the whole body.
+    pub fn forget_validators(&mut self) {
+        self.conditions.clear();
+    }
+
     pub fn fetch(&mut self) -> Result<Option<Snapshot>, ReadError> {
         let max_size = self.max_size;
         self.fetch_with(|status, body| match status {

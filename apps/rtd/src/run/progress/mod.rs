@@ -72,7 +72,8 @@ impl Progress {
     pub fn introduce(&self, licence: Option<&str>, job: &str, map: Option<String>) {
         for feed in self.feeds.iter().take(MOST_FEEDS_LISTED) {
             let name = feed.name.as_ref().map_or(String::new(), |name| format!("{name}: "));
-            show(format_args!("feed  {name}{}", feed.description));
+            let timetable = feed.timetable.iter().flat_map(|from| [", timetable from ", from]);
+            show(format_args!("feed  {name}{}{}", feed.description, String::from_iter(timetable)));
         }
         if self.feeds.len() > MOST_FEEDS_LISTED {
             show(format_args!("      and {} more", self.feeds.len() - MOST_FEEDS_LISTED));
@@ -91,11 +92,12 @@ impl Progress {
         if let Some(several) = &self.several {
             return several.lock().published(snapshot);
         }
-        let (interval, length) = (self.feeds[0].interval, self.feeds[0].length());
+        let Feed { interval, lead_in, .. } = self.feeds[0];
+        let length = self.feeds[0].length();
         let is_too_soon = interval < SHORTEST_LINE_INTERVAL
             && self.shown_at.is_some_and(|at| at.elapsed() < SHORTEST_LINE_INTERVAL);
         let is_last = length.is_some_and(|length| length as u64 == self.totals.snapshots);
-        if is_too_soon && !is_last {
+        if (is_too_soon && !is_last) || self.totals.snapshots < lead_in as u64 {
             return;
         }
         let patience = (interval / 2).clamp(SHORTEST_WAIT, LONGEST_WAIT);

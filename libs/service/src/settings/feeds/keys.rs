@@ -27,6 +27,9 @@ pub(super) const KEYS: &[Key] = &[
     NAME,
     URL,
     Key { flag: "gtfs-url", kind: Kind::Source },
+    plain("gtfs-refresh"),
+    plain("gtfs-timeout"),
+    plain("gtfs-max-size"),
     // Polling
     plain("poll-interval"),
     plain("feed-frozen-after"),

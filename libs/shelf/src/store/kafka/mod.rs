@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use kstreams::RawRecord;
 use kstreams::kafka::{Connection, Reader, Start, TopicSpec, Writer, create_topics};
+use kstreams::{RawRecord, Recovery};
 use kstreams_kafka::plumbing::GroupOffsets;
 use parking_lot::Mutex;
 use rtd_model::topics;
@@ -45,7 +45,10 @@ struct Follower {
 
 impl From<kstreams::Error> for Unavailable {
     fn from(error: kstreams::Error) -> Self {
-        Self::Failed(error.to_string())
+        match error.recovery() {
+            Recovery::Retry => Self::Away(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
     }
 }
 
@@ -93,7 +96,7 @@ impl Kafka {
     fn next_old_record(&self, reader: &mut Reader) -> Result<Option<RawRecord>> {
         let record = if reader.is_caught_up() { None } else { reader.poll(PATIENCE)? };
         if record.is_none() && !reader.is_caught_up() {
-            return Err(Unavailable::Failed(format!("{} gives no records", self.topic.name)));
+            return Err(Unavailable::Away(format!("{} gives no records", self.topic.name)));
         }
         Ok(record)
     }
