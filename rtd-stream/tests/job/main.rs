@@ -3,6 +3,7 @@
 mod alarms;
 mod analytics;
 mod enrichment;
+mod feeds;
 mod replays;
 mod speeds;
 mod upgrade;

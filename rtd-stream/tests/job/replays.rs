@@ -16,13 +16,13 @@ const POLL: Duration = Duration::from_secs(30);
 const POLLS_PER_MINUTE: usize = 2;
 
 /// One process of the feed.
-struct Feed<'a> {
+pub struct Feed<'a> {
     job: &'a Job,
     encoder: PositionEncoder,
 }
 
 impl<'a> Feed<'a> {
-    fn new(job: &'a Job) -> Self {
+    pub fn new(job: &'a Job) -> Self {
         // As when a process starts, so that its serials are new.
         job.driver.advance_wall_clock(Duration::from_secs(1)).unwrap();
         Self { job, encoder: PositionEncoder::new(topics::POSITION, &job.registry) }
@@ -39,23 +39,23 @@ impl<'a> Feed<'a> {
         records
     }
 
-    fn publish<'s>(&mut self, snapshots: impl IntoIterator<Item = &'s Snapshot>) {
+    pub fn publish<'s>(&mut self, snapshots: impl IntoIterator<Item = &'s Snapshot>) {
         for snapshot in snapshots {
             self.encode(snapshot).into_iter().for_each(|it| self.job.driver.pipe_raw(it).unwrap());
         }
     }
 }
 
-fn replay(job: &Job, snapshots: &[Snapshot]) {
+pub fn replay(job: &Job, snapshots: &[Snapshot]) {
     Feed::new(job).publish(snapshots.iter().chain([&Snapshot::end()]));
 }
 
-fn snapshot(second: i64, positions: Vec<BusPositionFeed>) -> Snapshot {
+pub fn snapshot(second: i64, positions: Vec<BusPositionFeed>) -> Snapshot {
     Snapshot { time: Some(START + second * 1000), positions, ..Snapshot::default() }
 }
 
 /// 50 minutes of a simulated fleet. After ten, `sim-1` stops dead and `sim-2` is no longer heard.
-fn fleet_with_breakdowns(seed: u64) -> Vec<Snapshot> {
+pub fn fleet_with_breakdowns(seed: u64) -> Vec<Snapshot> {
     let mut snapshots: Vec<_> =
         Simulator::new(6, seed, POLL).snapshots(START).take(50 * POLLS_PER_MINUTE).collect();
     let mut place = None;
@@ -69,24 +69,33 @@ fn fleet_with_breakdowns(seed: u64) -> Vec<Snapshot> {
 }
 
 /// As a sink has them: a window that is written again replaces the first.
-#[derive(Debug, PartialEq)]
-struct Results {
-    cells: BTreeMap<(String, i64), CellSpeed>,
-    routes: BTreeMap<(String, Option<i32>, i64), RouteSpeed>,
-    events: Vec<VehicleEvent>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Results {
+    cells: BTreeMap<(Option<String>, String, i64), CellSpeed>,
+    pub routes: BTreeMap<(Option<String>, String, Option<i32>, i64), RouteSpeed>,
+    pub events: Vec<VehicleEvent>,
 }
 
 impl Results {
     /// Also gives the number of window records.
-    fn of(job: &Job) -> (Self, usize) {
+    pub fn of(job: &Job) -> (Self, usize) {
         let cells = job.read::<CellSpeed>(topics::CELL_SPEED);
         let routes = job.read::<RouteSpeed>(topics::ROUTE_SPEED);
         let records = cells.len() + routes.len();
-        let cells = cells.into_iter().map(|it| ((it.h3.clone(), it.timestamp), it)).collect();
-        let route = |it: RouteSpeed| ((it.route_id.clone(), it.direction_id, it.timestamp), it);
+        let cell = |it: CellSpeed| ((it.feed.clone(), it.h3.clone(), it.timestamp), it);
+        let route = |it: RouteSpeed| ((it.feed.clone(), it.route_id.clone(), it.direction_id, it.timestamp), it);
+        let (cells, routes) = (cells.into_iter().map(cell), routes.into_iter().map(route));
         let mut events = job.read::<VehicleEvent>(topics::VEHICLE_EVENTS);
         events.sort_by_key(|event| (event.id.clone(), event.timestamp));
-        (Self { cells, routes: routes.into_iter().map(route).collect(), events }, records)
+        (Self { cells: cells.collect(), routes: routes.collect(), events }, records)
+    }
+
+    pub fn of_feed(&self, feed: Option<&str>) -> Self {
+        let mut own = self.clone();
+        own.cells.retain(|_, it| it.feed.as_deref() == feed);
+        own.routes.retain(|_, it| it.feed.as_deref() == feed);
+        own.events.retain(|it| it.feed.as_deref() == feed);
+        own
     }
 }
 
