@@ -6,8 +6,9 @@ use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, IntCounter, IntCounterVec, Opts};
 use rtd_service::{Health, Monitor};
 
-use crate::analytics::{SAMPLE_OUTCOMES, WINDOW_DROPS};
+use crate::analytics::{LATE_FINDINGS, SAMPLE_OUTCOMES, WINDOW_DROPS};
 use crate::counts::by_feed;
+use crate::matching::MATCH_OUTCOMES;
 use crate::{Outcome, refusals};
 
 /// The name of the job's health check.
@@ -76,6 +77,16 @@ fn collectors(metrics: &Metrics) -> prometheus::Result<Vec<Box<dyn Collector>>> 
     let counts = &metrics.counts;
     let reports = Outcome::ALL.map(|outcome| (outcome.name(), outcome.name()));
     let mut all = vec![
+        by_outcome(
+            opts("matches_total", "Enriched records, by what the timetable made of them"),
+            counts,
+            MATCH_OUTCOMES,
+        )?,
+        by_outcome(
+            opts("late_visits_total", "Stop visits that were found too late for a table"),
+            counts,
+            LATE_FINDINGS,
+        )?,
         by_outcome(opts("reports_total", "Input records, by outcome"), counts, reports)?,
         by_outcome(
             opts("speed_samples_total", "Speeds offered to the windows, by outcome"),

@@ -6,15 +6,27 @@ use kstreams::Counts;
 use rtd_model::{BusPositionFeed, TimeSource};
 use rtd_service::settings::positive_duration;
 
-use crate::track::{Fix, Movement, Track, seconds};
+use crate::track::{Fix, Leg, SPEED_SPAN, Track, seconds};
+
+const MAX_SPEED_MPH: f64 = 140.0;
+
+/// Above what any vehicle of a GTFS `route_type` does, with room for a late timestamp.
+fn max_speed_mph_of(route_type: u16) -> f64 {
+    match route_type {
+        2 | 100..=117 => 250.0,
+        0 | 3..=7 | 11 | 200..=209 | 700..=1099 | 1200..=1499 => 100.0,
+        1100..=1199 => 800.0,
+        _ => MAX_SPEED_MPH,
+    }
+}
 
 /// The limits in the rules.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Rules")]
 pub struct Limits {
-    /// A report that implies this speed or more is rejected
-    #[arg(long, env, value_name = "MPH", default_value = "140", value_parser = positive_number)]
-    pub max_speed_mph: f64,
+    /// A report that implies this speed or more is rejected [default: 140, or by its route's type]
+    #[arg(long, env, value_name = "MPH", value_parser = positive_number)]
+    pub max_speed_mph: Option<f64>,
 
     /// No speed is measured across a longer gap between two reports
     #[arg(long, env, value_name = "DURATION", default_value = "300s", value_parser = positive_duration)]
@@ -96,7 +108,8 @@ impl Outcome {
 }
 
 pub(crate) enum Verdict {
-    Accept(Outcome, Movement),
+    /// A measured report has a leg, which the track has yet to be moved by.
+    Accept(Outcome, Option<Leg>),
     Repeat,
     Reject(Outcome, String),
 }
@@ -108,11 +121,12 @@ impl Limits {
         &self,
         report: &BusPositionFeed,
         published: i64,
+        route_type: Option<u16>,
         track: &mut Track,
     ) -> Verdict {
         let verdict = match self.fault(report, published) {
             Some((outcome, cause)) => Verdict::Reject(outcome, cause),
-            None => self.follow(report, track),
+            None => self.follow(report, route_type, track),
         };
         match verdict {
             // A feed lists a report until the next one comes.
@@ -139,11 +153,16 @@ impl Limits {
         }
     }
 
-    fn follow(&self, report: &BusPositionFeed, track: &mut Track) -> Verdict {
+    fn follow(
+        &self,
+        report: &BusPositionFeed,
+        route_type: Option<u16>,
+        track: &mut Track,
+    ) -> Verdict {
         let fix = Fix { timestamp: report.timestamp, location: report.location };
         let start = |track: &mut Track, outcome| {
             track.start_at(fix);
-            Verdict::Accept(outcome, Movement::default())
+            Verdict::Accept(outcome, None)
         };
         let Some(last) = track.last else { return start(track, Outcome::FirstSighting) };
         let millis = fix.timestamp - last.timestamp;
@@ -163,21 +182,27 @@ impl Limits {
         }
 
         let leg = last.leg_to(fix);
-        let speed = leg.miles_per_hour();
+        let (speed, limit) = (leg.miles_per_hour(), self.max_speed_mph(route_type, millis));
         // The old position comes within reach again as time passes, so reach alone proves nothing.
         let doubted = track.doubted.filter(|doubted| doubted.timestamp < fix.timestamp);
-        if doubted.is_some_and(|it| it.leg_to(fix).miles_per_hour() < speed.min(self.max_speed_mph))
-        {
+        if doubted.is_some_and(|it| it.leg_to(fix).miles_per_hour() < speed.min(limit)) {
             return start(track, Outcome::Restarted);
         }
-        if speed < self.max_speed_mph {
-            return Verdict::Accept(Outcome::Measured, track.move_to(fix, leg));
+        if speed < limit {
+            return Verdict::Accept(Outcome::Measured, Some(leg));
         }
         if track.doubted.is_none() || doubted.is_some() {
             track.doubted = Some(fix);
         }
         let cause = format!("{:.0} m in {} s is {speed:.0} mph", leg.meters, leg.seconds());
         Verdict::Reject(Outcome::TooFast, cause)
+    }
+
+    /// For a leg of so many milliseconds. A late timestamp can double the speed of a short one.
+    pub(crate) fn max_speed_mph(&self, route_type: Option<u16>, millis: i64) -> f64 {
+        let least = if millis < SPEED_SPAN { MAX_SPEED_MPH } else { 0.0 };
+        let by_type = route_type.map(|route_type| max_speed_mph_of(route_type).max(least));
+        self.max_speed_mph.or(by_type).unwrap_or(MAX_SPEED_MPH)
     }
 
     /// Whether a report without a time of its own is taken for the fix before it. A vehicle that

@@ -3,10 +3,11 @@
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
 };
+use rtd_shelf::Shelf;
 
 use crate::{Job, RuntimeSettings, StreamSettings, VehicleQueries};
 
-/// Adds speed and an H3 cell to the vehicle positions in Kafka, exactly once.
+/// Adds speed, an H3 cell and delay to the vehicle positions in Kafka, exactly once.
 #[derive(clap::Parser)]
 #[command(version)]
 pub struct Settings {
@@ -28,9 +29,10 @@ pub struct Settings {
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     let shutdown = Shutdown::on_signals()?;
     let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
-    let topology = crate::topology(&settings.stream, &settings.topics, &registry)?;
+    let (shelf, monitor) = (Shelf::on_kafka(&connection, &settings.topics), Monitor::new());
+    shelf.report_to(&monitor);
+    let topology = crate::topology(&settings.stream, &settings.topics, &registry, &shelf)?;
     let config = settings.runtime.config(&settings.application, &settings.topics)?;
-    let monitor = Monitor::new();
     let queries = VehicleQueries::default();
     monitor.serve_with(&settings.monitor, ports::STREAM, queries.routes(&settings.stream))?;
     match Job::start(&topology, &config, &connection, &monitor, &shutdown)? {

@@ -4,9 +4,11 @@ use kstreams::prelude::*;
 use kstreams::serdes::{Avro, Registry};
 use rtd_model::{ProgressMark, topics};
 use rtd_service::TopicSettings;
+use rtd_shelf::Shelf;
 
 use crate::enrich::{Enrich, Observed};
 use crate::feeds::{FeedRules, as_key};
+use crate::matching::{Matching, MatchingStores};
 use crate::track::TrackSerde;
 use crate::{StreamSettings, analytics};
 
@@ -15,10 +17,11 @@ pub fn topology(
     settings: &StreamSettings,
     topics: &TopicSettings,
     registry: &Registry,
+    shelf: &Shelf,
 ) -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
     let rules = FeedRules::read(settings)?;
-    let observed = enrich(&builder, &rules, topics, registry);
+    let observed = enrich(&builder, &rules, topics, registry, shelf);
     if settings.analytics.is_enabled {
         let consumed = Consumed::with(Ignored, Json::new()).create_if_missing();
         let marks = builder
@@ -27,20 +30,21 @@ pub fn topology(
             .map(|(), mark: ProgressMark| {
                 (as_key(mark.feed.as_deref()).to_owned(), Observed::Mark(mark))
             });
-        analytics::add(&observed.merge(&marks), &rules, topics, registry);
+        analytics::add(&observed.merge(&marks), &rules, topics, registry, shelf);
     }
     builder.build()
 }
 
-/// Reads positions and writes them with speed and H3 cell. Refused ones go to the position topic's
+/// Reads positions and writes them with speed, H3 cell and what the timetable tells. Refused ones go to the position topic's
 /// `-rejected` topic.
 pub fn enrichment(
     settings: &StreamSettings,
     topics: &TopicSettings,
     registry: &Registry,
+    shelf: &Shelf,
 ) -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
-    enrich(&builder, &FeedRules::read(settings)?, topics, registry);
+    enrich(&builder, &FeedRules::read(settings)?, topics, registry, shelf);
     builder.build()
 }
 
@@ -49,10 +53,12 @@ fn enrich(
     rules: &FeedRules,
     topics: &TopicSettings,
     registry: &Registry,
+    shelf: &Shelf,
 ) -> KStream<String, Observed> {
-    let rules = rules.clone();
+    let (rules, shelf) = (rules.clone(), shelf.clone());
     let kept_for = rules.all().map(|it| it.limits.forget_after).max().unwrap_or_default();
     let store = Store::persistent("busPositionStore", Utf8, TrackSerde).time_to_live(kept_for);
+    let matching = MatchingStores::new(kept_for);
     builder.dead_letters_to(&topics::rejected(&topics.position_topic));
     // The id in the value is the one that counts, so a producer's choice of key cannot matter.
     let consumed = Consumed::with(Ignored, Avro::new(registry));
@@ -60,7 +66,11 @@ fn enrich(
         // The job may start before the feed.
         .stream(&topics.position_topic, consumed.create_if_missing())
         .named("positions")
-        .process(move |setup| Enrich { rules: rules.clone(), tracks: setup.store(&store) })
+        .process(move |setup| Enrich {
+            rules: rules.clone(),
+            tracks: setup.store(&store),
+            matching: Matching::new(setup, &matching, &shelf),
+        })
         .named("enrich");
     observed
         .flat_map_values(|_, observed| observed.into_report())

@@ -95,7 +95,7 @@ impl Enricher {
         let mut stream = settings.stream.clone();
         // JSON lines hold nothing but positions.
         stream.analytics.is_enabled &= settings.out.is_some();
-        let topology = rtd_stream::topology(&stream, &topics, &registry)?;
+        let topology = rtd_stream::topology(&stream, &topics, &registry, &Default::default())?;
         let out = match &settings.out {
             None => Out::Lines(JsonLines::stdout()),
             Some(folder) => {

@@ -64,7 +64,8 @@ fn print_topology(
     topics: &TopicSettings,
     stream: &StreamSettings,
 ) -> anyhow::Result<()> {
-    let topology = rtd_stream::topology(stream, topics, &Registry::in_memory())?;
+    let topology =
+        rtd_stream::topology(stream, topics, &Registry::in_memory(), &Default::default())?;
     let text = if mermaid { topology.mermaid() } else { topology.describe() };
     match writeln!(std::io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

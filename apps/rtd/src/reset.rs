@@ -36,8 +36,12 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     if settings.kafka.is_configured() {
         // Their topics are there if they were ever on.
         settings.stream.analytics.is_enabled = true;
-        let topology =
-            rtd_stream::topology(&settings.stream, &settings.topics, &Registry::in_memory())?;
+        let topology = rtd_stream::topology(
+            &settings.stream,
+            &settings.topics,
+            &Registry::in_memory(),
+            &Default::default(),
+        )?;
         for topic in kstreams::kafka::reset(&topology, &config, &settings.kafka.connection()?)? {
             tracing::info!("deleted topic {topic}");
         }

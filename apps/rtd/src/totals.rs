@@ -79,6 +79,9 @@ impl Totals {
             writeln!(formatter, "  {reason:<17}{count:>9}")?;
         }
         writeln!(formatter, "records            {:>9}", self.output.records)?;
+        for (outcome, count) in rtd_stream::matches(&self.job).filter(|(_, count)| *count > 0) {
+            writeln!(formatter, "  {outcome:<17}{count:>9}")?;
+        }
         write!(formatter, "  with a speed     {:>9}", self.output.with_speed)?;
         match self.output.average_mph_since(&start.output) {
             Some(mph) => write!(

@@ -9,7 +9,7 @@ use rtd_model::{LONGEST_UNBROKEN_STEP, Progress, ProgressMark};
 use serde::{Deserialize, Serialize};
 
 use super::report_times::{ReportTimes, TOLERANCE};
-use super::stored::Stored;
+use crate::stored::Stored;
 
 /// The positions that a mark waits for carry the time as well, so old marks can be spared.
 const MAX_WAITING_MARKS: usize = 64;
@@ -46,6 +46,8 @@ pub(super) struct Clock {
     /// Marks that came before their positions, each with the serial that it waits for.
     waiting: VecDeque<(i64, Progress)>,
     reports: ReportTimes,
+    /// The serial of the last snapshot that was opened.
+    pub serial: i64,
 }
 
 /// A move of the clock.
@@ -64,18 +66,23 @@ impl Clock {
             true => Activity::Ended(progress.serial),
             false => Activity::Running,
         };
-        let time = match progress.time.saturating_sub(published) {
-            lead if lead <= TOLERANCE => progress.time,
-            lead if lead <= NONSENSE => published,
-            _ => self.now,
-        };
+        let time = self.time_of(progress, published);
         let since = progress.unbroken_since.min(time);
         let is_break = progress.has_seen_break || self.is_far_behind(since);
         Step { time, break_until: (is_break && since > self.watched_since).then_some(since) }
     }
 
-    pub fn open_snapshot(&mut self) {
-        self.is_in_snapshot = true;
+    /// As much of the feed's time as can be believed.
+    pub fn time_of(&self, progress: Progress, published: i64) -> i64 {
+        match progress.time.saturating_sub(published) {
+            lead if lead <= TOLERANCE => progress.time,
+            lead if lead <= NONSENSE => published,
+            _ => self.now,
+        }
+    }
+
+    pub fn open_snapshot(&mut self, serial: i64) {
+        (self.is_in_snapshot, self.serial) = (true, serial);
     }
 
     pub fn close_snapshot(&mut self, serial: i64) {
@@ -127,9 +134,13 @@ impl Clock {
 }
 
 impl Stored for Clock {
-    const FORMAT: u8 = 2;
+    const FORMAT: u8 = 3;
 
     fn upgrade(format: u8, bytes: &[u8]) -> Option<Self> {
+        if format == 2 {
+            // It ends before the serial.
+            return postcard::from_bytes(&[bytes, &[0]].concat()).ok();
+        }
         let (now, published, _last_sampled, _sweep_period, reports): (_, _, i64, i64, _) =
             postcard::from_bytes(bytes).ok().filter(|_| format == 1)?;
         Some(Self { now, published, reports, ..Self::default() })

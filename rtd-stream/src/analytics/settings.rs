@@ -6,6 +6,7 @@ use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use h3o::Resolution;
 use kstreams::Window;
+use rtd_model::{Adherence, Spacing};
 use rtd_service::settings::{distance, duration, positive_duration};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -36,21 +37,56 @@ pub struct AnalyticsSettings {
     #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
     pub silent_after: Duration,
 
-    /// A vehicle in service that stays within STUCK_RADIUS for this long, and past MAX_LAYOVER, is
-    /// stuck
+    /// A vehicle in mid-trip that stays within STUCK_RADIUS for this long is stuck
     #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     pub stuck_after: Duration,
 
-    /// The longest ordinary layover. No alarm is raised for a silence or a stand that could be one
+    /// Without a timetable, no alarm is raised for a silence or a stand shorter than this
     #[arg(long, env, value_name = "DURATION", default_value = "30m", value_parser = duration)]
     pub max_layover: Duration,
 
     /// Movement within this distance counts as standing
     #[arg(long, env, value_name = "DISTANCE", default_value = "50m", value_parser = distance)]
     pub stuck_radius: f64,
+
+    /// A vehicle in mid-trip that is away from its route for this long raises an alarm
+    #[arg(long, env, value_name = "DURATION", default_value = "1m", value_parser = positive_duration)]
+    pub off_route_after: Duration,
+
+    /// A visit that is more ahead of the timetable than this is early
+    #[arg(long, env, value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    pub on_time_early: Duration,
+
+    /// A visit that is more behind the timetable than this is late
+    #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    pub on_time_late: Duration,
+
+    /// A headway of this share of the scheduled one, or less, is bunched
+    #[arg(long, env, value_name = "SHARE", default_value = "25%", value_parser = share)]
+    pub bunched_below: f64,
+
+    /// A headway of this share of the scheduled one, or more, is gapped
+    #[arg(long, env, value_name = "SHARE", default_value = "175%", value_parser = share)]
+    pub gapped_above: f64,
 }
 
 impl AnalyticsSettings {
+    pub(super) fn adherence(&self, delay_seconds: f64) -> Adherence {
+        match delay_seconds {
+            delay if delay < -self.on_time_early.as_secs_f64() => Adherence::Early,
+            delay if delay > self.on_time_late.as_secs_f64() => Adherence::Late,
+            _ => Adherence::OnTime,
+        }
+    }
+
+    pub(super) fn spacing(&self, seconds: f64, scheduled: Option<f64>) -> Option<Spacing> {
+        Some(match seconds / scheduled.filter(|scheduled| *scheduled > 0.0)? {
+            share if share <= self.bunched_below => Spacing::Bunched,
+            share if share >= self.gapped_above => Spacing::Gapped,
+            _ => Spacing::Regular,
+        })
+    }
+
     pub(super) fn window_of(&self, time: i64) -> Window {
         let size = millis(self.speed_window);
         let start = time - time % size;
@@ -62,6 +98,15 @@ impl AnalyticsSettings {
         let grace = i64::try_from(self.speed_grace.as_millis()).unwrap_or(i64::MAX);
         self.window_of((now - grace).max(0)).start
     }
+}
+
+/// A bare 25 could be meant as either, so it is refused.
+fn share(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let share = number.trim().parse::<f64>().ok().map(|number| number / whole);
+    share
+        .filter(|share| (0.0..=5.0).contains(share))
+        .ok_or("expected a share up to 500%, such as 25% or 0.25")
 }
 
 fn resolution(text: &str) -> Result<Resolution, &'static str> {

@@ -6,10 +6,10 @@ use kstreams::serdes::Serde;
 use rtd_model::{CellSpeed, Location, RouteSpeed, Travel, keyed};
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Stored, Versioned};
 use super::vehicle::Route;
 use super::windows::{Message, SumWindows};
 use crate::feeds::FeedRules;
+use crate::stored::{Stored, Versioned};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Totals {

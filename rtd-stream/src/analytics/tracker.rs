@@ -10,24 +10,27 @@ use std::time::Duration;
 use kstreams::Result;
 use kstreams::prelude::*;
 use rtd_model::{BusPositionSpeed, Progress, VehicleEvent, VehicleState, keyed};
+use rtd_timetable::{Placement, Sighting};
 
 use super::clock::{Activity, Clock, Step};
+use super::operations;
 use super::settings::millis;
 use super::speeds::Totals;
-use super::stored::Versioned;
 use super::vehicle::{Route, Vehicle};
 use super::windows::{Content, Message, Notice};
 use crate::StreamSettings;
 use crate::counts::{count, count_dropped};
 use crate::enrich::Observed;
 use crate::feeds::{FeedRules, as_key, from_key};
+use crate::stored::Versioned;
 
 const COUNTED: &str = "sample-counted";
 const LATE: &str = "sample-late";
 const AHEAD: &str = "sample-ahead";
+const LAYOVER: &str = "sample-layover";
 /// Every record with a leg ends in one of these counters, each with its label in the metrics.
-pub(crate) const SAMPLE_OUTCOMES: [(&str, &str); 3] =
-    [(COUNTED, "counted"), (LATE, "late"), (AHEAD, "ahead")];
+pub(crate) const SAMPLE_OUTCOMES: [(&str, &str); 4] =
+    [(COUNTED, "counted"), (LATE, "late"), (AHEAD, "ahead"), (LAYOVER, "layover")];
 
 /// How often silent vehicles are looked for, on the partition's clock.
 const SWEEP_PERIOD: i64 = 30_000;
@@ -43,6 +46,7 @@ pub(super) enum Finding {
     /// A notice has no cell or route.
     ForCells((Option<i64>, Message)),
     ForRoutes((Option<Route>, Message)),
+    ForOperations(operations::Message),
 }
 
 pub(super) fn vehicle_store() -> Store<String, Vehicle> {
@@ -195,9 +199,12 @@ impl Tracker {
         &mut self,
         context: &mut Out<'_>,
         record: Record<String, BusPositionSpeed>,
+        placement: Option<Placement>,
         is_believed: bool,
     ) -> Result<()> {
         let Record { key: id, value: report, timestamp: published, .. } = record;
+        let phase = placement.as_ref().map(|placement| placement.phase);
+        self.sight(context, &report, placement, published)?;
         let now = self.clock.now;
         let heard_at = match self.clock.follows_feed {
             true => now,
@@ -206,9 +213,11 @@ impl Tracker {
         // Reviewed first, so that its events do not depend on when the last sweep was.
         let known = self.vehicles.get(&id)?.map(|vehicle| self.review(context, &id, vehicle, now));
         let mut vehicle = match known.transpose()?.flatten() {
-            None => Vehicle::new(report, heard_at),
+            None => Vehicle::new(report, phase, heard_at),
             Some(mut vehicle) => {
-                if let Some(event) = vehicle.report(report, heard_at, &self.settings().analytics) {
+                if let Some(event) =
+                    vehicle.report(report, phase, heard_at, &self.settings().analytics)
+                {
                     context.forward(Record::new(id.clone(), Finding::Event(event), published))?;
                 }
                 vehicle
@@ -216,6 +225,44 @@ impl Tracker {
         };
         self.sample(context, &mut vehicle, published, is_believed)?;
         self.save(context, id, &vehicle, published)
+    }
+
+    fn sight(
+        &self,
+        context: &mut Out<'_>,
+        report: &BusPositionSpeed,
+        placement: Option<Placement>,
+        published: i64,
+    ) -> Result<()> {
+        if report.matching.is_none() {
+            return Ok(());
+        }
+        let (vehicle_id, label) = (report.id.clone(), report.label.clone());
+        let sighting = Sighting {
+            vehicle_id,
+            label,
+            time: report.timestamp,
+            location: report.location,
+            placement,
+        };
+        let message = operations::Message::Sighting(self.clock.serial, sighting);
+        context.forward(Record::new(self.feed.clone(), Finding::ForOperations(message), published))
+    }
+
+    /// Says that all of this partition's sightings of a step have been sent.
+    fn pass(
+        &self,
+        context: &mut Out<'_>,
+        progress: Progress,
+        versions: Option<String>,
+        published: i64,
+    ) -> Result<()> {
+        let Progress { serial, is_end, unbroken_since, has_seen_break, .. } = progress;
+        let time = self.clock.time_of(progress, published);
+        let break_until = if has_seen_break { unbroken_since.min(time) } else { 0 };
+        let step = operations::Step { serial, time, break_until, is_end, versions };
+        let message = operations::Message::Passed(context.task_id().partition, step);
+        context.forward(Record::new(self.feed.clone(), Finding::ForOperations(message), published))
     }
 
     fn sample(
@@ -231,6 +278,10 @@ impl Tracker {
         else {
             return Ok(());
         };
+        if report.layover == Some(true) {
+            count(context, LAYOVER, &self.feed);
+            return Ok(());
+        }
         let (time, window) = (report.timestamp, settings.window_of(report.timestamp));
         let has_closed = window.end <= settings.closed_until(self.clock.now);
         if !is_believed || has_closed {
@@ -288,26 +339,34 @@ impl Processor<String, Observed, String, Finding> for Tracker {
         self.load(context)?;
         let Record { key, value, timestamp: published, .. } = record;
         self.turn_to(match &value {
-            Observed::Report(report) => as_key(report.feed.as_deref()),
+            Observed::Report(report, _) => as_key(report.feed.as_deref()),
             _ => &key,
         })?;
         match value {
-            Observed::Report(report) if self.clock.covers(published) => {
-                return self.follow(context, Record::new(key, report, published), true);
+            Observed::Report(report, placement) if self.clock.covers(published) => {
+                return self.follow(context, Record::new(key, report, published), placement, true);
             }
-            Observed::Report(report) => {
+            Observed::Report(report, placement) => {
                 let (step, is_believed) = self.clock.observe(&key, report.timestamp, published);
                 self.advance(context, step)?;
                 // Before the sample, so that no window takes this partition for idle any more.
                 self.announce(context)?;
-                return self.follow(context, Record::new(key, report, published), is_believed);
+                return self.follow(
+                    context,
+                    Record::new(key, report, published),
+                    placement,
+                    is_believed,
+                );
             }
             Observed::Opening(progress) => {
                 let step = self.clock.hear(progress, published);
                 self.advance(context, step)?;
-                self.clock.open_snapshot();
+                self.clock.open_snapshot(progress.serial);
             }
-            Observed::Closing(progress) => self.clock.close_snapshot(progress.serial),
+            Observed::Closing(progress, versions) => {
+                self.clock.close_snapshot(progress.serial);
+                self.pass(context, progress, Some(versions), published)?;
+            }
             Observed::Mark(mark) if mark.progress.format != Progress::FORMAT => {
                 return context.dead_letter("undecodable", "the progress is of a later release");
             }
@@ -316,6 +375,7 @@ impl Processor<String, Observed, String, Finding> for Tracker {
         while let Some(progress) = self.clock.release() {
             let step = self.clock.hear(progress, published);
             self.advance(context, step)?;
+            self.pass(context, progress, None, published)?;
         }
         self.announce(context)
     }

@@ -9,7 +9,7 @@ use rtd_model::{Location, miles_per_hour};
 pub(crate) use stored::TrackSerde;
 
 /// A speed covers at least this many milliseconds.
-const SPEED_SPAN: i64 = 15_000;
+pub(crate) const SPEED_SPAN: i64 = 15_000;
 /// Shorter legs are joined, so that a span has few of them at any rate of reports.
 const SHORTEST_STRETCH: i64 = 3000;
 /// The oldest and the newest stretch of a span, the whole ones between them, and one being added.
@@ -44,10 +44,15 @@ impl Fix {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Leg {
     pub meters: f64,
-    millis: i64,
+    pub millis: i64,
 }
 
 impl Leg {
+    /// The same leg, with its length measured another way.
+    pub fn of(self, meters: f64) -> Self {
+        Self { meters, ..self }
+    }
+
     pub fn seconds(self) -> f64 {
         seconds(self.millis)
     }

@@ -21,7 +21,11 @@ fn a_year_earlier(mut snapshot: Snapshot) -> Snapshot {
 #[test]
 fn feeds_with_the_same_ids_and_other_years_give_what_each_gives_alone() {
     let earlier = fleet_with_breakdowns(3).into_iter().map(a_year_earlier).collect();
-    let feeds = [(None, fleet_with_breakdowns(1)), (Some("b"), fleet_with_breakdowns(2)), (Some("bb"), earlier)];
+    let feeds = [
+        (None, fleet_with_breakdowns(1)),
+        (Some("b"), fleet_with_breakdowns(2)),
+        (Some("bb"), earlier),
+    ];
     let feeds = feeds.map(|(name, snapshots)| {
         let whole = snapshots.into_iter().chain([Snapshot::end()]);
         (name, Vec::from_iter(whole.map(|snapshot| snapshot.of_feed(name))))
@@ -69,7 +73,7 @@ fn a_feed_has_its_own_rules_and_counters() {
             job.publish(BusPositionFeed { feed: Some(feed.into()), ..at_180_mph }, second);
         }
     }
-    let counts = job.driver.metrics().counts;
+    let counts = job.driver.counts();
     let too_fast = |feed| counts.get_labelled(Outcome::TooFast.name(), feed);
     assert_eq!((too_fast("rail"), too_fast("bus")), (0, 3));
     let refusal = Refusal::of(&counts).unwrap().to_string();
@@ -80,5 +84,5 @@ fn a_feed_has_its_own_rules_and_counters() {
 fn a_name_that_could_pass_for_another_feeds_key_is_refused() {
     let job = Job::new(&[]);
     job.publish(BusPositionFeed { feed: Some("a:b".into()), ..report("c", 0, 0.0) }, 0);
-    assert_eq!((job.enriched().len(), job.driver.metrics().counts.get("invalid")), (0, 1));
+    assert_eq!((job.enriched().len(), job.driver.counts().get("invalid")), (0, 1));
 }

@@ -4,6 +4,7 @@ mod alarms;
 mod analytics;
 mod enrichment;
 mod feeds;
+mod operations;
 mod replays;
 mod speeds;
 mod upgrade;
@@ -13,6 +14,7 @@ use kstreams::serdes::{Avro, Registry, Utf8};
 use kstreams::testing::TestDriver;
 use rtd_model::{BusPositionFeed, BusPositionSpeed, Location, topics};
 use rtd_service::TopicSettings;
+use rtd_shelf::Shelf;
 use rtd_stream::StreamSettings;
 
 /// 2023-11-14 22:15:00 UTC, the start of a five-minute window.
@@ -30,14 +32,16 @@ struct Settings {
 struct Job {
     driver: TestDriver,
     registry: Registry,
+    shelf: Shelf,
 }
 
 impl Job {
     fn new(flags: &[&str]) -> Self {
         let settings = Settings::parse_from(["test"].iter().chain(flags));
-        let registry = Registry::in_memory();
-        let topology = rtd_stream::topology(&settings.stream, &settings.topics, &registry).unwrap();
-        Self { driver: TestDriver::new(&topology).unwrap(), registry }
+        let (registry, shelf) = (Registry::in_memory(), Shelf::default());
+        let topology =
+            rtd_stream::topology(&settings.stream, &settings.topics, &registry, &shelf).unwrap();
+        Self { driver: TestDriver::new(&topology).unwrap(), registry, shelf }
     }
 
     fn restart(self) -> Self {

@@ -83,7 +83,9 @@ impl Results {
         let routes = job.read::<RouteSpeed>(topics::ROUTE_SPEED);
         let records = cells.len() + routes.len();
         let cell = |it: CellSpeed| ((it.feed.clone(), it.h3.clone(), it.timestamp), it);
-        let route = |it: RouteSpeed| ((it.feed.clone(), it.route_id.clone(), it.direction_id, it.timestamp), it);
+        let route = |it: RouteSpeed| {
+            ((it.feed.clone(), it.route_id.clone(), it.direction_id, it.timestamp), it)
+        };
         let (cells, routes) = (cells.into_iter().map(cell), routes.into_iter().map(route));
         let mut events = job.read::<VehicleEvent>(topics::VEHICLE_EVENTS);
         events.sort_by_key(|event| (event.id.clone(), event.timestamp));

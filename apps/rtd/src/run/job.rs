@@ -4,6 +4,7 @@ use kstreams::serdes::Registry;
 use kstreams::{Config, Counts, Handle, Topology};
 use rtd_feed::Snapshot;
 use rtd_service::{Monitor, Shutdown, TopicSettings};
+use rtd_shelf::Shelf;
 use rtd_stream::{Refusal, StreamSettings};
 
 use super::stages::{Outlet, Stages};
@@ -45,7 +46,7 @@ pub(super) struct Launch<'a> {
 impl<'a> Launch<'a> {
     /// The job's output goes to the `stages` added so far.
     pub fn new(
-        stream: &StreamSettings,
+        (stream, shelf): (&StreamSettings, &Shelf),
         topics: &'a TopicSettings,
         config: Config,
         registry: &'a Registry,
@@ -54,7 +55,7 @@ impl<'a> Launch<'a> {
         stages: &mut Stages,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            topology: rtd_stream::topology(stream, topics, registry)?,
+            topology: rtd_stream::topology(stream, topics, registry, shelf)?,
             has_analytics: stream.analytics.is_enabled,
             config,
             registry,

@@ -28,7 +28,7 @@ thread_local! {
         // Registers the schema, which a replay would otherwise lack.
         seeds();
         let Settings { stream } = rtd_service::settings::parse_from(&[], &[]).unwrap();
-        rtd_stream::topology(&stream, &TopicSettings::default(), &REGISTRY).unwrap()
+        rtd_stream::topology(&stream, &TopicSettings::default(), &REGISTRY, &Default::default()).unwrap()
     };
 }
 

@@ -1,15 +1,23 @@
 //! What is remembered of one vehicle, and when it raises an alarm.
 //!
-//! Vehicles stand still and switch off at the end of every trip. Without a timetable that looks
-//! just like a breakdown, so only its length tells them apart.
+//! Vehicles stand still and switch off at the end of every trip. A timetable tells that from a
+//! breakdown. Without one they look the same, so only their length tells them apart.
 
 mod stored;
 
-use rtd_model::{BusPositionSpeed, EventKind, Location, VehicleEvent, VehicleState, VehicleStatus};
+use std::time::Duration;
+
+use rtd_model::{
+    BusPositionSpeed, EventKind, Location, Match, VehicleEvent, VehicleState, VehicleStatus,
+};
+use rtd_timetable::Phase;
 use serde::{Deserialize, Serialize};
 
 use super::AnalyticsSettings;
 use super::settings::millis;
+
+/// Fewer reports off the route can be bad fixes.
+const REPORTS_OF_A_DETOUR: u32 = 3;
 
 pub(super) type Route = (String, Option<i32>);
 
@@ -26,6 +34,10 @@ pub(super) struct Vehicle {
     /// The alarm that no `recovered` has ended yet.
     alarm: Option<EventKind>,
     last_event_at: i64,
+    /// Where on its trip it was, if the timetable has that trip.
+    phase: Option<Phase>,
+    /// The time of its first report on a detour, and how many there have been.
+    detour: Option<(i64, u32)>,
 }
 
 /// Where a vehicle has been counted in its current window. Its reports come in time order, so this
@@ -54,7 +66,7 @@ fn insert<T: Clone + PartialEq>(seen: &mut Vec<T>, item: &T) -> bool {
 }
 
 impl Vehicle {
-    pub fn new(first: BusPositionSpeed, heard_at: i64) -> Self {
+    pub fn new(first: BusPositionSpeed, phase: Option<Phase>, heard_at: i64) -> Self {
         let (anchor, anchored_at) = (first.location, first.timestamp);
         Self {
             last: first,
@@ -65,6 +77,8 @@ impl Vehicle {
             visits: Visits::default(),
             alarm: None,
             last_event_at: 0,
+            phase,
+            detour: None,
         }
     }
 
@@ -79,34 +93,54 @@ impl Vehicle {
     pub fn report(
         &mut self,
         report: BusPositionSpeed,
+        phase: Option<Phase>,
         heard_at: i64,
         settings: &AnalyticsSettings,
     ) -> Option<VehicleEvent> {
         let time = report.timestamp;
         let (silent_for, standing_for) = (time - self.last.timestamp, time - self.anchored_at);
-        let limit = millis(settings.stuck_after.max(settings.max_layover));
+        let limit = patience(&self.last, self.phase, settings.stuck_after, settings)
+            .zip(patience(&report, phase, settings.stuck_after, settings))
+            .map(|(before, now)| before.max(now));
         // In a long silence it may have made a round trip.
-        let was_in_sight = match self.alarm {
-            Some(alarm) => alarm == EventKind::Stuck,
-            None => silent_for < limit,
+        let was_in_sight = |limit| match self.alarm {
+            Some(EventKind::Silent) => false,
+            Some(EventKind::Stuck) => true,
+            _ => silent_for < limit,
         };
-        let is_standing = was_in_sight
-            && is_in_service(&self.last)
-            && is_in_service(&report)
+        let is_standing = limit.is_some_and(was_in_sight)
             && self.anchor.meters_to(report.location) <= settings.stuck_radius;
         if !is_standing {
             (self.anchor, self.anchored_at) = (report.location, time);
         }
-        (self.last, self.heard_at) = (report, heard_at);
-        let event = match self.alarm {
-            Some(EventKind::Silent) => Some(self.event(EventKind::Recovered, time, silent_for)),
-            Some(_) if !is_standing => Some(self.event(EventKind::Recovered, time, standing_for)),
-            None if is_standing && standing_for >= limit => {
-                Some(self.event(EventKind::Stuck, time, standing_for))
+        // A timetable may have a long wait in mid-trip, which makes the vehicle no later.
+        let is_held_up = report
+            .delay_seconds
+            .is_none_or(|delay| delay >= settings.stuck_after.as_secs_f64() / 2.0);
+        let is_stuck =
+            is_standing && is_held_up && limit.is_some_and(|limit| standing_for >= limit);
+        let is_detour = phase == Some(Phase::UnderWay) && report.matching == Some(Match::OffRoute);
+        let (left_at, reports) = self.detour.unwrap_or((time, 0));
+        self.detour = is_detour.then_some((left_at, REPORTS_OF_A_DETOUR.min(reports + 1)));
+        let is_astray = is_detour
+            && reports + 1 >= REPORTS_OF_A_DETOUR
+            && time - left_at >= millis(settings.off_route_after);
+
+        (self.last, self.phase, self.heard_at) = (report, phase, heard_at);
+        let change = match self.alarm {
+            Some(EventKind::Silent) => Some((EventKind::Recovered, silent_for)),
+            Some(EventKind::Stuck) => {
+                (!is_standing).then_some((EventKind::Recovered, standing_for))
             }
-            _ => None,
+            _ if is_stuck => Some((EventKind::Stuck, standing_for)),
+            Some(_) => (!is_detour).then_some((EventKind::Recovered, time - left_at)),
+            None => is_astray.then_some((EventKind::OffRoute, time - left_at)),
         };
-        self.status = self.alarm.map_or(VehicleStatus::Active, |_| VehicleStatus::Stuck);
+        let event = change.map(|(kind, lasted)| self.event(kind, time, lasted));
+        self.status = match self.alarm {
+            Some(EventKind::Stuck) => VehicleStatus::Stuck,
+            _ => VehicleStatus::Active,
+        };
         event
     }
 
@@ -122,13 +156,13 @@ impl Vehicle {
         now: i64,
         settings: &AnalyticsSettings,
     ) -> Option<VehicleEvent> {
-        let limit = millis(settings.silent_after.max(settings.max_layover));
+        let limit = patience(&self.last, self.phase, settings.silent_after, settings)?;
         let deadline = self.heard_at + limit;
         // Feeds go on listing a parked vehicle's last trip.
         let is_leftover =
             self.last.seconds.is_none() && self.heard_at - self.last.timestamp > limit;
         let is_due = now > deadline && self.alarm != Some(EventKind::Silent);
-        (is_due && is_in_service(&self.last) && !is_leftover).then(|| {
+        (is_due && !is_leftover).then(|| {
             self.event(EventKind::Silent, deadline, (deadline - self.last.timestamp).max(0))
         })
     }
@@ -155,6 +189,16 @@ impl Vehicle {
     }
 }
 
-fn is_in_service(report: &BusPositionSpeed) -> bool {
-    report.route_id.is_some() || report.trip_id.is_some()
+/// How long it may stand or be silent after this report, or `None` if that never raises an alarm.
+fn patience(
+    report: &BusPositionSpeed,
+    phase: Option<Phase>,
+    in_mid_trip: Duration,
+    settings: &AnalyticsSettings,
+) -> Option<i64> {
+    let is_in_service = report.route_id.is_some() || report.trip_id.is_some();
+    match phase {
+        Some(phase) => (phase == Phase::UnderWay).then(|| millis(in_mid_trip)),
+        None => is_in_service.then(|| millis(in_mid_trip.max(settings.max_layover))),
+    }
 }

@@ -3,7 +3,7 @@
 use rtd_model::{BusPositionSpeed, EventKind, Location, TimeSource, VehicleStatus};
 
 use super::{Vehicle, Visits};
-use crate::analytics::stored::Stored;
+use crate::stored::Stored;
 
 type Text = Option<String>;
 type Number = Option<f64>;
@@ -65,7 +65,7 @@ impl Stored for Vehicle {
             visits,
             alarm,
             last_event_at,
-            ..Self::new(last, heard_at)
+            ..Self::new(last, None, heard_at)
         })
     }
 }

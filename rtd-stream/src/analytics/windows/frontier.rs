@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analytics::clock::Activity;
-use crate::analytics::stored::Stored;
+use crate::stored::Stored;
 
 /// How long a written window is kept for an idle partition that may still add to it.
 const KEPT_FOR_IDLE: i64 = 86_400_000;

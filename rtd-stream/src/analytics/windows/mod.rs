@@ -16,9 +16,9 @@ use self::frontier::Frontier;
 pub(super) use self::frontier::Notice;
 use self::store::{Sum, SumStore};
 use super::speeds::Totals;
-use super::stored::Stored;
 use crate::counts::count_dropped;
 use crate::feeds::{FeedRules, from_key};
+use crate::stored::Stored;
 
 /// Counts a sample whose window is no longer kept.
 pub(crate) const WINDOW_DROPS: &str = "window-gone";

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::fault;
 use super::frontier::Frontier;
 use crate::analytics::speeds::Totals;
-use crate::analytics::stored::Stored;
+use crate::stored::Stored;
 
 const FRONTIER: u8 = 1;
 const SUM: u8 = 2;
