@@ -1,18 +1,19 @@
 //! The input: a simulated fleet, replayed at sixty times its speed through the feed's publisher,
-//! and poison records among it.
+//! with a timetable that changes, and poison records among it.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kstreams::kafka::TopicSpec;
 use kstreams::{RawRecord, now_millis};
 use rand::{Rng, RngExt};
 use rtd_e2e::Pipeline;
 use rtd_feed::{KafkaPublisher, PositionEncoder, Simulator, Snapshot};
 use rtd_model::{BusPositionFeed, Location};
-use rtd_service::Shutdown;
+use rtd_service::{Shutdown, TopicSettings};
+use rtd_shelf::Shelf;
 
 use crate::wait_until;
 
@@ -27,9 +28,13 @@ const POLLS_PER_SHIFT: usize = 65;
 /// Enough for a shift to come back, however few the faults.
 const FEWEST_POLLS: usize = 2 * POLLS_PER_SHIFT + 2;
 
+/// The other version of the timetable becomes the newest after this many polls.
+const POLLS_PER_VERSION: usize = 90;
+
 pub struct Published {
     /// By vehicle and time.
     pub reports: HashSet<(String, i64)>,
+    pub timetables: [Vec<u8>; 2],
 }
 
 /// Publishes until `is_over`.
@@ -45,14 +50,21 @@ pub fn publish(
     let mut publish = |snapshot: &Snapshot| {
         wait_until("a snapshot is published", || Ok(publisher.publish(snapshot).is_ok()))
     };
-    let mut published = Published { reports: HashSet::new() };
-    for (poll, mut snapshot) in
-        Simulator::new(vehicles, seed, POLL_INTERVAL).snapshots(START).enumerate()
-    {
+    let mut reports = HashSet::new();
+    let (fleet, mut versions) = (Simulator::new(vehicles, seed, POLL_INTERVAL), Vec::new());
+    let (shelf, zips) = (shelf(pipeline)?, timetables(&fleet)?);
+    for (poll, mut snapshot) in fleet.snapshots(START).enumerate() {
+        if poll % POLLS_PER_VERSION == 0 {
+            let zip = &zips[poll / POLLS_PER_VERSION % zips.len()];
+            wait_until("a timetable is published", || Ok(shelf.put(zip).is_ok()))?;
+            versions.insert(0, shelf.put(zip)?.version().to_owned());
+            versions.truncate(zips.len());
+        }
+        snapshot.timetables.clone_from(&versions);
         let started = Instant::now();
         send_a_shift_home(&mut snapshot, poll / POLLS_PER_SHIFT % SHIFTS);
         publish(&snapshot)?;
-        published.reports.extend(snapshot.positions.into_iter().map(|it| (it.id, it.timestamp)));
+        reports.extend(snapshot.positions.into_iter().map(|it| (it.id, it.timestamp)));
         if !is_over.load(Ordering::Relaxed) {
             std::thread::sleep(PACE.saturating_sub(started.elapsed()));
         } else if poll >= FEWEST_POLLS {
@@ -60,7 +72,17 @@ pub fn publish(
         }
     }
     publish(&Snapshot::end())?;
-    Ok(published)
+    Ok(Published { reports, timetables: zips })
+}
+
+pub fn shelf(pipeline: &Pipeline) -> Result<Shelf> {
+    let topics = TopicSettings { position_topic: pipeline.positions.clone(), ..Default::default() };
+    Ok(Shelf::on_kafka(&pipeline.servers.connection()?, &topics))
+}
+
+fn timetables(fleet: &Simulator) -> Result<[Vec<u8>; 2]> {
+    let both = fleet.timetable().zip(fleet.revised_timetable());
+    both.map(Into::into).context("the fleet is too large for a timetable")
 }
 
 fn send_a_shift_home(snapshot: &mut Snapshot, shift: usize) {

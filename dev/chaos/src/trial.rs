@@ -57,7 +57,7 @@ pub fn run(options: &Options, logs: &Path) -> Result<Tally> {
     drop(jobs);
     sinks.await_caught_up()?;
     eprintln!("running the job undisturbed on the same input");
-    let undisturbed = verdict::run_undisturbed(&pipeline, logs)?;
+    let undisturbed = verdict::run_undisturbed(&pipeline, &published, logs)?;
     let tally = verdict::compare(&pipeline, &undisturbed, &published, &sinks)?;
     sinks.stop().map(|()| tally)
 }

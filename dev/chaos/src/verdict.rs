@@ -1,6 +1,6 @@
 //! Runs the job again without faults on a copy of the input, and compares every output.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -10,10 +10,11 @@ use kstreams::processor::DeadLetter;
 use kstreams::serdes::{Avro, AvroRecord, Serde};
 use rtd_e2e::Pipeline;
 use rtd_model::{
-    BusPositionFeed, BusPositionSpeed, CellSpeed, RouteSpeed, VehicleEvent, VehicleState, topics,
+    BusPositionFeed, BusPositionSpeed, CellSpeed, RouteSpeed, Table, VehicleEvent, VehicleState,
+    topics,
 };
 
-use crate::load::Published;
+use crate::load::{self, Published};
 use crate::sinks::Sinks;
 use crate::stage::Stage;
 use crate::tally::{Records, Tally};
@@ -44,12 +45,18 @@ pub fn await_output(pipeline: &Pipeline, mut check: impl FnMut() -> Result<()>) 
     repartitions.into_iter().try_for_each(await_consumed)
 }
 
-pub fn run_undisturbed(disturbed: &Pipeline, logs: &Path) -> Result<Pipeline> {
+pub fn run_undisturbed(
+    disturbed: &Pipeline,
+    published: &Published,
+    logs: &Path,
+) -> Result<Pipeline> {
     let mut pipeline = Pipeline::on(disturbed.servers.clone(), "undisturbed")?;
     pipeline.partitions = disturbed.partitions;
     pipeline.create_topics()?;
     pipeline.write_positions(&disturbed.committed_records(&disturbed.positions)?)?;
     copy_progress(disturbed, &pipeline)?;
+    let shelf = load::shelf(&pipeline)?;
+    published.timetables.iter().try_for_each(|zip| shelf.put(zip).map(drop))?;
     let mut job = Stage::start(pipeline.command("rtd-stream")?, logs.join("undisturbed.log"))?;
     await_output(&pipeline, || job.process.ensure_running())?;
     job.process.stop()?;
@@ -95,15 +102,28 @@ pub fn compare(
     let buses = |values: Vec<BusPositionSpeed>| {
         Records::of(values, |bus| format!("{} at {}", bus.id, bus.timestamp))
     };
-    let enriched = buses(undisturbed.committed_values(&undisturbed.enriched)?);
+    let enriched: Vec<BusPositionSpeed> = undisturbed.committed_values(&undisturbed.enriched)?;
+    let versions =
+        HashSet::<_>::from_iter(enriched.iter().filter_map(|bus| bus.timetable.as_ref()));
+    ensure!(
+        versions.len() == published.timetables.len(),
+        "the job used the timetables {versions:?}"
+    );
+    let enriched = buses(enriched);
     check("enriched", buses(disturbed.committed_values(&disturbed.enriched)?), &enriched, false)?;
     type Read = fn(&Pipeline) -> Result<Records>;
-    let others: [(&str, Read); 5] = [
+    let others: [(&str, Read); 11] = [
         ("rejected", rejected),
         ("cell speeds", cell_speeds),
         ("route speeds", route_speeds),
         ("vehicle events", events),
         ("latest states", latest),
+        ("stop visits", |it| table(it, Table::STOP_VISITS)),
+        ("trips performed", |it| table(it, Table::TRIPS_PERFORMED)),
+        ("segment speeds", |it| table(it, Table::SEGMENT_SPEEDS)),
+        ("headways", |it| table(it, Table::HEADWAYS)),
+        ("punctuality", |it| table(it, Table::PUNCTUALITY)),
+        ("standing predictions", predictions),
     ];
     for (name, read) in others {
         check(name, read(disturbed)?, &read(undisturbed)?, false)?;
@@ -153,6 +173,34 @@ fn route_speeds(pipeline: &Pipeline) -> Result<Records> {
 fn events(pipeline: &Pipeline) -> Result<Records> {
     let events = analytics::<VehicleEvent>(pipeline, topics::VEHICLE_EVENTS)?;
     Ok(Records::of(events, |it| format!("{} {:?} at {}", it.id, it.kind, it.timestamp)))
+}
+
+/// Each record as its key and its Avro, without the schema's id.
+fn encoded(
+    pipeline: &Pipeline,
+    table: Table,
+) -> Result<impl Iterator<Item = (String, Option<Vec<u8>>)>> {
+    let records = pipeline.committed_records(&table.topic(&pipeline.enriched))?.into_iter();
+    Ok(records.map(|record| {
+        let key = String::from_utf8_lossy(&record.key.unwrap_or_default()).into_owned();
+        (key, record.value.and_then(|value| Some(value.get(5..)?.to_vec())))
+    }))
+}
+
+/// A record is named by its key and its place among those of that key, so their order counts too.
+fn table(pipeline: &Pipeline, table: Table) -> Result<Records> {
+    let mut places = HashMap::<String, usize>::new();
+    let placed = encoded(pipeline, table)?.map(|(key, value)| {
+        let place = *places.entry(key.clone()).and_modify(|place| *place += 1).or_default();
+        (format!("{key}, number {place}"), value)
+    });
+    Ok(Records::of(placed, |(name, _)| name.clone()))
+}
+
+/// Compaction may have removed the earlier ones.
+fn predictions(pipeline: &Pipeline) -> Result<Records> {
+    let last: HashMap<_, _> = encoded(pipeline, Table::PREDICTIONS)?.collect();
+    Ok(Records::of(last.into_iter().filter(|(_, value)| value.is_some()), |(key, _)| key.clone()))
 }
 
 fn latest(pipeline: &Pipeline) -> Result<Records> {

@@ -16,7 +16,7 @@ use crate::replays::{Feed, replay};
 use crate::{Job, START};
 
 const MINUTE: i64 = 60_000;
-const LENGTH: i64 = 130 * MINUTE;
+const LENGTH: i64 = 140 * MINUTE;
 
 fn fleet() -> Simulator {
     Simulator::new(12, 1, Duration::from_secs(30))
@@ -155,12 +155,15 @@ fn a_silence_raises_an_alarm_after_five_minutes_in_mid_trip_and_never_at_a_termi
 #[test]
 fn a_headway_is_the_time_since_the_departure_before_it() {
     let mut departures = BTreeMap::<_, BTreeSet<_>>::new();
-    for visit in &WHOLE.visits {
+    for visit in WHOLE.visits.iter().filter(|visit| visit.schedule_relationship != "Skipped") {
         let place = departures.entry((&visit.route_id, visit.direction_id, &visit.stop_id));
-        place.or_default().extend(visit.actual_departure_time);
+        place.or_default().insert((visit.timestamp, visit.actual_departure_time));
     }
-    let pairs = departures.iter().flat_map(|(place, times)| {
-        times.iter().zip(times.iter().skip(1)).map(|(before, time)| (*place, *time, time - before))
+    let pairs = departures.iter().flat_map(|(place, visits)| {
+        let mut visits = Vec::from_iter(visits);
+        visits.sort_by_key(|(found, left)| left.unwrap_or(*found));
+        let pair = |two: &[&(i64, Option<i64>)]| Some((*place, two[1].1?, two[1].1? - two[0].1?));
+        Vec::from_iter(visits.windows(2).filter_map(pair))
     });
     let found = WHOLE.headways.iter().map(|it| {
         (

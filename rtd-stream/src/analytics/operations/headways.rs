@@ -153,8 +153,10 @@ fn depart(turn: &mut Turn, Held { mut headway, trip_id, is_timed }: Held) -> Res
     }
     turn.ledger
         .put(&place, &Last { time, vehicle_id: is_timed.then(|| headway.vehicle_id.clone()) })?;
+    // The first snapshot after a break has reports from a little before it.
+    let watched_since = turn.times.watched_since - HOLD;
     let is_unbroken = |last: &Last| {
-        let is_watched = last.time >= turn.times.watched_since || time < turn.times.watched_since;
+        let is_watched = last.time >= watched_since || time < watched_since;
         is_timed && is_watched && time - last.time <= LONGEST
     };
     let Some(Last { time: before, vehicle_id: Some(leader) }) = last.filter(is_unbroken) else {
