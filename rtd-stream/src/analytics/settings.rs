@@ -62,11 +62,11 @@ pub struct AnalyticsSettings {
     pub on_time_late: Duration,
 
     /// A headway of this share of the scheduled one, or less, is bunched
-    #[arg(long, env, value_name = "SHARE", default_value = "25%", value_parser = share)]
+    #[arg(long, env, value_name = "SHARE", default_value = "50%", value_parser = share)]
     pub bunched_below: f64,
 
     /// A headway of this share of the scheduled one, or more, is gapped
-    #[arg(long, env, value_name = "SHARE", default_value = "175%", value_parser = share)]
+    #[arg(long, env, value_name = "SHARE", default_value = "150%", value_parser = share)]
     pub gapped_above: f64,
 }
 
