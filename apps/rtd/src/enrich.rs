@@ -14,6 +14,7 @@ use rtd_service::{Shutdown, TopicSettings, UnitSettings};
 use rtd_shelf::Shelf;
 use rtd_stream::{Refusal, StreamSettings};
 
+use crate::accuracy::Accuracy;
 use crate::json_lines::JsonLines;
 use crate::sources::{SourceSettings, Sources, tell};
 use crate::totals::Totals;
@@ -44,7 +45,12 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let state = tempfile::tempdir().context("cannot create a temporary folder for the state")?;
     let shelf = Shelf::default();
     let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shelf, &shutdown)?;
-    let mut job = Enricher::open(&settings, &Config::new("rtd-enrich", state.path()))?;
+    let mut job = Enricher::open(
+        &settings,
+        &Config::new("rtd-enrich", state.path()),
+        &shelf,
+        sources.has_timetable(),
+    )?;
 
     while !job.out.is_closed()
         && let Some(snapshot) = sources.read(job.totals.output.records)?
@@ -53,8 +59,10 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     }
 
     if !job.out.is_closed() && job.totals.snapshots > 0 {
+        let scores = Vec::from_iter(job.accuracy.summaries());
         let (totals, out) = job.finish()?;
         tell(totals.summary(settings.display.units));
+        scores.into_iter().for_each(tell);
         if let Out::Tables(export) = out {
             for (path, rows) in export.finish(&shutdown)? {
                 tell(format_args!("wrote {rows:>9} rows to {}", path.display()));
@@ -76,6 +84,7 @@ struct Enricher {
     enriched_topic: String,
     out: Out,
     totals: Totals,
+    accuracy: Accuracy,
 }
 
 enum Out {
@@ -90,12 +99,17 @@ impl Out {
 }
 
 impl Enricher {
-    fn open(settings: &Settings, config: &Config) -> anyhow::Result<Self> {
+    fn open(
+        settings: &Settings,
+        config: &Config,
+        shelf: &Shelf,
+        has_timetable: bool,
+    ) -> anyhow::Result<Self> {
         let (registry, topics) = (Registry::in_memory(), TopicSettings::default());
         let mut stream = settings.stream.clone();
-        // JSON lines hold nothing but positions.
-        stream.analytics.is_enabled &= settings.out.is_some();
-        let topology = rtd_stream::topology(&stream, &topics, &registry, &Default::default())?;
+        // JSON lines hold nothing but positions, but the summary marks the predictions.
+        stream.analytics.is_enabled &= settings.out.is_some() || has_timetable;
+        let topology = rtd_stream::topology(&stream, &topics, &registry, shelf)?;
         let out = match &settings.out {
             None => Out::Lines(JsonLines::stdout()),
             Some(folder) => {
@@ -110,6 +124,7 @@ impl Enricher {
             has_analytics: stream.analytics.is_enabled,
             encoder: PositionEncoder::new(&topics.position_topic, &registry),
             enriched: Avro::new(&registry),
+            accuracy: Accuracy::new(&topics.enriched_topic, &registry),
             enriched_topic: topics.enriched_topic,
             out,
             totals: Totals::default(),
@@ -130,6 +145,7 @@ impl Enricher {
         self.job.tick()?;
 
         let output = self.job.take_output();
+        self.accuracy.add(&output)?;
         for record in output.iter().filter(|record| record.topic == self.enriched_topic) {
             let enriched = self.enriched.decode_value(record)?;
             self.totals.output.add(&enriched);

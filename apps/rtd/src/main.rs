@@ -1,5 +1,6 @@
 //! `rtd`, the front door: the one binary that knows every stage.
 
+mod accuracy;
 mod enrich;
 mod json_lines;
 mod reset;

@@ -68,6 +68,10 @@ impl SourceSettings {
     }
 }
 
+fn urls(sources: &[PathBuf]) -> Vec<&str> {
+    sources.iter().filter_map(|source| source.to_str()).collect()
+}
+
 /// The feed that is being read.
 struct Reading {
     name: Option<String>,
@@ -102,6 +106,11 @@ impl Sources {
             shelf: shelf.clone(),
             progress: Progress { last_shown: Instant::now(), shutdown: shutdown.clone() },
         })
+    }
+
+    /// Whether a feed that is still to be read has a timetable.
+    pub fn has_timetable(&self) -> bool {
+        self.waiting.as_slice().iter().any(|plan| plan.timetable.applies_to(&urls(&plan.sources)))
     }
 
     /// The next snapshot, with [`Snapshot::end`] after each feed's last. `records` is the output so
@@ -145,9 +154,8 @@ impl Sources {
     /// Puts all that is on disk in one order of time. URLs show the present, so they come last.
     fn start(&mut self, Plan { name, sources, fetch, timetable }: Plan) -> anyhow::Result<Reading> {
         let (label, mut remote) = (Label(&name), Vec::new());
-        let urls: Vec<_> = sources.iter().filter_map(|source| source.to_str()).collect();
         let timetable =
-            FixedTimetable::load(name.as_deref(), &timetable, &urls, &fetch, &self.shelf)
+            FixedTimetable::load(name.as_deref(), &timetable, &urls(&sources), &fetch, &self.shelf)
                 .map_err(|error| anyhow!("{label}{error:#}"))?;
         let mut recordings = Recordings::new(&fetch, |found| {
             self.progress.step(format_args!("{label}{found} snapshots found"))

@@ -37,6 +37,11 @@ impl TimetableSettings {
         self.given().is_some_and(|url| url.eq_ignore_ascii_case("none"))
     }
 
+    /// Whether the feed that is read from `feed_urls` has a timetable.
+    pub fn applies_to(&self, feed_urls: &[&str]) -> bool {
+        self.address(feed_urls).is_some()
+    }
+
     /// The timetable of the feed that is read from `feed_urls`.
     pub(super) fn address(&self, feed_urls: &[&str]) -> Option<&str> {
         let default = feed_urls.contains(&DEFAULT_FEED_URL).then_some(DEFAULT_GTFS_URL);

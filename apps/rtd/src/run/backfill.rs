@@ -71,7 +71,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let index = move |inbox: &_, stop: &_| sink.run(inbox, stop);
     stages.add_sink(elastic_sink::STAGE, None, &subscription, &monitor, index)?;
     let mut job = Box::new(EmbeddedJob::start(Launch::new(
-        (&settings.stream, &Default::default()),
+        (&settings.stream, &shelf),
         &settings.topics,
         config,
         &registry,

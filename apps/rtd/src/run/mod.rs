@@ -117,15 +117,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     progress.introduce(licence, &place, map.as_ref().map(Gateway::url));
 
     let (stream, topics) = (&settings.stream, &settings.topics);
-    let launch = Launch::new(
-        (stream, &Default::default()),
-        topics,
-        config,
-        &registry,
-        &monitor,
-        &shutdown,
-        &mut stages,
-    )?;
+    let launch =
+        Launch::new((stream, &shelf), topics, config, &registry, &monitor, &shutdown, &mut stages)?;
     let mut job: Box<dyn RunningJob> = match connection {
         None => Box::new(EmbeddedJob::start(launch)?),
         Some(connection) => match KafkaJob::start(launch, connection)? {
