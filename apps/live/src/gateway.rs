@@ -1,43 +1,45 @@
-//! The running gateway: its shared state, its threads, and their start and end.
+//! The running gateway: its threads, their start and end, and what its process tells it.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use kstreams::kafka::Connection;
 use kstreams::now_millis;
-use kstreams::serdes::Registry;
 use parking_lot::Mutex;
-use rtd_service::{ApplicationSettings, Health, Monitor, Shutdown};
-use serde::Serialize;
+use rtd_model::BusPositionSpeed;
+use rtd_service::{ApplicationSettings, Health, Monitor, Shutdown, TopicSettings};
 
-use crate::fleet::{Fleet, Summary, json_payload, names};
+use crate::fleet::{Feed, Fleet, State};
 use crate::hub::Hub;
+use crate::intake::Input;
 use crate::metrics::Metrics;
+use crate::predictions::Predictions;
+use crate::publisher::{Publisher, names};
 use crate::server::{self, Policy};
+use crate::shared::Shared;
 use crate::store::Store;
-use crate::{Intake, LiveSettings};
+use crate::{Intake, LiveSettings, Sources};
 
 /// How often vehicles expire, cells and status are published, and persistent channels are saved.
 const TICK: Duration = Duration::from_secs(1);
 
+/// After the first record of a poll, the others have this long to join it in one message.
+const GATHER: Duration = Duration::from_millis(25);
+
+/// How long a replay's end may take to reach the clients, and the time that one write may take.
+const LAST_WORD: Duration = Duration::from_secs(5);
+const LAST_WRITE: Duration = Duration::from_millis(200);
+
+/// For answers, for saving and for bringing channels up to date, when many clients ask at once.
+const BLOCKING_THREADS: usize = 16;
+
 /// Open files that the rest of the process may need, beside the connections.
 const SPARE_FILES: u64 = 4096;
-
-/// Lock `fleet` before `hub`.
-pub(crate) struct Shared {
-    pub fleet: Mutex<Fleet>,
-    pub hub: Mutex<Hub>,
-    pub store: Store,
-    pub policy: Policy,
-    pub settings: LiveSettings,
-    pub tiles: Option<String>,
-    pub metrics: Metrics,
-    pub monitor: Monitor,
-}
 
 pub struct Gateway {
     shared: Arc<Shared>,
@@ -52,6 +54,7 @@ impl Gateway {
     pub fn start(
         settings: &LiveSettings,
         application: &ApplicationSettings,
+        sources: Sources,
         monitor: &Monitor,
     ) -> anyhow::Result<Self> {
         let (policy, tiles) = (Policy::new(settings)?, settings.tiles()?);
@@ -67,10 +70,16 @@ impl Gateway {
         let folder = application.state_dir()?.join(format!("{}.live", application.application_id));
         let store = Store::open(&folder, &mut hub)
             .with_context(|| format!("cannot keep channels in {}", folder.display()))?;
-        let expire_millis = settings.live_expire_after.as_millis().try_into()?;
+        let (news, wakes) = sync_channel(1);
         let shared = Arc::new(Shared {
-            fleet: Mutex::new(Fleet::new(expire_millis, areas, settings.live_cell_resolution)),
+            fleet: Mutex::new(Fleet::new(settings.window_millis(), settings.live_cell_resolution)),
             hub: Mutex::new(hub),
+            predictions: Mutex::new(Predictions::new(&sources.registry)),
+            awaits_predictions: false.into(),
+            publisher: Publisher::new(areas),
+            news,
+            feed_checks: Mutex::default(),
+            sources,
             store,
             policy,
             settings: settings.clone(),
@@ -81,15 +90,16 @@ impl Gateway {
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(std::thread::available_parallelism().map_or(1, |n| n.get().min(4)))
+            .max_blocking_threads(BLOCKING_THREADS)
             .thread_name("live")
             .enable_all()
             .build()?;
         let address = runtime.block_on(async { server::start(shared.clone()) })?;
         let mut gateway =
             Self { shared, address, runtime, stop: Shutdown::new(), threads: Vec::new() };
-        gateway.repeat("live-tick", Shared::tick)?;
+        gateway.spawn("live-tick", move |shared, stop| publish(shared, &wakes, stop))?;
         // Apart from the tick, so that a slow disk does not hold up the map.
-        gateway.repeat("live-store", Shared::save)?;
+        gateway.spawn("live-store", keep_saving)?;
         tracing::info!("the map is at {}", gateway.url());
         Ok(gateway)
     }
@@ -103,96 +113,156 @@ impl Gateway {
         format!("http://{address}/")
     }
 
-    /// A way in for the enriched records of `topic`.
-    pub fn intake(&self, registry: &Registry, topic: &str) -> Intake {
-        Intake::new(self.shared.clone(), registry, topic)
+    /// A way in for the records of the job that has these topics.
+    pub fn intake(&self, topics: &TopicSettings) -> Intake {
+        Intake::new(self.shared.clone(), topics)
     }
 
-    /// Feeds `intake` from Kafka, starting with the records that have not expired. An error that
-    /// waiting cannot cure requests `shutdown`, and is returned by [`Gateway::close`].
+    /// Reads that job's records from Kafka, starting with those that have not expired. An error
+    /// that waiting cannot cure requests `shutdown`, and is returned by [`Gateway::close`].
     pub fn follow(
         &mut self,
-        mut intake: Intake,
-        connection: Connection,
+        topics: &TopicSettings,
+        connection: &Connection,
         shutdown: &Shutdown,
     ) -> anyhow::Result<()> {
-        let (stop, shutdown) = (self.stop.clone(), shutdown.clone());
-        self.spawn("live-kafka", move || {
-            intake.follow(&connection, &stop).inspect_err(|_| shutdown.request())
-        })
+        self.shared.awaits_predictions.store(true, Ordering::Relaxed);
+        // A process that polls the feeds knows better when a replay is through the job.
+        let is_told = self.shared.fleet.lock().feeds().any(|feed| feed.is_expected);
+        for input in Input::ALL.into_iter().filter(|it| *it != Input::Progress || !is_told) {
+            let (mut intake, connection, shutdown) =
+                (self.intake(topics), connection.clone(), shutdown.clone());
+            self.spawn("live-kafka", move |_, stop| {
+                intake.follow(input, &connection, stop).inspect_err(|_| shutdown.request())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Lists a feed that this process polls, also while it brings nothing.
+    pub fn expect_feed(
+        &self,
+        name: Option<&str>,
+        is_replay: bool,
+        check: impl Fn() -> Health + Send + 'static,
+    ) {
+        if let Ok(feed) = self.shared.fleet.lock().expect_feed(name) {
+            (feed.is_expected, feed.clock.is_known_replay) = (true, is_replay);
+        }
+        if let Some(name) = name {
+            self.shared.feed_checks.lock().insert(name.into(), Box::new(check));
+        }
+    }
+
+    /// Names the timetable of an expected feed, for as long as no vehicle does.
+    pub fn offer_timetable(&self, feed: Option<&str>, version: &str) {
+        self.with_feed(feed, |feed| feed.offer_timetable(version));
+    }
+
+    /// Stops the clock of an expected feed, if it is a replay.
+    pub fn end_replay(&self, feed: Option<&str>) {
+        let now = now_millis();
+        self.with_feed(feed, |feed| {
+            if feed.clock.is_known_replay {
+                feed.clock.end(now, now);
+            }
+        });
+    }
+
+    /// Without Kafka: shows the expected feeds' `vehicles` that the job remembers and the alarms
+    /// that were open, and keeps the alarms on disk from now on.
+    pub fn resume(&self, vehicles: &[BusPositionSpeed]) -> anyhow::Result<()> {
+        let alarms = self.shared.store.saved_alarms().context("cannot read the saved alarms")?;
+        let (mut fleet, now) = (self.shared.fleet.lock(), now_millis());
+        for report in vehicles {
+            if fleet.feed(report.feed.as_deref()).is_some() {
+                fleet.restore(report, now);
+            }
+        }
+        for alarm in &alarms {
+            if fleet.feed(alarm.feed.as_deref()).is_some() {
+                fleet.add_event(alarm.clone());
+            }
+        }
+        fleet.tick(now);
+        drop(fleet);
+        self.shared.store.keep_alarms(alarms);
+        self.shared.wake();
+        Ok(())
     }
 
     /// Drops the connections and saves the persistent channels.
     pub fn close(self) -> anyhow::Result<()> {
+        self.tell_of_ends();
         self.stop.request();
+        self.shared.wake();
         drop(self.runtime);
-        let saved = self.shared.store.save(&self.shared.hub);
+        let saved = self.shared.save();
         for thread in self.threads {
             thread.join().map_err(|_| anyhow!("a thread of the live map panicked"))??;
         }
         saved.context("cannot save the persistent channels")
     }
 
-    fn repeat(&mut self, name: &str, task: fn(&Shared)) -> anyhow::Result<()> {
-        let (shared, stop) = (self.shared.clone(), self.stop.clone());
-        self.spawn(name, move || {
-            task(&shared);
-            while stop.sleep(TICK) {
-                task(&shared);
+    /// A page that has heard of a replay's end does not wait for the gateway to come back.
+    fn tell_of_ends(&self) {
+        let Shared { fleet, hub, .. } = &*self.shared;
+        if !hub.lock().is_followed(names::FEEDS)
+            || !fleet.lock().feeds().any(|it| it.clock.is_over())
+        {
+            return;
+        }
+        let deadline = Instant::now() + LAST_WORD;
+        let wait_while = |is_unfinished: &dyn Fn() -> bool| {
+            while is_unfinished() && Instant::now() < deadline {
+                std::thread::sleep(GATHER);
             }
-            Ok(())
-        })
+        };
+        let is_ending =
+            |it: &Feed| it.clock.is_over() && it.clock.state(now_millis()) != State::Ended;
+        wait_while(&|| fleet.lock().feeds().any(is_ending));
+        self.shared.tick();
+        wait_while(&|| hub.lock().outboxes().iter().any(|(_, outbox)| outbox.len() > 0));
+        std::thread::sleep(LAST_WRITE);
+    }
+
+    fn with_feed(&self, name: Option<&str>, change: impl FnOnce(&mut Feed)) {
+        self.shared.fleet.lock().feed(name).map(change);
     }
 
     fn spawn(
         &mut self,
         name: &str,
-        body: impl FnOnce() -> anyhow::Result<()> + Send + 'static,
+        body: impl FnOnce(&Shared, &Shutdown) -> anyhow::Result<()> + Send + 'static,
     ) -> anyhow::Result<()> {
-        self.threads.push(std::thread::Builder::new().name(name.into()).spawn(body)?);
+        let (shared, stop) = (self.shared.clone(), self.stop.clone());
+        let thread = std::thread::Builder::new().name(name.into());
+        self.threads.push(thread.spawn(move || body(&shared, &stop))?);
         Ok(())
     }
 }
 
-/// The one object of `rtd/status`. It is also the heartbeat by which a page notices a dead link.
-#[derive(Serialize)]
-struct Status {
-    now: i64,
-    #[serde(flatten)]
-    fleet: Summary,
-    /// The failing health checks of this process.
-    problems: BTreeMap<String, String>,
+fn publish(shared: &Shared, wakes: &Receiver<()>, stop: &Shutdown) -> anyhow::Result<()> {
+    while !stop.is_requested() {
+        let next_tick = Instant::now() + TICK;
+        shared.tick();
+        while let Some(rest) = next_tick.checked_duration_since(Instant::now())
+            && wakes.recv_timeout(rest).is_ok()
+            && stop.sleep(GATHER)
+        {
+            shared.send_news();
+        }
+    }
+    Ok(())
 }
 
-impl Shared {
-    fn tick(&self) {
-        let failing = self.monitor.health().into_iter().filter(|(_, health)| !health.healthy);
-        // Details name hosts and paths, which are the operator's business.
-        let detail =
-            |health: Health| if self.policy.is_local() { health.detail } else { "".into() };
-        let problems = failing.map(|(name, health)| (name, detail(health))).collect();
-
-        let (mut fleet, now) = (self.fleet.lock(), now_millis());
-        fleet.tick(now, &mut self.hub.lock());
-        let status = Status { now, fleet: fleet.summary(), problems };
-        drop(fleet);
-        self.metrics.vehicles.set(status.fleet.vehicles as i64);
-        self.hub.lock().publish(names::STATUS, json_payload("status", &status), now);
-
-        let outboxes = self.hub.lock().outboxes();
-        self.metrics.connections.set(outboxes.len() as i64);
-        let longest = outboxes.iter().map(|(_, outbox)| outbox.len()).max();
-        self.metrics.longest_queue.set(longest.unwrap_or(0) as i64);
-    }
-
-    fn save(&self) {
-        let health = match self.store.save(&self.hub) {
-            Ok(()) => Health::ok("saved"),
-            Err(error) => {
-                tracing::warn!("cannot save the persistent channels yet: {error}");
-                Health::failing(format!("cannot save: {error}"))
-            }
-        };
-        self.monitor.add_check("live-channels", move || health.clone());
+fn keep_saving(shared: &Shared, stop: &Shutdown) -> anyhow::Result<()> {
+    loop {
+        if let Err(error) = shared.save() {
+            tracing::warn!("cannot save the persistent channels yet: {error}");
+        }
+        if !stop.sleep(TICK) {
+            return Ok(());
+        }
     }
 }

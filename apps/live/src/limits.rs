@@ -4,8 +4,10 @@ const MIB: usize = 1 << 20;
 
 /// Bytes in a name, a filter, an invitation code or an agent label.
 pub const NAME_BYTES: usize = 256;
-/// Bytes in a payload id.
+/// Bytes in a client's payload id.
 pub const PAYLOAD_ID_BYTES: usize = rtd_model::MAX_TEXT_BYTES;
+/// Bytes in the name that a member is listed under.
+pub const DISPLAY_NAME_BYTES: usize = 64;
 /// Bytes in the operation of a request, which holds a few names and no payload.
 pub const OPERATION_BYTES: usize = 16 << 10;
 /// The shortest token, key or invitation code.
@@ -17,6 +19,10 @@ pub const OPEN: usize = 1000;
 pub const GROUPED: usize = 20_000;
 /// Invitations to one channel.
 pub const INVITATIONS: usize = 1000;
+/// Members in the list of who is there. More are only counted.
+pub const LISTED_MEMBERS: usize = 200;
+/// How long a channel that outlasts its connection is kept while nobody has it open.
+pub const ABANDONED_MILLIS: i64 = 3_600_000;
 /// The pipeline's channels, past which an empty one cannot be opened ahead of its vehicles.
 pub const PIPELINE_CHANNELS: usize = 50_000;
 
@@ -38,12 +44,26 @@ pub const HISTORY_BYTES: usize = 2 * MIB;
 pub const QUEUE_ENTRIES: usize = 200_000;
 /// The size of those entries, which queues share.
 pub const QUEUE_BYTES: usize = 128 * MIB;
+/// The size of a queue that gets no more batches. When it has room again, it gets a whole one.
+pub const BEHIND_BYTES: usize = MIB / 2;
 /// Unsent replies, past which a connection's requests wait.
 pub const REPLY_BYTES: usize = MIB / 4;
 /// Messages read from one connection in a second. More wait.
 pub const MESSAGES_PER_SECOND: u32 = 2000;
 
-/// Vehicles on the map, and speed cells.
-pub const MAP_OBJECTS: usize = 50_000;
-/// Positions in a vehicle's trail.
+/// Bytes in a segment's path.
+pub const PATH_BYTES: usize = MIB / 4;
+/// Feeds on the map.
+pub const FEEDS: usize = 2000;
+/// Vehicles of all feeds together, and so running trips and open alarms.
+pub const VEHICLES: usize = 200_000;
+/// Positions in the trail that a vehicle is shown with.
 pub const TRAIL: usize = 60;
+/// With more vehicles than this, a trail goes back no further than the cells' window.
+pub const VEHICLES_WITH_LONG_TRAILS: usize = 10_000;
+/// Positions of all vehicles together. Each vehicle has an equal share.
+pub const POSITIONS: usize = 8_000_000;
+/// Stop visits, segment speeds and headways of all feeds together.
+pub const RESULTS: usize = 1_000_000;
+/// How far back those go on a feed's clock, and how long an alarm stays without a recovery.
+pub const HORIZON_MILLIS: i64 = 2 * 3_600_000;

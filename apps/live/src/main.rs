@@ -1,11 +1,14 @@
 //! The `rtd-live` binary.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use rtd_live::{Gateway, LiveSettings};
+use rtd_live::{Gateway, LiveSettings, Sources};
 use rtd_service::{
-    ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
+    ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings,
+    UnitSettings, ports,
 };
+use rtd_shelf::Shelf;
 
 /// Serves a live map of the enriched positions in Kafka, and WebSocket channels for other clients.
 #[derive(clap::Parser)]
@@ -13,6 +16,9 @@ use rtd_service::{
 struct Settings {
     #[command(flatten)]
     live: LiveSettings,
+    /// The folder that the archive is written to, from which the map shows the past
+    #[arg(long, env, value_name = "DIR", help_heading = "Live map")]
+    archive_dir: Option<PathBuf>,
     #[command(flatten)]
     kafka: KafkaSettings,
     #[command(flatten)]
@@ -21,6 +27,8 @@ struct Settings {
     application: ApplicationSettings,
     #[command(flatten)]
     monitor: MonitorSettings,
+    #[command(flatten)]
+    display: UnitSettings,
 }
 
 fn main() -> ExitCode {
@@ -30,10 +38,13 @@ fn main() -> ExitCode {
 fn run(settings: Settings) -> anyhow::Result<()> {
     let (shutdown, monitor) = (Shutdown::on_signals()?, Monitor::new());
     let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
-    let mut gateway = Gateway::start(&settings.live, &settings.application, &monitor)?;
+    let shelf = Shelf::on_kafka(&connection, &settings.topics);
+    shelf.report_to(&monitor);
+    let sources =
+        Sources { registry, shelf, archive: settings.archive_dir, units: settings.display.units };
+    let mut gateway = Gateway::start(&settings.live, &settings.application, sources, &monitor)?;
     monitor.serve(&settings.monitor, ports::LIVE)?;
-    let intake = gateway.intake(&registry, &settings.topics.enriched_topic);
-    gateway.follow(intake, connection, &shutdown)?;
+    gateway.follow(&settings.topics, &connection, &shutdown)?;
     shutdown.wait();
     gateway.close()
 }

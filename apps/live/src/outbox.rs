@@ -121,21 +121,27 @@ pub struct Outbox {
 impl Outbox {
     /// Queues `frame`, in the place of the waiting frame about the same object if there is one.
     pub fn push(&self, frame: &Arc<Frame>) {
+        self.push_all([frame]);
+    }
+
+    /// Queues many frames at the cost of one lock, so that they also leave in few, large writes.
+    pub fn push_all<'a>(&self, frames: impl IntoIterator<Item = &'a Arc<Frame>>) {
         let mut queue = self.queue.lock();
         if queue.overflowed {
             return;
         }
-        let was_empty = queue.len == 0;
-        queue.push(frame);
+        let (was_empty, reply_bytes) = (queue.len == 0, queue.reply_bytes);
+        frames.into_iter().for_each(|frame| queue.push(frame));
+        let (is_filled, is_replied) = (was_empty && queue.len > 0, queue.reply_bytes > reply_bytes);
         if queue.len > limits::QUEUE_ENTRIES || queue.bytes > limits::QUEUE_BYTES {
             *queue = Queue { overflowed: true, ..Queue::default() };
             self.overflowed.notify_one();
         }
         drop(queue);
-        if was_empty {
+        if is_filled {
             self.filled.notify_one();
         }
-        if frame.object.is_none() {
+        if is_replied {
             self.replied.notify_one();
         }
     }
@@ -152,6 +158,10 @@ impl Outbox {
 
     pub fn len(&self) -> usize {
         self.queue.lock().len
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.queue.lock().bytes
     }
 
     pub fn reply_bytes(&self) -> usize {

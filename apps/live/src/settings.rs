@@ -41,7 +41,8 @@ pub struct LiveSettings {
     #[arg(long, env, value_name = "TEXT", default_value = "© OpenStreetMap contributors")]
     pub live_basemap_credit: String,
 
-    /// How long a vehicle stays without a new report, and the window of the cells' speeds
+    /// How long a vehicle stays without a new report, by its feed's clock, and the window of the
+    /// cells' speeds
     #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     pub live_expire_after: Duration,
 
@@ -67,6 +68,10 @@ pub struct LiveSettings {
 }
 
 impl LiveSettings {
+    pub(crate) fn window_millis(&self) -> i64 {
+        self.live_expire_after.as_millis().try_into().unwrap_or(i64::MAX)
+    }
+
     /// The tile address, or `None` for no base map.
     pub(crate) fn tiles(&self) -> anyhow::Result<Option<String>> {
         let template = self.live_basemap.expose();

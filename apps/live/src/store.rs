@@ -1,5 +1,6 @@
 //! Keeps persistent channels on disk, one file each. A file is replaced whole, so a crash leaves
-//! either the old channel or the new one.
+//! either the old channel or the new one. Without Kafka it also keeps the open alarms, which the job
+//! does not raise twice.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,16 +8,29 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use prost::Message;
+use rtd_model::VehicleEvent;
 use rtd_service::files;
+use serde::{Deserialize, Serialize};
 
+use crate::fleet::Fleet;
 use crate::hub::{Hub, SavedChannel, Unsaved, digest};
 
 const EXTENSION: &str = "channel";
+const ALARMS_FILE: &str = "alarms.json";
+const ALARMS_FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct SavedAlarms<T> {
+    format: u32,
+    alarms: T,
+}
 
 pub struct Store {
     folder: PathBuf,
     /// The folder's lock file. Its mutex keeps an older state from overwriting a newer one.
     claim: Mutex<File>,
+    /// Those on disk, or `None` while alarms are not kept here.
+    alarms: Mutex<Option<Vec<VehicleEvent>>>,
 }
 
 impl Store {
@@ -29,7 +43,7 @@ impl Store {
                 load(&path, hub).with_context(|| format!("cannot load {}", path.display()))?;
             }
         }
-        Ok(Self { folder: folder.to_owned(), claim: Mutex::new(claim) })
+        Ok(Self { folder: folder.to_owned(), claim: Mutex::new(claim), alarms: Mutex::default() })
     }
 
     /// Writes what has changed. What fails is tried again by the next call.
@@ -44,6 +58,29 @@ impl Store {
             }
         }
         outcome
+    }
+
+    pub fn saved_alarms(&self) -> anyhow::Result<Vec<VehicleEvent>> {
+        let path = self.folder.join(ALARMS_FILE);
+        if path.exists() { load_alarms(&path) } else { Ok(Vec::new()) }
+    }
+
+    /// From now on [`Self::save_alarms`] replaces those that are `saved`.
+    pub fn keep_alarms(&self, saved: Vec<VehicleEvent>) {
+        *self.alarms.lock() = Some(saved);
+    }
+
+    pub fn save_alarms(&self, fleet: &Mutex<Fleet>) -> std::io::Result<()> {
+        let mut kept = self.alarms.lock();
+        let Some(saved) = &mut *kept else { return Ok(()) };
+        let alarms: Vec<_> =
+            fleet.lock().feeds().flat_map(|it| it.alarms.open()).cloned().collect();
+        if alarms != *saved {
+            let file = SavedAlarms { format: ALARMS_FORMAT, alarms: &alarms };
+            files::replace(&self.folder, ALARMS_FILE, &serde_json::to_vec(&file)?)?;
+            *saved = alarms;
+        }
+        Ok(())
     }
 
     fn write(&self, (name, channel): &Unsaved) -> std::io::Result<()> {
@@ -71,6 +108,24 @@ fn load(path: &Path, hub: &mut Hub) -> anyhow::Result<()> {
         tracing::error!("a saved channel is damaged ({error:#}); it is now {}", aside.display());
     }
     Ok(())
+}
+
+/// A damaged file costs only the alarms.
+fn load_alarms(path: &Path) -> anyhow::Result<Vec<VehicleEvent>> {
+    let saved = serde_json::from_slice::<SavedAlarms<serde_json::Value>>(&fs::read(path)?);
+    let format = saved.as_ref().map_or(0, |saved| saved.format);
+    ensure!(
+        format <= ALARMS_FORMAT,
+        "a newer release wrote {}, in format {format}",
+        path.display()
+    );
+    Ok(saved.and_then(|saved| serde_json::from_value(saved.alarms)).unwrap_or_else(|error| {
+        tracing::error!(
+            "{} is damaged ({error}), so the map starts without alarms",
+            path.display()
+        );
+        Vec::new()
+    }))
 }
 
 #[cfg(test)]

@@ -65,6 +65,13 @@ pub struct Payload {
     pub data: Bytes,
 }
 
+impl Payload {
+    pub(crate) fn json(id: &str, object: &impl serde::Serialize) -> Self {
+        let data = serde_json::to_vec(object).expect("our objects have only text keys");
+        Self { id: id.to_owned(), r#type: "application/json".into(), data: data.into() }
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct OneOfOperation {
     #[prost(
@@ -143,6 +150,9 @@ bodies! {
         pub r#type: String,
         #[prost(string, tag = "4")]
         pub visibility: String,
+        /// Ours: a temporary channel outlasts its connection, until it is abandoned.
+        #[prost(bool, tag = "5")]
+        pub outlasts: bool,
     }
     FindChannels(filter) {
         #[prost(message, repeated, tag = "3")]
@@ -163,6 +173,12 @@ bodies! {
         /// Ours: send the cached objects first.
         #[prost(bool, tag = "6")]
         pub replay: bool,
+        /// Ours: be listed among those who are there, and be sent that list.
+        #[prost(bool, tag = "7")]
+        pub presence: bool,
+        /// Ours: the name to be listed under.
+        #[prost(string, tag = "8")]
+        pub display_name: String,
     }
     OpenGroup(name) {
         /// Ours: send the cached objects first.

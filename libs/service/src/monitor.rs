@@ -150,7 +150,13 @@ fn bind(given: Option<SocketAddr>, default_port: u16) -> anyhow::Result<TcpListe
 }
 
 async fn metrics(State(monitor): State<Monitor>) -> Response {
-    match prometheus::TextEncoder::new().encode_to_string(&monitor.registry.gather()) {
+    let mut families = monitor.registry.gather();
+    // A feed without a name has no label.
+    for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
+        let labels = metric.take_label().into_iter().filter(|label| !label.value().is_empty());
+        metric.set_label(labels.collect());
+    }
+    match prometheus::TextEncoder::new().encode_to_string(&families) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -62,6 +62,11 @@ impl Pattern {
         self.shape.locations()
     }
 
+    /// Its shape as an encoded polyline with five decimals.
+    pub fn path(&self) -> String {
+        crate::polyline::encode(self.line())
+    }
+
     /// How many rows of `trips.txt` follow it.
     pub fn trip_count(&self) -> usize {
         self.timed_trips.len() + self.repeated_trips.len()

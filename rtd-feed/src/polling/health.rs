@@ -48,6 +48,11 @@ impl FeedsHealth {
         Health { healthy: healthy > 0, detail }
     }
 
+    /// Each feed's own check, in the order of the feeds.
+    pub fn checks(&self) -> impl Iterator<Item = impl Fn() -> Health + Send + use<>> {
+        self.0.iter().cloned().map(|status| move || status.health())
+    }
+
     /// `/health/feeds`, and `/health/feeds/<name>` with 503 while that feed is not healthy.
     pub fn routes(&self) -> Router {
         Router::new()

@@ -55,6 +55,13 @@ impl VehicleQueries {
         let _ = self.job.set(job);
     }
 
+    /// The last report of every vehicle that the attached job remembers.
+    pub fn last_reports(&self) -> Result<Vec<rtd_model::BusPositionSpeed>, QueryError> {
+        let job = self.job.get().ok_or(QueryError::Restoring)?;
+        let found = job.range(&vehicle_store(), .., usize::MAX)?;
+        Ok(found.entries.iter().map(|(_, vehicle)| vehicle.last().clone()).collect())
+    }
+
     async fn run(
         self,
         query: impl FnOnce(&Handle) -> Result<Response, QueryError> + Send + 'static,

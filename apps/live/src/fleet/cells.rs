@@ -1,79 +1,68 @@
-//! The rolling speed of each H3 cell.
+//! The speed of each H3 cell, worked out from legs when somebody asks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use h3o::{CellIndex, LatLng, Resolution};
 use rtd_model::Travel;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{json_payload, names};
-use crate::hub::Hub;
-use crate::limits;
-
-/// The window moves in this many steps, so a cell's memory does not grow with its traffic.
-const SLICES: i64 = 10;
+use super::Leg;
 
 #[derive(Default)]
-struct Cell {
-    slices: BTreeMap<i64, Travel>,
-    has_new_travel: bool,
+pub struct Cell<'a> {
+    pub travel: Travel,
+    pub routes: BTreeSet<&'a str>,
 }
 
-pub(super) struct Cells {
-    cells: HashMap<CellIndex, Cell>,
+/// Sums legs by cell. Finding a cell is most of the work, so it remembers those of the last sum.
+pub struct CellFinder {
     resolution: Resolution,
-    slice_millis: i64,
+    known: HashMap<[u64; 2], Option<CellIndex>>,
 }
 
-impl Cells {
-    pub fn new(resolution: Resolution, window_millis: i64) -> Self {
-        let slice_millis = (window_millis / SLICES).max(1);
-        Self { cells: HashMap::default(), resolution, slice_millis }
+impl CellFinder {
+    pub fn new(resolution: Resolution) -> Self {
+        Self { resolution, known: HashMap::default() }
     }
 
-    /// Counts a leg in the cell where it ended.
-    pub fn add(&mut self, end: LatLng, meters: f64, seconds: f64, time: i64) {
-        let index = end.to_cell(self.resolution);
-        let has_room = self.cells.len() < limits::MAP_OBJECTS || self.cells.contains_key(&index);
-        if has_room && meters >= 0.0 && seconds > 0.0 && (meters + seconds).is_finite() {
-            let cell = self.cells.entry(index).or_default();
-            let slice = cell.slices.entry(time / self.slice_millis).or_default();
-            *slice = slice.plus(Travel::leg(meters, seconds));
-            cell.has_new_travel = true;
+    /// Counts each leg of `route`, or of any route, in the cell where it ended.
+    pub fn sum<'a>(
+        &mut self,
+        legs: impl Iterator<Item = Leg<'a>>,
+        route: Option<&str>,
+    ) -> BTreeMap<CellIndex, Cell<'a>> {
+        let before = std::mem::take(&mut self.known);
+        let mut cells = HashMap::<_, Cell>::default();
+        for leg in legs.filter(|leg| route.is_none() || leg.route == route) {
+            let place = [leg.end.lon, leg.end.lat].map(f64::to_bits);
+            let index =
+                before.get(&place).copied().unwrap_or_else(|| leg.end.cell(self.resolution));
+            self.known.insert(place, index);
+            if let Some(index) = index {
+                let cell = cells.entry(index).or_default();
+                cell.travel = cell.travel.plus(Travel::leg(leg.meters, leg.seconds));
+                cell.routes.extend(leg.route);
+            }
         }
-    }
-
-    pub fn publish(&mut self, now: i64, hub: &mut Hub) {
-        let oldest = now / self.slice_millis - SLICES;
-        self.cells.retain(|index, cell| {
-            let before = cell.slices.len();
-            cell.slices.retain(|slice, _| *slice > oldest);
-            if cell.slices.is_empty() {
-                hub.retract(names::CELLS, &index.to_string(), now);
-                return false;
-            }
-            if std::mem::take(&mut cell.has_new_travel) || cell.slices.len() < before {
-                let total = cell.slices.values().copied().fold(Travel::default(), Travel::plus);
-                let object = describe(*index, total);
-                hub.publish(names::CELLS, json_payload(&index.to_string(), &object), now);
-            }
-            true
-        });
+        if route.is_some() {
+            self.known = before;
+        }
+        cells.into_iter().collect()
     }
 }
 
-fn describe(index: CellIndex, travel: Travel) -> serde_json::Value {
-    let (meters, seconds, miles_per_hour) = travel.measures();
-    let rounded = |degrees: f64| (degrees * 1e6).round() / 1e6;
-    let corners = index.boundary();
-    let corners: Vec<_> = corners.iter().map(|at| [at.lng(), at.lat()].map(rounded)).collect();
-    json!({
-        "h3": index.to_string(),
-        "milesPerHour": miles_per_hour,
-        "meters": meters,
-        "seconds": seconds,
-        "reports": travel.legs,
-        "boundary": corners,
-    })
+impl Cell<'_> {
+    pub fn describe(&self, index: CellIndex) -> Value {
+        let (meters, seconds, miles_per_hour) = self.travel.measures();
+        let rounded = |at: &LatLng| [at.lng(), at.lat()].map(|degrees| super::round(degrees, 6));
+        json!({
+            "h3": index.to_string(),
+            "milesPerHour": miles_per_hour,
+            "meters": meters,
+            "seconds": seconds,
+            "reports": self.travel.legs,
+            "boundary": index.boundary().iter().map(rounded).collect::<Vec<_>>(),
+        })
+    }
 }

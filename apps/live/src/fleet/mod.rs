@@ -1,35 +1,41 @@
-//! Turns enriched positions into the pipeline's channels: each vehicle's newest state and trail,
-//! and the rolling speed of each H3 cell. It is pure, and given the time.
+//! What the map knows, feed by feed: vehicles, alarms and the timetable's recent results. It is
+//! pure, and given the time.
 //!
-//! Age is counted from when a record was published, not from when the vehicle reported, so an old
-//! capture that is replayed shows as a live fleet does.
+//! Taking a record only stores it. Messages, cells and answers are made when somebody asks.
 
+mod alarms;
 mod cells;
-pub mod names;
-mod symbol;
+mod clock;
+mod feed;
+pub mod results;
 #[cfg(test)]
-mod tests;
+pub mod tests;
+mod vehicle;
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-use h3o::{LatLng, Resolution};
-use rtd_model::{BusPositionSpeed, Location, MAX_TEXT_BYTES};
+use h3o::Resolution;
+use rtd_model::{BusPositionSpeed, MAX_TEXT_BYTES, VehicleEvent, is_feed_name};
 use serde::Serialize;
 
-use crate::hub::Hub;
 use crate::limits;
-use crate::wire::Payload;
-use cells::Cells;
+pub use cells::{Cell, CellFinder};
+pub use clock::State;
+pub use feed::{Feed, FeedStatus};
+use results::Results;
+pub use vehicle::{Leg, Vehicle};
 
-/// What became of a position.
+/// Results are not dropped for room while they are younger than this.
+const SHORTEST_HORIZON_MILLIS: i64 = 300_000;
+
+/// What became of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Shown,
     Repeated,
     Expired,
     Invalid,
-    FleetFull,
+    Full,
 }
 
 impl Outcome {
@@ -39,31 +45,16 @@ impl Outcome {
             Self::Repeated => "repeated",
             Self::Expired => "expired",
             Self::Invalid => "invalid",
-            Self::FleetFull => "fleet_full",
+            Self::Full => "fleet_full",
         }
+    }
+
+    fn of_news(is_news: bool) -> Self {
+        if is_news { Self::Shown } else { Self::Repeated }
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TrailPoint {
-    timestamp: i64,
-    location: Location,
-    miles_per_hour: Option<f64>,
-}
-
-#[derive(Default)]
-struct Vehicle {
-    /// The record's timestamp.
-    published: i64,
-    /// The same, but never ahead of our clock.
-    seen: i64,
-    /// The JSON channels that it is in.
-    channels: Vec<String>,
-    trail: VecDeque<TrailPoint>,
-}
-
-/// The part of the `rtd/status` object that describes the fleet.
+/// The part of the `rtd/status` object that describes all feeds together.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -74,119 +65,191 @@ pub struct Summary {
     window_seconds: i64,
 }
 
+/// How much all feeds hold together.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    vehicles: usize,
+    alarms: usize,
+    results: usize,
+}
+
 pub struct Fleet {
-    vehicles: HashMap<String, Vehicle>,
-    cells: Cells,
-    area_resolution: Resolution,
-    expire_millis: i64,
-    last_published: Option<i64>,
+    /// By name, which is empty for the feed without one.
+    feeds: BTreeMap<String, Feed>,
+    load: Load,
+    window: i64,
+    cell_resolution: Resolution,
 }
 
 impl Fleet {
-    pub fn new(expire_millis: i64, area_resolution: Resolution, cells: Resolution) -> Self {
-        let (vehicles, cells) = (HashMap::default(), Cells::new(cells, expire_millis));
-        Self { vehicles, cells, area_resolution, expire_millis, last_published: None }
+    pub fn new(window_millis: i64, cell_resolution: Resolution) -> Self {
+        Self {
+            feeds: BTreeMap::new(),
+            load: Load::default(),
+            window: window_millis,
+            cell_resolution,
+        }
     }
 
-    pub fn report(
+    pub fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.feeds.values()
+    }
+
+    /// Old events or results alone do not put a feed on the map.
+    pub fn listed(&self) -> impl Iterator<Item = &Feed> {
+        self.feeds().filter(|feed| feed.is_expected || feed.clock.time().is_some())
+    }
+
+    pub fn feeds_mut(&mut self) -> impl Iterator<Item = &mut Feed> {
+        self.feeds.values_mut()
+    }
+
+    pub fn feed(&mut self, name: Option<&str>) -> Option<&mut Feed> {
+        self.feeds.get_mut(name.unwrap_or_default())
+    }
+
+    /// The feed `name`, which is added if it is new.
+    pub fn expect_feed(&mut self, name: Option<&str>) -> Result<&mut Feed, Outcome> {
+        if !name.is_none_or(is_feed_name) {
+            return Err(Outcome::Invalid);
+        }
+        let key = name.unwrap_or_default();
+        if self.feeds.len() < limits::FEEDS && !self.feeds.contains_key(key) {
+            self.feeds.insert(key.into(), Feed::new(name, self.window, self.cell_resolution));
+        }
+        self.feeds.get_mut(key).ok_or(Outcome::Full)
+    }
+
+    pub fn report(&mut self, report: &BusPositionSpeed, published: i64, now: i64) -> Outcome {
+        self.show(report, published, now, |feed| feed.observe(report.timestamp, published, now))
+    }
+
+    /// Shows a report from before a restart.
+    pub fn restore(&mut self, report: &BusPositionSpeed, now: i64) -> Outcome {
+        self.show(report, now, now, |feed| feed.clock.restore(report.timestamp, now))
+    }
+
+    fn show(
         &mut self,
-        position: &BusPositionSpeed,
+        report: &BusPositionSpeed,
         published: i64,
         now: i64,
-        hub: &mut Hub,
+        set_clock: impl FnOnce(&mut Feed),
     ) -> Outcome {
-        let &BusPositionSpeed { ref id, timestamp, location, miles_per_hour, .. } = position;
-        let place = LatLng::new(location.lat, location.lon).ok();
-        let Some(place) = place.filter(|_| is_valid(position)) else { return Outcome::Invalid };
-        let seen = published.min(now);
-        if seen <= now - self.expire_millis {
-            return Outcome::Expired;
+        if !is_valid(report) {
+            return Outcome::Invalid;
         }
-        if self.vehicles.len() >= limits::MAP_OBJECTS && !self.vehicles.contains_key(id) {
-            return Outcome::FleetFull;
-        }
-        let vehicle = self.vehicles.entry(id.clone()).or_default();
-        // Records are read again after a failure, and must not count twice in a cell.
-        let is_no_newer = vehicle.trail.back().is_some_and(|last| timestamp <= last.timestamp);
-        if is_no_newer && published <= vehicle.published {
-            return Outcome::Repeated;
-        }
-
-        let channels = names::of_vehicle(position, place.to_cell(self.area_resolution));
-        let left = vehicle.channels.iter().filter(|channel| !channels.contains(channel));
-        retract(hub, left, id, now);
-        let (json, symbol) = (json_payload(id, position), symbol::payload(position));
-        for channel in &channels {
-            hub.publish(channel, json.clone(), now);
-            hub.publish(&names::symbols(channel), symbol.clone(), now);
-        }
-
-        if vehicle.trail.len() == limits::TRAIL {
-            vehicle.trail.pop_front();
-        }
-        vehicle.trail.push_back(TrailPoint { timestamp, location, miles_per_hour });
-        (vehicle.published, vehicle.seen, vehicle.channels) = (published, seen, channels);
-        if let (Some(meters), Some(seconds)) = (position.meters, position.seconds) {
-            self.cells.add(place, meters, seconds, seen);
-        }
-        self.last_published = self.last_published.max(Some(seen));
-        Outcome::Shown
+        self.change(report.feed.as_deref(), |feed, load| {
+            set_clock(feed);
+            feed.show(report, published, now, load.vehicles)
+        })
     }
 
-    /// Deletes the vehicles that have expired, and publishes the cells that have changed.
-    pub fn tick(&mut self, now: i64, hub: &mut Hub) {
-        let oldest = now - self.expire_millis;
-        for (id, vehicle) in self.vehicles.extract_if(|_, vehicle| vehicle.seen <= oldest) {
-            retract(hub, vehicle.channels.iter(), &id, now);
+    pub fn add_event(&mut self, event: VehicleEvent) -> Outcome {
+        let texts = [&event.label, &event.route_id, &event.trip_id, &event.stop_id];
+        if !(event.location.is_valid() && are_short(texts.into_iter().flatten().chain([&event.id])))
+        {
+            return Outcome::Invalid;
         }
-        self.cells.publish(now, hub);
-        hub.drop_idle_channels();
+        self.change(event.feed.clone().as_deref(), |feed, load| {
+            match load.alarms < 2 * limits::VEHICLES {
+                true => Outcome::of_news(feed.alarms.add(event)),
+                false => Outcome::Full,
+            }
+        })
     }
 
-    /// A vehicle's last positions, oldest first.
-    pub fn trail(&self, id: &str) -> Option<Vec<TrailPoint>> {
-        self.vehicles.get(id).map(|vehicle| vehicle.trail.iter().copied().collect())
+    /// `add` says whether its row was new. Room is made by the next tick.
+    pub fn add_result(
+        &mut self,
+        feed: Option<&str>,
+        add: impl FnOnce(&mut Results) -> bool,
+    ) -> Outcome {
+        self.change(feed, |feed, load| {
+            if load.results >= 2 * limits::RESULTS {
+                return Outcome::Full;
+            }
+            feed.revision += 1;
+            Outcome::of_news(add(&mut feed.results))
+        })
     }
 
-    /// The recent path of every vehicle as `[lon, lat]`, shortened to about `points` in all.
-    pub fn traces(&self, points: usize) -> Vec<(String, Vec<[f32; 2]>)> {
-        let each = (points / self.vehicles.len().max(1)).max(2);
-        let trace = |Vehicle { trail, .. }: &Vehicle| {
-            // A point with no speed follows a gap, which is no path.
-            let unbroken = trail.iter().rposition(|point| point.miles_per_hour.is_none());
-            let recent = trail.range(trail.len().saturating_sub(each).max(unbroken.unwrap_or(0))..);
-            recent.map(|point| [point.location.lon as f32, point.location.lat as f32]).collect()
+    fn change(
+        &mut self,
+        feed: Option<&str>,
+        change: impl FnOnce(&mut Feed, Load) -> Outcome,
+    ) -> Outcome {
+        let load = self.load;
+        let feed = match self.expect_feed(feed) {
+            Ok(feed) => feed,
+            Err(outcome) => return outcome,
         };
-        self.vehicles.iter().map(|(id, vehicle)| (id.clone(), trace(vehicle))).collect()
+        let before = Load::of(feed);
+        let outcome = change(feed, load);
+        self.load = load.exchange(before, Load::of(feed));
+        outcome
+    }
+
+    /// Drops what has expired. With too many results, every feed keeps a shorter past.
+    pub fn tick(&mut self, now: i64) {
+        let mut horizon = limits::HORIZON_MILLIS;
+        loop {
+            for feed in self.feeds.values_mut() {
+                let before = Load::of(feed);
+                feed.expire(now, horizon);
+                self.load = self.load.exchange(before, Load::of(feed));
+            }
+            horizon = horizon * 7 / 8;
+            if self.load.results <= limits::RESULTS || horizon < SHORTEST_HORIZON_MILLIS {
+                return;
+            }
+        }
     }
 
     pub fn summary(&self) -> Summary {
-        let reports = self.vehicles.values().filter_map(|vehicle| vehicle.trail.back());
+        let clocks = || self.feeds().map(|feed| &feed.clock);
         Summary {
-            vehicles: self.vehicles.len(),
-            simulated: self.vehicles.keys().filter(|id| rtd_model::is_simulated(id)).count(),
-            last_published: self.last_published,
-            newest_report: reports.map(|point| point.timestamp).max(),
-            window_seconds: self.expire_millis / 1000,
+            vehicles: self.load.vehicles,
+            simulated: self.feeds().map(Feed::simulated).sum(),
+            last_published: clocks().filter_map(|clock| clock.published()).max(),
+            newest_report: clocks().filter_map(|clock| clock.time()).max(),
+            window_seconds: self.window / 1000,
+        }
+    }
+}
+
+impl Load {
+    fn of(feed: &Feed) -> Self {
+        Self {
+            vehicles: feed.vehicles.len(),
+            alarms: feed.alarms.len(),
+            results: feed.results.len(),
+        }
+    }
+
+    fn exchange(self, old: Self, new: Self) -> Self {
+        Self {
+            vehicles: self.vehicles - old.vehicles + new.vehicles,
+            alarms: self.alarms - old.alarms + new.alarms,
+            results: self.results - old.results + new.results,
         }
     }
 }
 
 /// Other producers than ours may write the topic.
-fn is_valid(position: &BusPositionSpeed) -> bool {
-    let BusPositionSpeed { id, h3, label, route_id, trip_id, stop_id, .. } = position;
-    let mut texts = [label, route_id, trip_id, stop_id].into_iter().flatten().chain([id, h3]);
-    position.location.is_valid() && texts.all(|text| text.len() <= MAX_TEXT_BYTES)
+fn is_valid(it: &BusPositionSpeed) -> bool {
+    let ids = [&it.label, &it.route_id, &it.trip_id, &it.stop_id, &it.next_stop_id, &it.timetable];
+    let names = [&it.route_name, &it.headsign, &it.start_date, &it.start_time, &it.service_date];
+    let words = [&it.current_status, &it.schedule_relationship, &it.occupancy_status];
+    let texts = ids.into_iter().chain(names).chain(words).flatten().chain([&it.id, &it.h3]);
+    it.location.is_valid() && are_short(texts)
 }
 
-fn retract<'a>(hub: &mut Hub, channels: impl Iterator<Item = &'a String>, id: &str, now: i64) {
-    for channel in channels {
-        hub.retract(channel, id, now);
-        hub.retract(&names::symbols(channel), &symbol::geo_id(id), now);
-    }
+pub fn are_short<'a>(texts: impl IntoIterator<Item = &'a String>) -> bool {
+    texts.into_iter().all(|text| text.len() <= MAX_TEXT_BYTES)
 }
 
-pub fn json_payload(id: &str, object: &impl Serialize) -> Payload {
-    let data = serde_json::to_vec(object).expect("our records have only text keys");
-    Payload { id: id.to_owned(), r#type: "application/json".into(), data: data.into() }
+pub fn round(number: f64, decimals: i32) -> f64 {
+    let scale = 10_f64.powi(decimals);
+    (number * scale).round() / scale
 }

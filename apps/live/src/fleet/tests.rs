@@ -1,136 +1,200 @@
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use serde_json::Value;
-use uuid::Uuid;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rtd_model::{EventKind, Headway, Location};
 
 use super::*;
-use crate::hub::{Access, Client};
-use crate::outbox::Outbox;
-use crate::wire::{Envelope, Open, Operation};
 
-const MINUTE: i64 = 60_000;
-const NOW: i64 = 30_000_000 * MINUTE;
+pub const MINUTE: i64 = 60_000;
+pub const NOW: i64 = 30_000_000 * MINUTE;
+/// The time of a recording.
+const THEN: i64 = NOW - 1_000_000 * MINUTE;
 
-struct Scene {
-    fleet: Fleet,
-    hub: Hub,
+pub fn fleet() -> Fleet {
+    Fleet::new(10 * MINUTE, Resolution::Eight)
 }
 
-/// A client that applies what it is sent.
-struct Follower {
-    outbox: Arc<Outbox>,
-    objects: BTreeMap<String, Value>,
-}
-
-impl Scene {
-    fn new() -> Self {
-        let hub = Hub::new(1, |name| names::is_possible(name, Resolution::Six));
-        Self { fleet: Fleet::new(10 * MINUTE, Resolution::Six, Resolution::Eight), hub }
-    }
-
-    fn follow(&mut self, channel: &str) -> Follower {
-        let id = Uuid::new_v4();
-        let outbox = self.hub.connect(Client { id, identity: id, access: Access::Read }, "".into());
-        let open = Open { name: channel.into(), flow: "INGRESS".into(), ..Open::default() };
-        let handled = self.hub.handle(id, Envelope::new("1", Operation::ChannelOpen(open)), NOW);
-        assert_eq!(handled.refusal, None);
-        Follower { outbox, objects: BTreeMap::new() }
-    }
-
-    fn report(&mut self, position: &BusPositionSpeed, now: i64) -> Outcome {
-        self.fleet.report(position, now, now, &mut self.hub)
-    }
-}
-
-impl Follower {
-    fn objects(&mut self) -> &BTreeMap<String, Value> {
-        for message in self.outbox.take(usize::MAX).iter().map(|frame| frame.message()) {
-            match (message.kind(), &message.payload) {
-                (Some(Operation::ChannelDelete(gone)), _) => self.objects.remove(&gone.payload_id),
-                (_, Some(Payload { id, data, .. })) => self
-                    .objects
-                    .insert(id.clone(), serde_json::from_slice(data).unwrap_or_default()),
-                _ => None,
-            };
-        }
-        &self.objects
-    }
-}
-
-fn bus(timestamp: i64, route: &str, lat: f64) -> BusPositionSpeed {
+pub fn bus(id: &str, timestamp: i64, route: &str, lat: f64) -> BusPositionSpeed {
     let (route_id, location) = (Some(route.into()), Location { lon: -105.0, lat });
-    BusPositionSpeed { id: "bus".into(), timestamp, location, route_id, ..Default::default() }
+    BusPositionSpeed { id: id.into(), timestamp, location, route_id, ..Default::default() }
+}
+
+pub fn leg(timestamp: i64, route: &str, meters: f64, seconds: f64) -> BusPositionSpeed {
+    let (meters, seconds) = (Some(meters), Some(seconds));
+    BusPositionSpeed { meters, seconds, ..bus("bus", timestamp, route, 39.7) }
+}
+
+pub fn of_feed(feed: &str, report: BusPositionSpeed) -> BusPositionSpeed {
+    BusPositionSpeed { feed: Some(feed.into()), ..report }
+}
+
+fn ids(fleet: &mut Fleet, feed: Option<&str>) -> Vec<String> {
+    let mut ids: Vec<_> =
+        fleet.feed(feed).unwrap().vehicles.keys().map(|id| id.to_string()).collect();
+    ids.sort();
+    ids
+}
+
+/// Metres, seconds and samples of all cells together.
+fn travel(fleet: &mut Fleet, time: i64, route: Option<&str>) -> (f64, f64, i64) {
+    let cells = fleet.feed(None).unwrap().cells(time, route);
+    let total = cells.values().fold(rtd_model::Travel::default(), |sum, it| sum.plus(it.travel));
+    (total.measures().0, total.measures().1, total.legs)
 }
 
 #[test]
-fn a_vehicle_is_deleted_from_the_route_and_area_that_it_leaves() {
-    let mut scene = Scene::new();
-    scene.report(&bus(1, "15", 39.7), NOW);
-    let area = format!("rtd/area/{}", LatLng::new(39.7, -105.0).unwrap().to_cell(Resolution::Six));
-    let channels = ["rtd/fleet", "rtd/route/15", "rtd/symbols/route/15", &area, "rtd/route/16"];
-    let mut followers = channels.map(|channel| scene.follow(channel));
-    assert_eq!(followers.each_mut().map(|f| f.objects().len()), [1, 1, 1, 1, 0]);
-
-    scene.report(&bus(2, "16", 40.7), NOW);
-    assert_eq!(followers.each_mut().map(|f| f.objects().len()), [1, 0, 0, 0, 1]);
-    assert_eq!(followers[0].objects()["bus"]["milesPerHour"], Value::Null);
-}
-
-#[test]
-fn an_old_report_expires_by_its_publishing_time_and_leaves_nothing_behind() {
-    let mut scene = Scene::new();
-    let moving = BusPositionSpeed { meters: Some(1.0), seconds: Some(1.0), ..bus(1, "15", 39.7) };
-    scene.report(&moving, NOW);
-    let mut follower = scene.follow("rtd/fleet");
-    scene.fleet.tick(NOW + 10 * MINUTE - 1, &mut scene.hub);
-    assert_eq!(follower.objects().len(), 1);
-
-    scene.fleet.tick(NOW + 10 * MINUTE, &mut scene.hub);
-    assert!(follower.objects().is_empty() && scene.fleet.trail("bus").is_none());
-    assert_eq!(scene.hub.report_channels().as_array().unwrap().len(), 1);
-    assert_eq!(scene.hub.report_entities(None).count(), 0);
+fn a_fast_replay_expires_by_its_own_clock_and_leaves_a_live_feed_alone() {
+    let mut fleet = fleet();
+    fleet.report(&of_feed("live", bus("gone", NOW, "1", 39.7)), NOW, NOW);
+    fleet.report(&of_feed("old", bus("gone", THEN, "1", 39.7)), NOW, NOW);
+    for minute in 1..=10 {
+        fleet.tick(NOW);
+        assert!(ids(&mut fleet, Some("old")).contains(&"gone".into()));
+        fleet.report(&of_feed("old", bus("stays", THEN + minute * MINUTE, "1", 39.7)), NOW, NOW);
+    }
+    fleet.tick(NOW);
     assert_eq!(
-        scene.fleet.report(&moving, NOW, NOW + 11 * MINUTE, &mut scene.hub),
+        [ids(&mut fleet, Some("old")), ids(&mut fleet, Some("live"))],
+        [["stays"], ["gone"]]
+    );
+    assert_eq!(
+        fleet.report(&of_feed("old", bus("gone", THEN, "1", 39.7)), NOW, NOW),
         Outcome::Expired
     );
+
+    fleet.feed(Some("old")).unwrap().clock.end(NOW, NOW);
+    fleet.tick(NOW + 10 * MINUTE);
+    assert_eq!((ids(&mut fleet, Some("old")).len(), fleet.summary().vehicles), (1, 1));
 }
 
 #[test]
-fn a_cells_speed_is_its_metres_over_its_seconds_within_the_window() {
-    let mut scene = Scene::new();
-    let mut cells = scene.follow("rtd/cells");
-    let leg = |time, meters, seconds| BusPositionSpeed {
-        meters: Some(meters),
-        seconds: Some(seconds),
-        ..bus(time, "15", 39.7)
-    };
-    let mut speed_at = |scene: &mut Scene, now| {
-        scene.fleet.tick(now, &mut scene.hub);
-        cells.objects().values().next().unwrap()["milesPerHour"].as_f64().unwrap().round()
-    };
-    scene.report(&leg(1, 1609.344, 60.0), NOW);
-    scene.report(&leg(2, 0.0, 180.0), NOW + 5 * MINUTE);
-    assert_eq!(scene.report(&leg(2, 0.0, 180.0), NOW + 5 * MINUTE), Outcome::Repeated);
-    assert_eq!(speed_at(&mut scene, NOW + 5 * MINUTE), 15.0);
-    assert_eq!(speed_at(&mut scene, NOW + 10 * MINUTE), 0.0);
+fn cells_follow_the_route_of_each_leg_and_leave_out_layovers() {
+    let mut fleet = fleet();
+    let waiting =
+        BusPositionSpeed { layover: Some(true), ..leg(NOW + 2 * MINUTE, "16", 0.0, 60.0) };
+    for report in [
+        leg(NOW, "15", 100.0, 10.0),
+        leg(NOW + MINUTE, "15", 20.0, 60.0),
+        waiting,
+        leg(NOW + 3 * MINUTE, "16", 7.0, 60.0),
+    ] {
+        assert_eq!(fleet.report(&report, report.timestamp, report.timestamp), Outcome::Shown);
+        assert_eq!(fleet.report(&report, report.timestamp, report.timestamp), Outcome::Repeated);
+    }
+    let time = NOW + 3 * MINUTE;
+    assert_eq!(travel(&mut fleet, time, None), (127.0, 130.0, 3));
+    assert_eq!(travel(&mut fleet, time, Some("15")), (120.0, 70.0, 2));
+    assert_eq!(travel(&mut fleet, time, Some("16")), (7.0, 60.0, 1));
+    assert_eq!(travel(&mut fleet, NOW + 10 * MINUTE, None), (27.0, 120.0, 2));
 }
 
 #[test]
-fn impossible_places_and_oversized_text_are_left_out() {
-    let mut scene = Scene::new();
-    for position in [bus(1, "15", f64::NAN), bus(1, "15", 91.0), bus(1, &"x".repeat(1025), 39.7)] {
-        assert_eq!(scene.report(&position, NOW), Outcome::Invalid);
+fn restored_vehicles_show_at_once_without_making_the_feed_look_live() {
+    let mut fleet = fleet();
+    for report in [bus("yesterday", THEN - 60 * MINUTE, "1", 39.7), bus("running", THEN, "1", 39.7)]
+    {
+        fleet.restore(&report, NOW);
+    }
+    fleet.tick(NOW);
+    assert_eq!(ids(&mut fleet, None), ["running"]);
+    assert_eq!(fleet.feed(None).unwrap().clock.state(NOW), State::Waiting);
+}
+
+#[test]
+fn an_alarm_is_open_until_its_recovery_and_bunching_lapses() {
+    let mut fleet = fleet();
+    let event = |id: &str, minute: i64, kind| VehicleEvent {
+        id: id.into(),
+        timestamp: NOW + minute * MINUTE,
+        kind,
+        location: Location { lon: -105.0, lat: 39.7 },
+        route_id: None,
+        label: None,
+        seconds: 0.0,
+        trip_id: None,
+        stop_id: None,
+        feed: None,
+    };
+    let open_at = |fleet: &mut Fleet, minute: i64| {
+        fleet.tick(NOW + minute * MINUTE);
+        let open = fleet.feed(None).unwrap().alarms.open();
+        open.map(|it| format!("{} {}", it.id, it.kind.name())).collect::<Vec<_>>()
+    };
+    fleet.report(&bus("a", NOW, "1", 39.7), NOW, NOW);
+    for (id, kind) in [("a", EventKind::Stuck), ("a", EventKind::Bunched), ("b", EventKind::Silent)]
+    {
+        fleet.add_event(event(id, 0, kind));
+    }
+    assert_eq!(open_at(&mut fleet, 0), ["a stuck", "a bunched", "b silent"]);
+
+    fleet.add_event(event("a", 1, EventKind::Recovered));
+    assert_eq!(fleet.add_event(event("a", 0, EventKind::Stuck)), Outcome::Repeated);
+    assert_eq!(open_at(&mut fleet, 1), ["a bunched", "b silent"]);
+    assert_eq!(open_at(&mut fleet, 10), ["b silent"]);
+    assert_eq!(open_at(&mut fleet, 120), [""; 0]);
+}
+
+#[test]
+fn results_count_once_and_go_when_they_are_too_old() {
+    let mut fleet = fleet();
+    fleet.report(&bus("a", NOW, "1", 39.7), NOW, NOW);
+    let headway = Headway { timestamp: NOW, ..Headway::default() };
+    let outcomes = [(); 2].map(|()| fleet.add_result(None, |it| it.add_headway(&headway)));
+    assert_eq!(outcomes, [Outcome::Shown, Outcome::Repeated]);
+    for (minutes, left) in [(120, 1), (122, 0)] {
+        fleet.tick(NOW + minutes * MINUTE);
+        assert_eq!(
+            (fleet.load.results, fleet.feed(None).unwrap().results.routes.len()),
+            (left, left)
+        );
     }
 }
 
 #[test]
-fn only_names_that_could_get_vehicles_can_be_opened_early() {
-    let possible = |name| names::is_possible(name, Resolution::Six);
-    for name in ["rtd/symbols/fleet", "rtd/route/a/b", "rtd/area/86268cdafffffff"] {
-        assert!(possible(name), "{name}");
+fn impossible_places_bad_names_and_too_many_feeds_are_left_out() {
+    let mut fleet = fleet();
+    let long = "x".repeat(1025);
+    let named = |name: &str| of_feed(name, bus("a", NOW, "1", 39.7));
+    for report in [
+        bus("a", 1, "1", f64::NAN),
+        bus("a", 1, "1", 91.0),
+        bus("a", 1, &long, 39.7),
+        named("a/b"),
+        named(""),
+    ] {
+        assert_eq!(fleet.report(&report, NOW, NOW), Outcome::Invalid);
     }
-    for name in ["fleet", "rtd/route/", "rtd/symbols/cells", "rtd/area/8c268cd8d171dff"] {
-        assert!(!possible(name), "{name}");
+    let full = (0..).position(|n| fleet.report(&named(&n.to_string()), NOW, NOW) == Outcome::Full);
+    assert_eq!(full, Some(limits::FEEDS));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn the_cells_of_a_route_hold_exactly_its_legs_in_the_window(
+        steps in prop::collection::vec((1..90_000_i64, 0..3_u8, 0..500_u16), 1..150),
+    ) {
+        let (mut fleet, mut time, mut legs) = (fleet(), THEN, Vec::new());
+        for (serial, (step, route, meters)) in steps.into_iter().enumerate() {
+            time += step;
+            let now = NOW + serial as i64;
+            fleet.report(&leg(time, &route.to_string(), meters.into(), 1.0), now, now);
+            legs.push((time, route, f64::from(meters)));
+        }
+        let wanted = legs.iter().filter(|(at, route, _)| *at > time - 10 * MINUTE && *route == 1);
+        let (meters, count) = (wanted.clone().map(|it| it.2).sum(), wanted.count());
+        prop_assert_eq!(travel(&mut fleet, time, Some("1")), (meters, count as f64, count as i64));
+    }
+
+    #[test]
+    fn no_times_upset_the_counts(reports in prop::collection::vec(any::<(u8, i64, i64)>(), 0..100)) {
+        let mut fleet = fleet();
+        for (id, timestamp, published) in reports {
+            fleet.report(&bus(&id.to_string(), timestamp, "1", 39.7), published, NOW);
+            fleet.tick(NOW);
+            let feed = fleet.feed(None).unwrap();
+            feed.status(NOW);
+            prop_assert_eq!(feed.vehicles.len(), fleet.summary().vehicles);
+        }
     }
 }

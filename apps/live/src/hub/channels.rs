@@ -11,9 +11,9 @@ impl Hub {
     pub(super) fn create_channel(&mut self, client: Client, request: &Create) -> Outcome {
         client.may_write()?;
         check_name(&request.name)?;
-        let ends_with = match request.r#type.as_str() {
-            "TEMPORARY" => Some(client.id),
-            "PERSISTENT" => None,
+        let (ends_with, outlasts) = match request.r#type.as_str() {
+            "TEMPORARY" => ((!request.outlasts).then_some(client.id), request.outlasts),
+            "PERSISTENT" => (None, false),
             _ => return Err(Refusal::Invalid("type must be TEMPORARY or PERSISTENT")),
         };
         let is_private = match request.visibility.as_str() {
@@ -31,7 +31,7 @@ impl Hub {
             return Err(Refusal::Limit("channels"));
         }
         let owner = Some(client.identity);
-        let channel = Channel { owner, ends_with, is_private, ..Channel::default() };
+        let channel = Channel { owner, ends_with, outlasts, is_private, ..Channel::default() };
         self.channels.insert(request.name.as_str().into(), channel);
         self.changed(&request.name);
         Ok(())
@@ -44,9 +44,10 @@ impl Hub {
         Ok(())
     }
 
-    /// Removes a client's channel. Members are not told.
+    /// Removes a client's channel. Only the members who asked for presence are told.
     pub(super) fn remove_channel(&mut self, name: &str) {
         let Some((name, channel)) = self.channels.remove_entry(name) else { return };
+        channel.announce_end(&name);
         for group in &channel.groups {
             self.groups.get_mut(group).map(|group| group.channels.remove(&name));
         }
@@ -67,7 +68,7 @@ impl Hub {
         Ok(found.map(|(name, channel)| channel.info(name, Some(client.id))).collect())
     }
 
-    pub(super) fn open_channel(&mut self, client: Client, request: &Open) -> Outcome {
+    pub(super) fn open_channel(&mut self, client: Client, request: &Open, now: i64) -> Outcome {
         let (flow, filter) = (Flow::parse(&request.flow)?, Filter::parse(&request.filter)?);
         let name = request.name.as_str();
         self.expect_pipeline_channel(name)?;
@@ -77,14 +78,19 @@ impl Hub {
             false => None,
         };
         let replay = request.replay || channel.owner.is_none();
+        let presence = channel.presence(client, request, now)?;
 
         let outbox = self.join(client, Address::Channel(name.into()))?;
-        let member = Member { outbox, flow, filter, invited_as };
+        if presence.is_some() {
+            self.changed_presence.insert(name.into());
+        }
+        let member = Member { outbox, flow, filter, invited_as, presence, is_current: false };
         let channel = self.channels.get_mut(name).ok_or(Refusal::UnknownName)?;
         if replay {
             let wanted = channel.cache.entities().filter(|(id, _)| member.wants(id));
-            wanted.for_each(|(_, entity)| member.outbox.push(&entity.frame));
+            member.outbox.push_all(wanted.map(|(_, entity)| &entity.frame));
         }
+        channel.unattended_since = None;
         channel.members.insert(client.id, member);
         Ok(())
     }

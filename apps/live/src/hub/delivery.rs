@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::cache::{Cache, Ledger};
 use super::model::{Channel, Flow};
+use super::sessions::MEMBERS;
 use super::{Address, Client, Hub, Outcome, Refusal};
 use crate::limits;
 use crate::outbox::{Frame, ObjectKey, Outbox};
@@ -34,9 +35,6 @@ impl Update {
             (None, Some(payload)) => &payload.id,
             (None, None) => return Err(Refusal::Invalid("a publish needs a payload")),
         };
-        if payload_id.len() > limits::PAYLOAD_ID_BYTES {
-            return Err(Refusal::Limit("a payload id's length"));
-        }
         let object = Arc::new((address, payload_id.clone()));
         let frame = Frame::new(message, Some(object.clone()));
         Ok(Self { object, frame, is_delete: deleted.is_some() })
@@ -55,13 +53,19 @@ impl Update {
     }
 
     /// As [`Self::apply`], within the limits on what clients store.
-    fn apply_for_client(&self, cache: &mut Cache, ledger: &mut Ledger, now: i64) -> Outcome {
+    fn apply_for_client(
+        &self,
+        cache: &mut Cache,
+        ledger: &mut Ledger,
+        now: i64,
+        history: usize,
+    ) -> Outcome {
         if !self.is_delete {
             cache.has_room(self.payload_id(), &self.frame, ledger)?;
         }
         // With memory full, a history shrinks rather than stop the updates of existing objects.
         let history = match ledger.client_bytes < limits::STORED_BYTES {
-            true => limits::HISTORY,
+            true => history,
             false => cache.history_len() / 2,
         };
         ledger.client_bytes -= cache.bytes();
@@ -80,6 +84,12 @@ impl Hub {
     ) -> Outcome {
         sender.may_write()?;
         let update = Update::new(message)?;
+        if update.payload_id().len() > limits::PAYLOAD_ID_BYTES {
+            return Err(Refusal::Limit("a payload id's length"));
+        }
+        if update.payload_id() == MEMBERS {
+            return Err(Refusal::ReadOnlyChannel);
+        }
         match &update.object.0 {
             Address::Channel(name) => {
                 let channel = self.visible_channel(sender, name)?;
@@ -87,14 +97,21 @@ impl Hub {
                 let member = channel.members.get(&sender.id);
                 member.filter(|member| member.flow.sends()).ok_or(Refusal::NotSending)?;
                 let channel = self.channels.get_mut(name).ok_or(Refusal::UnknownName)?;
-                update.apply_for_client(&mut channel.cache, &mut self.ledger, now)?;
+                // A shared camera would have its whole history saved again every second.
+                let history = if channel.outlasts { 0 } else { limits::HISTORY };
+                update.apply_for_client(&mut channel.cache, &mut self.ledger, now, history)?;
                 self.changed(name);
                 self.forward_in_channel(&self.channels[name], &update, Some(sender.id));
             }
             Address::Group(name) => {
                 self.owned_group(sender, name)?;
                 let group = self.groups.get_mut(name).ok_or(Refusal::UnknownName)?;
-                update.apply_for_client(&mut group.cache, &mut self.ledger, now)?;
+                update.apply_for_client(
+                    &mut group.cache,
+                    &mut self.ledger,
+                    now,
+                    limits::HISTORY,
+                )?;
                 self.forward_in_group(name, &update, sender);
             }
         }
@@ -109,7 +126,7 @@ impl Hub {
     ) {
         let members = recipients(channel, update);
         if channel.groups.is_empty() {
-            // The path of every vehicle to every map, where nobody can be listed twice.
+            // Nobody can be listed twice.
             let others = members.filter(|(id, _)| Some(*id) != sender);
             return others.for_each(|(_, outbox)| outbox.push(&update.frame));
         }

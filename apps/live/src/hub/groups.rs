@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::cache::Cache;
 use super::model::{Channel, Filter, Flow, Group, check_name};
-use super::{Address, Client, Hub, Outcome, Refusal};
+use super::{Address, BATCHES, Client, Hub, Outcome, Refusal};
 use crate::limits;
 use crate::outbox::Outbox;
 use crate::wire::{GroupChannel, GroupInfo, MemberInfo, OpenGroup};
@@ -89,6 +89,9 @@ impl Hub {
         if self.groups.values().map(|it| it.channels.len()).sum::<usize>() >= limits::GROUPED {
             return Err(Refusal::Limit("channels in all groups"));
         }
+        if request.channel.starts_with(BATCHES) {
+            return Err(Refusal::Invalid("a channel of batches cannot be in a group"));
+        }
         self.expect_pipeline_channel(&request.channel)?;
         let channel = self.visible_channel(client, &request.channel)?;
         if !channel.groups.insert(request.group.as_str().into()) {
@@ -132,5 +135,5 @@ impl Hub {
 }
 
 fn replay(cache: &Cache, outbox: &Outbox) {
-    cache.entities().for_each(|(_, entity)| outbox.push(&entity.frame));
+    outbox.push_all(cache.entities().map(|(_, entity)| &entity.frame));
 }

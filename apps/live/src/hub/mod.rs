@@ -7,8 +7,10 @@ mod delivery;
 mod groups;
 mod model;
 mod pipeline;
+mod products;
 mod report;
 mod saved;
+mod sessions;
 #[cfg(test)]
 mod tests;
 
@@ -24,7 +26,7 @@ use crate::wire::{ClientInfo, Envelope, LOW, MEDIUM, Operation};
 use cache::{Cache, Ledger};
 pub use model::{Access, Address, Client, Refusal, digest};
 use model::{Channel, Group, Session};
-pub use pipeline::PIPELINE_PREFIX;
+pub use pipeline::{BATCHES, Change, PIPELINE_PREFIX};
 pub use saved::{SavedChannel, Unsaved};
 
 type Outcome = Result<(), Refusal>;
@@ -38,6 +40,8 @@ pub struct Hub {
     unsaved: BTreeSet<Arc<str>>,
     /// Counts the changes to persistent channels.
     persistent_changes: u64,
+    /// Channels whose list of who is there has changed since it was last sent.
+    changed_presence: BTreeSet<Arc<str>>,
     /// The most channels that clients may create, and the most groups.
     max_channels: usize,
     is_pipeline_channel: Box<dyn Fn(&str) -> bool + Send>,
@@ -64,6 +68,7 @@ impl Hub {
             ledger: Ledger::default(),
             unsaved: BTreeSet::new(),
             persistent_changes: 0,
+            changed_presence: BTreeSet::new(),
             max_channels,
             is_pipeline_channel: Box::new(is_pipeline_channel),
         }
@@ -127,7 +132,7 @@ impl Hub {
             FindChannels(request) => {
                 request.channel = self.find_channels(client, &request.filter)?
             }
-            ChannelOpen(request) => self.open_channel(client, request)?,
+            ChannelOpen(request) => self.open_channel(client, request, now)?,
             ChannelClose(request) => self.close(client, &channel(&request.name))?,
             ChannelInvite(request) => self.invite(client, request)?,
             CreateGroup(request) => self.create_group(client, &request.name)?,
@@ -188,7 +193,11 @@ impl Hub {
         }
         match address {
             Address::Channel(name) => {
-                self.channels.get_mut(name).and_then(|c| c.members.remove(&id)).is_some()
+                let member = self.channels.get_mut(name).and_then(|c| c.members.remove(&id));
+                if member.as_ref().is_some_and(|member| member.presence.is_some()) {
+                    self.changed_presence.insert(name.clone());
+                }
+                member.is_some()
             }
             Address::Group(name) => {
                 self.groups.get_mut(name).and_then(|g| g.members.remove(&id)).is_some()

@@ -167,6 +167,16 @@ pub(super) struct Member {
     pub filter: Filter,
     /// The invitation that admitted it, if it needed one.
     pub invited_as: Option<Guest>,
+    /// Set if it asked to be listed among those who are there.
+    pub presence: Option<Presence>,
+    /// In a channel of batches: it has had every batch since a whole one.
+    pub is_current: bool,
+}
+
+pub(super) struct Presence {
+    pub client: Client,
+    pub name: String,
+    pub since: i64,
 }
 
 impl Member {
@@ -181,6 +191,10 @@ pub(super) struct Channel {
     pub owner: Option<Uuid>,
     /// The connection that a temporary channel ends with.
     pub ends_with: Option<Uuid>,
+    /// A temporary channel that ends when it is abandoned instead.
+    pub outlasts: bool,
+    /// Since when nobody has had such a channel open.
+    pub unattended_since: Option<i64>,
     pub is_private: bool,
     pub invitations: BTreeMap<Guest, Flow>,
     pub members: HashMap<Uuid, Member>,
@@ -191,6 +205,10 @@ pub(super) struct Channel {
 impl Channel {
     pub fn is_saved(&self) -> bool {
         self.owner.is_some() && self.ends_with.is_none()
+    }
+
+    pub fn is_followed(&self) -> bool {
+        !(self.members.is_empty() && self.groups.is_empty())
     }
 
     pub fn needs_invitation(&self, client: Client) -> bool {
@@ -210,10 +228,11 @@ impl Channel {
     }
 
     pub fn info(&self, name: &str, viewer: Option<Uuid>) -> ChannelInfo {
+        let is_temporary = self.ends_with.is_some() || self.outlasts;
         ChannelInfo {
             name: name.to_owned(),
             visibility: if self.is_private { "PRIVATE" } else { "PUBLIC" }.into(),
-            r#type: if self.ends_with.is_some() { "TEMPORARY" } else { "PERSISTENT" }.into(),
+            r#type: if is_temporary { "TEMPORARY" } else { "PERSISTENT" }.into(),
             is_open: viewer.is_some_and(|id| self.members.contains_key(&id)),
         }
     }

@@ -26,6 +26,8 @@ pub struct SavedChannel {
     entities: Vec<SavedFrame>,
     #[prost(message, repeated, tag = "6")]
     history: Vec<SavedFrame>,
+    #[prost(bool, tag = "7")]
+    outlasts: bool,
     /// Last, so that a file that was cut short between two fields lacks it and is refused.
     #[prost(string, tag = "100")]
     owner: String,
@@ -87,7 +89,8 @@ impl Hub {
 
     pub fn restore(&mut self, saved: &SavedChannel) -> anyhow::Result<()> {
         let owner = Some(Uuid::parse_str(&saved.owner).context("it names no owner")?);
-        let mut channel = Channel { owner, is_private: saved.is_private, ..Channel::default() };
+        let &SavedChannel { is_private, outlasts, .. } = saved;
+        let mut channel = Channel { owner, is_private, outlasts, ..Channel::default() };
         for invitation in &saved.invitations {
             let id = Uuid::parse_str(&invitation.guest)?;
             let guest = if invitation.is_code { Guest::Code(id) } else { Guest::Identity(id) };
@@ -127,6 +130,7 @@ fn save(name: &str, channel: &Channel) -> SavedChannel {
         version: SavedChannel::VERSION,
         name: name.to_owned(),
         is_private: channel.is_private,
+        outlasts: channel.outlasts,
         invitations: invitations.collect(),
         entities: entities.collect(),
         history: history.collect(),

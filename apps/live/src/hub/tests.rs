@@ -14,7 +14,7 @@ fn connect(hub: &mut Hub, number: usize) -> (Uuid, Arc<Outbox>) {
 
 fn create(name: &str, kind: &str, visibility: &str) -> Operation {
     let (name, r#type, visibility) = (name.into(), kind.into(), visibility.into());
-    Operation::CreateChannel(Create { failed: false, name, r#type, visibility })
+    Operation::CreateChannel(Create { name, r#type, visibility, ..Create::default() })
 }
 
 fn open(name: &str) -> Operation {
@@ -141,4 +141,30 @@ fn groups_cannot_multiply_channels_without_end() {
         })
         .position(|refusal| refusal.is_some());
     assert_eq!(first_refused, Some(limits::GROUPED));
+}
+
+#[test]
+fn a_channel_that_outlasts_its_connection_survives_a_restart_and_ends_when_abandoned() {
+    let mut hub = Hub::new(10, |_| false);
+    let (id, _) = connect(&mut hub, 1);
+    let (name, r#type, visibility) = ("view".into(), "TEMPORARY".into(), "PUBLIC".into());
+    let create = Create { name, r#type, visibility, outlasts: true, failed: false };
+    for operation in [Operation::CreateChannel(create), open("view"), publish("view")] {
+        assert_eq!(hub.handle(id, with_payload(operation, "camera", 1), 0).refusal, None);
+    }
+    hub.disconnect(id);
+
+    let mut restarted = Hub::new(10, |_| false);
+    restarted.restore(hub.take_unsaved()[0].1.as_ref().unwrap()).unwrap();
+    restarted.end_abandoned_channels(0);
+    let (id, _) = connect(&mut restarted, 2);
+    restarted.handle(id, Envelope::new("id", open("view")), 0);
+    let mut objects_after = |hours: i64| {
+        restarted.end_abandoned_channels(hours * limits::ABANDONED_MILLIS);
+        restarted.disconnect(id);
+        restarted.channels.get("view").map(|channel| channel.cache.entities().len())
+    };
+    assert_eq!([5, 6, 6, 7].map(&mut objects_after), [Some(1), Some(1), Some(1), None]);
+    assert_eq!(restarted.ledger.client_bytes, 0);
+    assert!(matches!(restarted.take_unsaved().as_slice(), [(_, None)]));
 }

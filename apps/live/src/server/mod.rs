@@ -1,7 +1,9 @@
 //! The listener, and the routes behind the check of `Origin` and `Host`.
 
+mod api;
 mod page;
 mod policy;
+mod reply;
 mod rest;
 mod socket;
 
@@ -17,7 +19,7 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::gateway::Shared;
+use crate::shared::Shared;
 pub use policy::Policy;
 
 const DEFAULT_PORT: u16 = 8080;
@@ -42,6 +44,7 @@ pub fn start(shared: Arc<Shared>) -> anyhow::Result<SocketAddr> {
     let routes = socket::routes(&shared)
         .merge(rest::routes())
         .merge(page::routes())
+        .merge(api::routes())
         .layer(middleware::from_fn_with_state(shared.clone(), check_origin))
         .with_state(shared);
     tokio::spawn(axum::serve(listener, routes).into_future());
@@ -81,6 +84,15 @@ async fn check_origin(State(shared): State<Arc<Shared>>, request: Request, next:
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     response
+}
+
+/// Brings the pipeline's `channels` up to date, on a thread that serves no connection.
+async fn update(shared: &Arc<Shared>, channels: impl IntoIterator<Item = impl ToString>) {
+    for name in channels.into_iter().map(|name| name.to_string()).collect::<Vec<_>>() {
+        let shared = shared.clone();
+        // Only a runtime that is ending refuses the task.
+        let _ = tokio::task::spawn_blocking(move || shared.update(&name)).await;
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Who may connect, and who may write.
 
 use anyhow::ensure;
+use axum::http::{HeaderMap, header};
 use rtd_service::Secret;
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
@@ -58,6 +59,11 @@ impl Policy {
         is_our_host && origin.is_none_or(is_our_origin)
     }
 
+    /// Whether a token could give more than a client has without one.
+    pub fn takes_token(&self) -> bool {
+        !self.is_read_only && (self.token.is_some() || self.admin_token.is_some())
+    }
+
     /// What a client with this token may do. `None` is a wrong token.
     pub fn access(&self, offered: Option<&str>) -> Option<Access> {
         let is = |token: &Option<Secret>| {
@@ -76,6 +82,10 @@ impl Policy {
             offered.is_none().then_some(Access::Read)
         }
     }
+}
+
+pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer ")
 }
 
 /// Some Java clients send an origin with no scheme.

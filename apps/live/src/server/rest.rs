@@ -8,9 +8,11 @@ use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use crate::gateway::Shared;
+use super::update;
 use crate::hub::Hub;
 use crate::outbox::Outbox;
+use crate::publisher::names;
+use crate::shared::Shared;
 
 /// Entries of each queue in the listing of all queues.
 const LISTED_ENTRIES: usize = 100;
@@ -31,7 +33,10 @@ pub fn routes() -> Router<Arc<Shared>> {
 }
 
 fn report(body: fn(&Hub) -> Value) -> MethodRouter<Arc<Shared>> {
-    get(async move |State(shared): Gateway| Json(body(&shared.hub.lock())))
+    get(async move |State(shared): Gateway| {
+        update(&shared, names::UPDATED).await;
+        Json(body(&shared.hub.lock()))
+    })
 }
 
 async fn queues(State(shared): Gateway) -> Json<Value> {
@@ -53,11 +58,13 @@ fn entries(outbox: &Outbox, limit: usize) -> Value {
 }
 
 async fn entities(State(shared): Gateway) -> Json<Value> {
+    update(&shared, names::UPDATED).await;
     let entities = shared.hub.lock().report_entities(None);
     Json(entities.collect())
 }
 
 async fn entity(State(shared): Gateway, Path(id): Path<String>) -> Result<Json<Value>, StatusCode> {
+    update(&shared, names::UPDATED).await;
     let found = id.parse().ok().and_then(|id| shared.hub.lock().report_entities(Some(id)).next());
     found.map(Json).ok_or(StatusCode::NOT_FOUND)
 }

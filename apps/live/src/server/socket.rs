@@ -5,32 +5,36 @@ use std::time::Duration;
 
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
 use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use kstreams::now_millis;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout};
 use uuid::Uuid;
 
-use crate::gateway::Shared;
+use super::policy::bearer_token;
 use crate::hub::{Client, digest};
 use crate::limits;
 use crate::outbox::{Frame, Outbox};
 use crate::request::{self, BadRequest};
+use crate::shared::Shared;
 use crate::wire::{Envelope, Operation};
 
 /// After a write, updates gather for this long. A system call for every update to every client
 /// would cost more than all the rest.
 const GATHER: Duration = Duration::from_millis(50);
-const BATCH_BYTES: usize = 16 * 1024;
+const WRITE_BYTES: usize = 64 * 1024;
 const READ_BUFFER_BYTES: usize = 4096;
 
-/// Keeps proxies from closing an idle connection, and lets TCP notice a peer that has gone.
-const PING_INTERVAL: Duration = Duration::from_secs(25);
+/// A peer that has gone without a close is noticed by its silence.
+const PING_INTERVAL: Duration = Duration::from_secs(4);
+const PATIENCE: Duration = Duration::from_secs(45);
+/// For a connection that others are told is there.
+const PATIENCE_WHEN_PRESENT: Duration = Duration::from_secs(12);
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(serde::Deserialize)]
@@ -49,6 +53,7 @@ enum Fault {
     Oversized,
     OversizedOperation,
     Overflow,
+    Silent,
 }
 
 impl Fault {
@@ -60,6 +65,7 @@ impl Fault {
             Self::Oversized => ("oversized", close_code::SIZE, "larger than LIVE_MAX_FRAME"),
             Self::OversizedOperation => ("oversized", close_code::SIZE, "operation over 16 KiB"),
             Self::Overflow => ("overflow", close_code::AGAIN, "too many objects were waiting"),
+            Self::Silent => ("silent", close_code::POLICY, "pings went unanswered"),
         }
     }
 }
@@ -80,9 +86,7 @@ async fn handshake(
         shared.metrics.turn_away(reason);
         (status, text).into_response()
     };
-    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let bearer = authorization.and_then(|value| value.strip_prefix("Bearer "));
-    let Some(access) = shared.policy.access(token.as_deref().or(bearer)) else {
+    let Some(access) = shared.policy.access(token.as_deref().or(bearer_token(&headers))) else {
         return refuse("token", StatusCode::UNAUTHORIZED, "wrong token\n");
     };
     if key.as_ref().is_some_and(|key| key.len() < limits::SHORTEST_SECRET) {
@@ -99,7 +103,7 @@ async fn handshake(
         .max_message_size(shared.settings.live_max_frame)
         .max_frame_size(shared.settings.live_max_frame)
         .read_buffer_size(READ_BUFFER_BYTES)
-        .write_buffer_size(BATCH_BYTES * 2)
+        .write_buffer_size(WRITE_BYTES * 2)
         .on_upgrade(move |socket| async move {
             serve(&shared, socket, client, agent).await;
             drop(place);
@@ -115,6 +119,7 @@ async fn serve(shared: &Arc<Shared>, socket: WebSocket, client: Client, agent: S
         () = outbox.overflowed.notified() => Some(Fault::Overflow),
     };
     shared.hub.lock().disconnect(client.id);
+    shared.wake();
 
     let farewell = async {
         if let Some((label, code, reason)) = fault.map(Fault::describe) {
@@ -133,16 +138,27 @@ async fn read(
     id: Uuid,
     outbox: &Outbox,
 ) -> Option<Fault> {
+    let mut patience = PATIENCE;
     loop {
         let second_ends = Instant::now() + Duration::from_secs(1);
         for _ in 0..limits::MESSAGES_PER_SECOND {
-            // Replies are neither shared nor merged, so a client must read them to be served more.
-            while outbox.reply_bytes() > limits::REPLY_BYTES {
-                outbox.drained.notified().await;
-            }
-            match stream.next().await? {
+            let next = async {
+                // Replies are neither shared nor merged, so a client must read them to get more.
+                while outbox.reply_bytes() > limits::REPLY_BYTES {
+                    outbox.drained.notified().await;
+                }
+                stream.next().await
+            };
+            let Ok(next) = timeout(patience, next).await else { return Some(Fault::Silent) };
+            match next? {
                 Ok(Message::Binary(bytes)) => match request::decode(&bytes) {
-                    Ok(request) => handle(shared, id, request, outbox).await,
+                    Ok(request) => {
+                        if matches!(request.kind(), Some(Operation::ChannelOpen(it)) if it.presence)
+                        {
+                            patience = PATIENCE_WHEN_PRESENT;
+                        }
+                        handle(shared, id, request, outbox).await;
+                    }
                     Err(BadRequest::Undecodable(_)) => return Some(Fault::Undecodable),
                     Err(BadRequest::OversizedOperation) => return Some(Fault::OversizedOperation),
                 },
@@ -168,7 +184,12 @@ fn fault_behind(error: axum::Error) -> Option<Fault> {
 
 async fn handle(shared: &Arc<Shared>, id: Uuid, request: Envelope, outbox: &Outbox) {
     let operation = request.kind().map_or("NONE", Operation::name);
+    super::update(shared, shared.looked_at(&request)).await;
+    let is_publish = matches!(request.kind(), Some(Operation::ChannelPublish(_)));
     let handled = shared.hub.lock().handle(id, request, now_millis());
+    if !is_publish {
+        shared.wake();
+    }
     let outcome = if handled.refusal.is_some() { "refused" } else { "ok" };
     shared.metrics.requests.with_label_values(&[operation, outcome]).inc();
 
@@ -187,11 +208,19 @@ async fn write(
     sink: &mut SplitSink<WebSocket, Message>,
     outbox: &Outbox,
 ) -> Result<(), axum::Error> {
+    let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
+    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let ping = || Message::Ping(bytes::Bytes::new());
     loop {
-        if timeout(PING_INTERVAL, outbox.filled.notified()).await.is_err() {
-            sink.send(Message::Ping(bytes::Bytes::new())).await?;
+        tokio::select! {
+            _ = pings.tick() => sink.send(ping()).await?,
+            () = outbox.filled.notified() => {}
         }
-        while let batch @ [_, ..] = outbox.take(BATCH_BYTES).as_slice() {
+        while let batch @ [_, ..] = outbox.take(WRITE_BYTES).as_slice() {
+            // A slow reader's queue may never be empty, and it must still get pings to answer.
+            if pings.tick().now_or_never().is_some() {
+                sink.feed(ping()).await?;
+            }
             for frame in batch {
                 sink.feed(Message::Binary(frame.bytes.clone())).await?;
             }

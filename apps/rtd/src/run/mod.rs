@@ -14,7 +14,7 @@ use elastic_sink::ElasticSettings;
 use kstreams::serdes::Registry;
 use mec_sink::MqttSettings;
 use rtd_feed::{DEFAULT_FEED_LICENCE, FeedSettings, Feeds};
-use rtd_live::{Gateway, LiveSettings};
+use rtd_live::LiveSettings;
 use rtd_mqtt::PrioritySettings;
 use rtd_pubsub::PubSubSettings;
 use rtd_service::{
@@ -102,7 +102,13 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let routes = queries.routes(&settings.stream).merge(feeds.health().routes());
     monitor.serve_with(&settings.monitor, ports::RTD, routes)?;
     let kafka = connection.as_ref();
-    let map = live::start(&settings, kafka, &registry, &monitor, &shutdown, &mut stages)?;
+    let sources = rtd_live::Sources {
+        registry: registry.clone(),
+        shelf: shelf.clone(),
+        archive: None,
+        units: settings.display.units,
+    };
+    let map = live::start(&settings, &feeds, kafka, sources, &monitor, &shutdown, &mut stages)?;
     sinks::start(&settings, kafka, &registry, &monitor, &shutdown, &mut stages)?;
 
     let place = match (&settings.kafka.bootstrap_servers, &temporary_state) {
@@ -114,7 +120,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     };
     let licence =
         settings.feed.is_default_feed(&settings.stream.feeds).then_some(DEFAULT_FEED_LICENCE);
-    progress.introduce(licence, &place, map.as_ref().map(Gateway::url));
+    progress.introduce(licence, &place, map.as_ref().map(live::Map::url));
 
     let (stream, topics) = (&settings.stream, &settings.topics);
     let launch =
@@ -128,20 +134,22 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     };
 
     queries.attach(job.handle());
+    map.iter().try_for_each(|map| map.resume(&queries))?;
     progress.watch(job.handle())?;
     feeds.hold_replays_while(job::congestion(job.handle(), &stages));
     let fed = feeds.run(&shutdown, |snapshots| {
         job.publish_all(snapshots)?;
+        snapshots.iter().for_each(|snapshot| map.iter().for_each(|map| map.published(snapshot)));
         for snapshot in snapshots.iter().filter(|snapshot| !snapshot.is_end) {
             progress.published(snapshot, &*job);
         }
         Ok(())
     });
     progress.await_end(&*job);
-    let (finished, map_closed) = (job::finish(job, stages), map.map_or(Ok(()), Gateway::close));
+    let finished = job::finish(job, stages).inspect(|handle| progress.summarize(handle));
+    let map_closed = map.map_or(Ok(()), |map| map.close(finished.is_ok(), &shutdown));
     let handle = finished?;
     map_closed?;
-    progress.summarize(&handle);
     fed?;
     if is_replay { check_replay(&handle.metrics().counts) } else { Ok(()) }
 }

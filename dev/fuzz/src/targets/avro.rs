@@ -7,7 +7,7 @@ use h3o::Resolution;
 use kstreams::RawRecord;
 use kstreams::serdes::{Avro, AvroRecord, Place, Registry, Serde, SerdeError};
 use mec_sink::fuzzing::{BsmWriter, Reach, as_json};
-use rtd_live::fuzzing::{Fleet, Hub};
+use rtd_live::fuzzing::{Fleet, Hub, Mutex, Publisher};
 use rtd_model::{BusPositionFeed, BusPositionSpeed};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -101,12 +101,16 @@ fn usable<T>(read: Result<T, SerdeError>) -> Option<T> {
 }
 
 fn deliver(bus: &BusPositionSpeed) {
-    let mut hub = Hub::new(1, |_| true);
-    let mut fleet = Fleet::new(1000, Resolution::Six, Resolution::Eight);
-    fleet.report(bus, NOW, NOW, &mut hub);
-    fleet.tick(NOW, &mut hub);
-    fleet.tick(NOW + 1000, &mut hub);
-    assert_eq!(fleet.summary().vehicles, 0);
+    let hub = Mutex::new(Hub::new(1, |_| true));
+    let fleet = Mutex::new(Fleet::new(1000, Resolution::Eight));
+    let publisher = Publisher::new(Resolution::Six);
+    fleet.lock().report(bus, NOW, NOW);
+    for now in [NOW, NOW + 1000] {
+        fleet.lock().tick(now);
+        publisher.update_vehicles(&fleet, &hub, now);
+        publisher.update_cells(&fleet, &hub, now);
+    }
+    assert_eq!(fleet.lock().summary().vehicles, 0);
 
     if let Ok(Reach::Topic(topic)) = as_json(bus, "bus").map(|deposit| deposit.reach) {
         assert!(!topic.contains(['+', '#', '\0']) && topic.split('/').count() == 10, "{topic}");

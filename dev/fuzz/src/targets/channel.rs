@@ -57,7 +57,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let named = || Named { name: name(), failed: false };
     let create = |kind: &str, visibility: &str| {
         let (r#type, visibility) = (kind.into(), visibility.into());
-        CreateChannel(Create { name: name(), r#type, visibility, failed: false })
+        CreateChannel(Create { name: name(), r#type, visibility, ..Create::default() })
     };
     let open = || {
         let filter = "*?".into();

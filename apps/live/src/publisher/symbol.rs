@@ -37,8 +37,8 @@ struct GeoPosition {
 }
 
 /// The client needs a UUID. This one is the same for a vehicle on every gateway and every run.
-pub(super) fn geo_id(vehicle_id: &str) -> String {
-    Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("rtd:vehicle:{vehicle_id}").as_bytes()).to_string()
+pub(super) fn geo_id(vehicle_key: &str) -> String {
+    Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("rtd:vehicle:{vehicle_key}").as_bytes()).to_string()
 }
 
 pub(super) fn payload(position: &BusPositionSpeed) -> Payload {
@@ -49,10 +49,12 @@ pub(super) fn payload(position: &BusPositionSpeed) -> Payload {
         ("DIRECTION_OF_MOVEMENT", position.bearing.map(|bearing| format!("{bearing:.0}"))),
         ("DATE_TIME_GROUP", time.map(|time| time.strftime("%d%H%M%SZ%^b%Y").to_string())),
         ("ADDITIONAL_INFO_1", position.route_id.clone()),
+        ("ADDITIONAL_INFO_2", position.feed.clone()),
+        ("ADDITIONAL_INFO_3", position.headsign.clone()),
     ];
     let known = modifiers.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
     let symbol = MilStdSymbol {
-        geo_id: geo_id(&position.id),
+        geo_id: geo_id(&position.key()),
         name: position.label.as_ref().unwrap_or(&position.id).clone(),
         symbol_code: SYMBOL_CODE.into(),
         position: vec![GeoPosition {

@@ -1,0 +1,47 @@
+//! A feed's current alarms. One is open until its vehicle's `recovered`. `bunched` has no end of its
+//! own, and stands beside any other alarm until it lapses.
+
+use std::collections::BTreeMap;
+
+use rtd_model::{EventKind, VehicleEvent};
+
+use crate::limits;
+
+const BUNCHED_MILLIS: i64 = 600_000;
+
+/// Each vehicle's newest event, and its newest `bunched`. A recovery is kept too, so that an alarm
+/// that is read again does not reopen.
+#[derive(Default)]
+pub struct Alarms(BTreeMap<(String, bool), VehicleEvent>);
+
+impl Alarms {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Returns whether it was news.
+    pub fn add(&mut self, event: VehicleEvent) -> bool {
+        let key = (event.id.clone(), event.kind == EventKind::Bunched);
+        let is_news =
+            self.0.get(&key).is_none_or(|old| old.timestamp <= event.timestamp && *old != event);
+        if is_news {
+            self.0.insert(key, event);
+        }
+        is_news
+    }
+
+    /// A vehicle that is switched off for the night never recovers, so every alarm lapses at last.
+    pub fn lapse(&mut self, time: i64) {
+        self.0.retain(|_, event| {
+            let life = match event.kind {
+                EventKind::Bunched | EventKind::Recovered => BUNCHED_MILLIS,
+                _ => limits::HORIZON_MILLIS,
+            };
+            time.saturating_sub(event.timestamp) < life
+        });
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = &VehicleEvent> {
+        self.0.values().filter(|event| event.kind != EventKind::Recovered)
+    }
+}
