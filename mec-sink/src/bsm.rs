@@ -101,8 +101,8 @@ pub struct CoreData {
 }
 
 /// The same four bytes for a vehicle in every instance and after every restart.
-pub fn temporary_id(vehicle_id: &str) -> u32 {
-    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, vehicle_id.as_bytes()).as_fields().0
+pub fn temporary_id(vehicle_key: &str) -> u32 {
+    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, vehicle_key.as_bytes()).as_fields().0
 }
 
 impl Bsm {
@@ -115,7 +115,7 @@ impl Bsm {
         let heading = bus.bearing.and_then(valid_bearing).map(|degrees| (degrees * 80.0).round());
         let core_data = CoreData {
             msg_count: msg_count % 128,
-            id: temporary_id(&bus.id),
+            id: temporary_id(&bus.key()),
             sec_mark: bus.timestamp.rem_euclid(60_000) as u16,
             lat: units(bus.location.lat),
             // The range has 180° east but not 180° west.

@@ -14,12 +14,13 @@ const AREA_LEVELS: usize = 7;
 const NO_ROUTE: &str = "-";
 const MAX_COUNTED_VEHICLES: usize = 200_000;
 
-/// The record on `<prefix>/<route>/<vehicle>/<geohash levels>`.
+/// The record on `<prefix>[/<feed>]/<route>/<vehicle>/<geohash levels>`.
 pub fn as_json(bus: &BusPositionSpeed, prefix: &str) -> Result<Deposit, Refusal> {
     let position = position(bus)?;
     let route = bus.route_id.as_deref().unwrap_or_default();
     // A broker would drop the connection over a huge topic, each time it was tried.
-    if route.len().max(bus.id.len()) > MAX_TEXT_BYTES {
+    if route.len().max(bus.id.len()).max(bus.feed.as_ref().map_or(0, String::len)) > MAX_TEXT_BYTES
+    {
         return Err(Refusal::invalid(format_args!("an id is over {MAX_TEXT_BYTES} bytes")));
     }
     let route = match route {
@@ -27,9 +28,10 @@ pub fn as_json(bus: &BusPositionSpeed, prefix: &str) -> Result<Deposit, Refusal>
         NO_ROUTE => "%2D".to_owned(),
         route => escape_level(route).to_string(),
     };
-    let mut topic = format!("{prefix}/{route}/{}", escape_level(&bus.id));
+    let feed = bus.feed.as_ref().map(|name| format!("/{}", escape_level(name))).unwrap_or_default();
+    let mut topic = format!("{prefix}{feed}/{route}/{}", escape_level(&bus.id));
     position.cell(AREA_LEVELS).push_levels(&mut topic, 0);
-    let json = serde_json::to_vec(bus).map_err(Refusal::invalid)?;
+    let json = bus.to_message().map_err(Refusal::invalid)?;
     deposit(bus, json, Reach::Topic(topic))
 }
 
@@ -92,6 +94,24 @@ mod tests {
             assert_eq!(as_json(&bus(id, route), "rtd/bus").unwrap().reach, Reach::Topic(topic));
         }
         assert!(as_json(&bus(&"/".repeat(30_000), None), "rtd/bus").is_err());
+    }
+
+    #[test]
+    fn feeds_with_the_same_ids_share_no_topic_and_no_temporary_id() {
+        let of = |feed: Option<&str>| BusPositionSpeed {
+            feed: feed.map(Into::into),
+            ..bus("7", Some("1"))
+        };
+        for (feed, levels) in
+            [(None, "1/7"), (Some("west"), "west/1/7"), (Some("+/"), "%2B%2F/1/7")]
+        {
+            let topic = format!("rtd/bus/{levels}/9/x/m/9/b/y/u");
+            assert_eq!(as_json(&of(feed), "rtd/bus").unwrap().reach, Reach::Topic(topic));
+        }
+        let [plain, east, west] =
+            [None, Some("east"), Some("west")].map(|feed| Bsm::from_bus(&of(feed), 0).core_data.id);
+        assert_eq!(plain, crate::bsm::temporary_id("7"));
+        assert!(plain != east && plain != west && east != west);
     }
 
     #[test]

@@ -56,6 +56,7 @@ mod tests {
             ("rtd-vehicle-events", Class::Flash),
             ("v1/g32/9/x/j/7/k/u/k/20", Class::Immediate),
             ("rtd/bus/19/19/9/x/j/6/4/f/k", Class::Immediate),
+            ("rtd/bus/west/19/19/9/x/j/6/4/f/k", Class::Immediate),
             ("0b0e7c3e-52d5-4f0b-9d0c-0c6f1f1f6a11", Class::Immediate),
             ("rtd-cell-speed", Class::Priority),
             ("rtd-route-speed/15", Class::Priority),

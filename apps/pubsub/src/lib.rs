@@ -17,10 +17,12 @@ mod service;
 mod settings;
 mod store;
 mod subject;
+mod subscriber;
 
 pub use broker::{BrokerConnector, Event, Reach};
 pub use service::Service;
 pub use settings::{AgemoFlags, Config, PubSubSettings};
+pub use subscriber::SubscriberSettings;
 
 /// The generated gRPC code.
 mod proto {

@@ -6,7 +6,8 @@ use rtd_inbox::Inbox;
 use rtd_mqtt::PrioritySettings;
 use rtd_pubsub::{AgemoFlags, PubSubSettings, Service};
 use rtd_service::{
-    ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings, ports,
+    ApplicationSettings, Extras, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings,
+    ports,
 };
 
 /// Hands out MQTT topics, and tells each one's publisher whether anybody listens. With
@@ -30,7 +31,8 @@ struct Settings {
 }
 
 fn main() -> ExitCode {
-    rtd_service::main_with_log_level(|settings: &Settings| settings.agemo.log_level, run)
+    let log_level = |settings: &Settings| settings.agemo.log_level;
+    rtd_service::main_with(Extras { log_level, ..Extras::default() }, run)
 }
 
 fn run(settings: Settings) -> anyhow::Result<()> {

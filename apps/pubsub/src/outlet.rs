@@ -193,5 +193,9 @@ mod tests {
         let rules = Rules::from_iter(rules);
         assert_eq!(class(&rules, "route/15/L"), Some(Class::Flash));
         assert_eq!(class(&rules, "vehicle/1"), Some(Class::Priority));
+        let filter = "rtd-pubsub/feed/west/route/+".parse().unwrap();
+        let rules = Rules::from_iter([Rule { filter, class: Class::Flash, number: 0 }]);
+        assert_eq!(class(&rules, "feed/west/route/15"), Some(Class::Flash));
+        assert_eq!(class(&rules, "feed/east/route/15"), None);
     }
 }

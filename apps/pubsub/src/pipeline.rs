@@ -67,7 +67,7 @@ impl Pipeline<'_> {
             receipt.settle();
             return Ok(true);
         }
-        let payload = Bytes::from(serde_json::to_vec(&bus)?);
+        let payload = Bytes::from(bus.to_message()?);
         let receipt = SharedReceipt::new(receipt);
         for (topic, subject) in topics {
             let lane = self.outlet.lane(topic, &subject);

@@ -6,6 +6,7 @@ mod json_lines;
 mod reset;
 mod run;
 mod sources;
+mod subscribe;
 mod tail;
 mod totals;
 
@@ -30,6 +31,8 @@ enum Command {
     Backfill(Box<run::backfill::Settings>),
     /// Print a topic's committed records as JSON lines
     Tail(tail::Settings),
+    /// Print a route, vehicle or area from a topic on demand
+    Subscribe(subscribe::Settings),
     /// Delete the job's state and offsets, so that it reads its input again from the start
     Reset(Box<reset::Settings>),
     /// Print the job's topology
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
             Command::Enrich(settings) => enrich::run(*settings)?,
             Command::Backfill(settings) => run::backfill::run(*settings)?,
             Command::Tail(settings) => tail::run(settings)?,
+            Command::Subscribe(settings) => subscribe::run(settings)?,
             Command::Reset(settings) => reset::run(*settings)?,
             Command::Topology { mermaid, topics, stream } => {
                 print_topology(mermaid, &topics, &stream)?

@@ -125,6 +125,12 @@ impl Process {
         self.succeed()
     }
 
+    /// Ends it as Ctrl-C does, and expects success.
+    pub fn interrupt(&mut self) -> Result<()> {
+        self.signal(Signal::SIGINT)?;
+        self.succeed()
+    }
+
     /// Waits for its end, and expects success.
     pub fn succeed(&mut self) -> Result<()> {
         let status = self.wait()?;

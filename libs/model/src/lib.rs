@@ -4,6 +4,7 @@
 mod analytics;
 mod checks;
 mod feeds;
+mod message;
 mod performance;
 mod progress;
 mod records;
@@ -23,7 +24,9 @@ pub use progress::{
     CLOSING_HEADER, LONGEST_UNBROKEN_STEP, OPENING_HEADER, Progress, ProgressMark,
     TIMETABLES_HEADER,
 };
-pub use records::{BusPositionFeed, BusPositionSpeed, Location, TimeSource, miles_per_hour};
+pub use records::{
+    BusPositionFeed, BusPositionSpeed, Location, METERS_PER_MILE, TimeSource, miles_per_hour,
+};
 pub use tables::Table;
 pub use travel::Travel;
 pub use urgency::urgency_tiers;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Match, keyed};
 
 const EARTH_RADIUS_METERS: f64 = 6_371_000.0;
-const METERS_PER_MILE: f64 = 1609.344;
+pub const METERS_PER_MILE: f64 = 1609.344;
 
 /// The speed of covering `meters` in `seconds`.
 pub fn miles_per_hour(meters: f64, seconds: f64) -> f64 {

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use rtd_model::METERS_PER_MILE;
 
 pub(crate) const METERS_PER_FOOT: f64 = 0.3048;
-pub(crate) const METERS_PER_MILE: f64 = 1609.344;
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Display")]

@@ -40,7 +40,7 @@ pub use backoff::Backoff;
 pub use display::{UnitSettings, Units, local_time};
 pub use kstreams_http as http;
 pub use monitor::{Health, Monitor, MonitorSettings, ports};
-pub use process::{main, main_with_log_level};
+pub use process::{Extras, main, main_with};
 pub use secret::{Secret, redact_url};
 pub use settings::{ApplicationSettings, KafkaSettings, TopicSettings};
 pub use shutdown::Shutdown;

@@ -41,6 +41,16 @@ pub struct Settings {
     pub(crate) monitor: MonitorSettings,
 }
 
+impl Settings {
+    /// Those of jpo-mec-deposit's variables that have a say with the present environment.
+    pub fn variables_in_use(&self) -> Vec<String> {
+        let variables = Variables::from_environment();
+        // The run reports an error, after the warning about a misspelt name that may explain it.
+        let _ = Plan::read(self, &variables);
+        variables.into_names_asked_for()
+    }
+}
+
 /// A topic, and the consumer group that reads it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Input {

@@ -19,7 +19,7 @@ pub struct MqttSettings {
     #[arg(long, env, value_name = "URL")]
     mqtt_url: Option<Secret>,
 
-    /// The levels before ROUTE/VEHICLE/GEOHASH
+    /// The levels before [FEED/]ROUTE/VEHICLE/GEOHASH
     #[arg(long, env, value_name = "LEVELS", default_value = "rtd/bus", value_parser = prefix)]
     pub(crate) mqtt_topic_prefix: String,
 

@@ -7,10 +7,14 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
 use rtd_service::settings::trimmed;
 
 /// An environment without its empty variables. It has no `Debug`, since it holds passwords.
-pub struct Variables(HashMap<String, String>);
+pub struct Variables {
+    texts: HashMap<String, String>,
+    asked_for: Mutex<Vec<String>>,
+}
 
 /// One variable, which may be unset. Errors name it and never quote it.
 #[derive(Clone)]
@@ -30,12 +34,18 @@ impl Variables {
     pub fn new(all: impl IntoIterator<Item = (impl Into<String>, impl AsRef<str>)>) -> Self {
         let all =
             all.into_iter().map(|(name, text)| (name.into(), trimmed(text.as_ref()).to_owned()));
-        Self(all.filter(|(_, text)| !text.is_empty()).collect())
+        let texts = all.filter(|(_, text)| !text.is_empty()).collect();
+        Self { texts, asked_for: Mutex::default() }
     }
 
     pub(super) fn get(&self, name: impl Into<String>) -> Variable<'_> {
         let name = name.into();
-        Variable { text: self.0.get(&name).map(String::as_str), name }
+        self.asked_for.lock().push(name.clone());
+        Variable { text: self.texts.get(&name).map(String::as_str), name }
+    }
+
+    pub(super) fn into_names_asked_for(self) -> Vec<String> {
+        self.asked_for.into_inner()
     }
 
     /// `DEPOSITORS_<suffix>`, or the same under its older name.

@@ -3,7 +3,7 @@
 mod agemo;
 mod yaml;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,7 +19,8 @@ use crate::allow_list::{AllowList, make_dialable};
 use crate::chariott::Registration;
 use crate::hub::Timers;
 
-const DEFAULT_PORT: u16 = 50051;
+pub(crate) const DEFAULT_LISTEN: SocketAddr =
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 50051);
 const DEFAULT_BROKER: &str = "mqtt://127.0.0.1:1883";
 
 #[derive(Clone, Debug, clap::Args)]
@@ -98,7 +99,7 @@ impl PubSubSettings {
         let constants = Constants::default();
         Ok(Config {
             has_pipeline: true,
-            listen: self.pubsub_listen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()),
+            listen: self.pubsub_listen.unwrap_or(DEFAULT_LISTEN),
             broker: Endpoint { url, client_id: String::new(), tls, greeting: None },
             advertised_broker: advertised.into(),
             broker_protocol: constants.mqtt_v5_kind,
@@ -125,7 +126,7 @@ impl Config {
     }
 }
 
-fn broker_url(text: &str) -> Result<Url, UrlError> {
+pub(crate) fn broker_url(text: &str) -> Result<Url, UrlError> {
     let mut url = Url::parse(text).map_err(|_| UrlError)?;
     make_dialable(&mut url);
     Ok(url)

@@ -12,9 +12,9 @@ use rtd_e2e::{Mosquitto, Pipeline, Process, binary, root};
 use rtd_model::BusPositionSpeed;
 use tempfile::TempDir;
 
-const LOG: &str = "log_dest topic\nlog_dest stderr\nlog_type subscribe\nlog_type unsubscribe\n\
+pub const LOG: &str = "log_dest topic\nlog_dest stderr\nlog_type subscribe\nlog_type unsubscribe\n\
                    log_type notice\nsys_interval 1\n";
-const LISTENING: &str = "gRPC at ";
+pub const LISTENING: &str = "gRPC at ";
 
 struct Rig {
     broker: Mosquitto,

@@ -113,7 +113,8 @@ fn deliver(bus: &BusPositionSpeed) {
     assert_eq!(fleet.lock().summary().vehicles, 0);
 
     if let Ok(Reach::Topic(topic)) = as_json(bus, "bus").map(|deposit| deposit.reach) {
-        assert!(!topic.contains(['+', '#', '\0']) && topic.split('/').count() == 10, "{topic}");
+        let levels = 10 + usize::from(bus.feed.is_some());
+        assert!(!topic.contains(['+', '#', '\0']) && topic.split('/').count() == levels, "{topic}");
     }
     if let Ok(deposit) = BsmWriter::default().as_bsm(bus) {
         assert_eq!(mec_sink::fuzzing::detect(&deposit.payload), Ok(deposit.kind));

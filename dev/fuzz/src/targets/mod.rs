@@ -3,6 +3,7 @@
 mod archives;
 mod avro;
 mod channel;
+mod env_file;
 mod feed;
 mod feeds_file;
 mod j2735;
@@ -29,7 +30,7 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] =
-    targets![feed, archives, feeds_file, avro, job, jaas, ode, j2735, channel, rules, relay];
+    targets![feed, archives, feeds_file, avro, job, jaas, env_file, ode, j2735, channel, rules, relay];
 
 /// The clock of every target, in epoch milliseconds.
 const NOW: i64 = 1_700_000_100_000;

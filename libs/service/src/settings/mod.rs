@@ -1,10 +1,14 @@
 //! Reads a clap settings type from flags and the environment, the same way in every binary.
 //!
-//! Declare a setting with `#[arg(long, env)]`. A flag wins over its variable. A variable loses
-//! surrounding white space, and counts as unset when nothing is left. Booleans and enums ignore
-//! letter case. `--help` never shows a variable's value.
+//! Declare a setting with `#[arg(long, env)]`. A flag wins over its variable, and that over an
+//! `--env-file`. A variable loses surrounding white space, and counts as unset when nothing is
+//! left. Booleans and enums ignore letter case. `--help` never shows a variable's value.
 
 mod application;
+mod brief;
+// Public for `dev/fuzz` alone.
+#[doc(hidden)]
+pub mod env_file;
 mod feeds;
 // Public for `dev/fuzz` alone.
 #[doc(hidden)]
@@ -24,8 +28,9 @@ pub use kafka::KafkaSettings;
 pub use kstreams_http::plain_pem;
 pub use values::{byte_size, distance, duration, listen_address, positive_duration, trimmed};
 
-/// Variables that are read when the one on the left is unset.
-const OTHER_NAMES: [(&str, &str); 2] = [
+/// Two names for one variable. The one on the left wins.
+const OTHER_NAMES: [(&str, &str); 3] = [
+    ("RUST_LOG", "LOGGING_LEVEL"),
     ("BOOTSTRAP_SERVERS", "BOOTSTRAP_SERVER"),
     ("SASL_ENDPOINT_IDENTIFICATION_ALGORITHM", "SSL_ENDPOINT_IDENTIFICATION_ALGORITHM"),
 ];
@@ -59,17 +64,25 @@ pub fn defaults<S: clap::Args>() -> S {
         .expect("every setting has a default")
 }
 
+/// The command of `S`, with the flag that every program has.
+pub(crate) fn command<S: clap::Parser>() -> Command {
+    S::command().arg(env_file::flag())
+}
+
 /// Clap takes a variable as it is, even an empty one. So each cleaned value goes in as its
 /// argument's default instead, and help comes from a command that never saw the values.
 fn read<S: clap::Parser>(
     arguments: &[OsString],
     environment: Environment,
 ) -> Result<S, clap::Error> {
-    let command = map_arguments(S::command(), &|argument| take_variable(argument, environment));
-    match command.try_get_matches_from(arguments) {
+    let filled = map_arguments(command::<S>(), &|argument| take_variable(argument, environment));
+    match filled.try_get_matches_from(arguments) {
         Ok(matches) => S::from_arg_matches(&matches),
         Err(error) if shows_help(&error) => {
-            let command = map_arguments(S::command(), &|argument| argument.hide_env_values(true));
+            let mut command = map_arguments(command::<S>(), &|it| it.hide_env_values(true));
+            if !arguments.iter().any(|argument| argument == "--help" || argument == "help") {
+                command = brief::shorten(command);
+            }
             let help = command.try_get_matches_from(arguments).err().filter(shows_help);
             Err(help.unwrap_or_else(|| clap::Error::raw(error.kind(), "try --help\n")))
         }
@@ -86,17 +99,20 @@ fn map_arguments(command: Command, change: &dyn Fn(Arg) -> Arg) -> Command {
     command.mut_args(change).mut_subcommands(|subcommand| map_arguments(subcommand, change))
 }
 
+/// The cleaned value of `name`, or else of its other name.
+fn variable(name: &str, environment: Environment) -> Option<OsString> {
+    let names = OTHER_NAMES.into_iter().map(<[_; 2]>::from).filter(|names| names.contains(&name));
+    (std::iter::once(name).chain(names.flatten()))
+        .filter_map(|name| environment(name.as_ref()))
+        .map(|value| value.to_str().map(|text| trimmed(text).into()).unwrap_or(value))
+        .find(|value: &OsString| !value.is_empty())
+}
+
 fn take_variable(argument: Arg, environment: Environment) -> Arg {
     let Some(name) = argument.get_env().map(|name| name.to_string_lossy().into_owned()) else {
         return argument;
     };
-    let other_names = OTHER_NAMES.iter().filter(|names| names.0 == name).map(|names| names.1);
-    let value = std::iter::once(name.as_str())
-        .chain(other_names)
-        .filter_map(|name| environment(name.as_ref()))
-        .map(|value| value.to_str().map(|text| trimmed(text).into()).unwrap_or(value))
-        .find(|value: &OsString| !value.is_empty());
-
+    let value = variable(&name, environment);
     let mut argument = argument.env(None);
     if argument.get_action().takes_values() {
         // Errors then name both forms: `--poll-interval <POLL_INTERVAL>`.

@@ -3,7 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use crate::display::{METERS_PER_FOOT, METERS_PER_MILE};
+use rtd_model::METERS_PER_MILE;
+
+use crate::display::METERS_PER_FOOT;
 
 /// Keeps every sum of a duration and a clock reading far from overflow.
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);

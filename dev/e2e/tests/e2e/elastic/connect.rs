@@ -33,7 +33,7 @@ fn start_worker(pipeline: &Pipeline) -> Result<(Process, String)> {
 
 const CONVERTER: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
 
-fn write_aborted(pipeline: &Pipeline) -> Result<()> {
+pub fn write_aborted(pipeline: &Pipeline) -> Result<()> {
     let timeout = std::time::Duration::from_secs(60);
     let mut config = pipeline.servers.connection()?.client_config();
     let producer: BaseProducer = config.set("transactional.id", &pipeline.name).create()?;

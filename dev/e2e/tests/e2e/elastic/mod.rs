@@ -15,6 +15,8 @@ use rtd_e2e::{Offsets, Pipeline, PrivateServers, Process, Search, wait_until};
 use rtd_model::{BusPositionSpeed, topics};
 use serde_json::{Value, json};
 
+pub use connect::write_aborted;
+
 const INDEXED: &str = r#"rtd_elastic_records_total{outcome="indexed"}"#;
 const DAY: i64 = 86_400_000;
 
