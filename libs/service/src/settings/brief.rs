@@ -58,7 +58,10 @@ pub(super) fn shorten(command: Command) -> Command {
         let argument = (argument.hide(!is_shown).help_heading(None).hide_env(true))
             .display_order(place.unwrap_or(MAX_FLAGS));
         match place.map(|place| shown[place].1).filter(|text| !text.is_empty()) {
-            Some(text) => argument.help(text).hide_default_value(true).hide_possible_values(true),
+            Some(text) if argument.get_action().takes_values() => {
+                argument.help(text).hide_default_value(true).hide_possible_values(true)
+            }
+            Some(text) => argument.help(text),
             None => argument,
         }
     };
