@@ -6,14 +6,18 @@ use std::io::Write;
 use jiff::civil::Date;
 use kstreams::RawRecord;
 use kstreams::serdes::{Avro, Registry, SerdeError};
+use rtd_model::Table;
 use rtd_service::TopicSettings;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::identity::{Identity, Subject};
+use crate::identity::Identity;
 use crate::naming;
 
 pub const PATH: &str = "_bulk?filter_path=items.*.status,items.*.error";
+
+/// Of a usual action line.
+const ACTION_BYTES: usize = 256;
 
 /// The errors that blame the document. Any other blames the cluster, a closed index or a missing
 /// privilege for instance, and must not cost a good document.
@@ -47,7 +51,8 @@ pub enum Verdict {
 
 pub struct Encoder {
     serde: Avro<Value>,
-    subjects: [(String, Subject); 4],
+    /// By their topics.
+    tables: Vec<(String, Table)>,
     document: Vec<u8>,
     /// The topic and day of the last record, and its action line up to the partition.
     action: Option<(String, Date, String)>,
@@ -57,10 +62,9 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(registry: &Registry, names: &TopicSettings) -> Self {
-        let subjects = Subject::by_topic(names);
         Self {
             serde: Avro::any(registry),
-            subjects,
+            tables: Table::ALL.map(|table| (table.topic(&names.enriched_topic), table)).into(),
             document: Vec::new(),
             action: None,
             new_days: BTreeSet::new(),
@@ -77,9 +81,8 @@ impl Encoder {
             Err(SerdeError::Invalid(cause)) => return reject("undecodable", cause),
             Err(outage) => return Err(outage.into()),
         }
-        let subject = self.subjects.iter().find(|(topic, _)| *topic == record.topic);
-        let identity =
-            subject.and_then(|(_, it)| it.identify(record.key.as_deref()?, &self.document));
+        let table = self.tables.iter().find(|(topic, _)| *topic == record.topic);
+        let identity = table.and_then(|(_, table)| Identity::of(table, &self.document));
         let timestamp = identity.as_ref().map_or(record.timestamp, |it| it.timestamp);
         let Some(day) = naming::day(timestamp) else {
             return reject("invalid-timestamp", format!("{timestamp} names no day"));
@@ -96,7 +99,7 @@ impl Encoder {
                 format!(r#"{{"index":{{"_index":"{index}","_id":"{routed}"#),
             )
         });
-        let mut lines = Vec::with_capacity(640);
+        let mut lines = Vec::with_capacity(self.document.len() + ACTION_BYTES);
         match identity {
             Some(Identity { name, completeness, .. }) => {
                 // Without its opening quote, it completes the string that `action` began.

@@ -9,6 +9,7 @@ mod dead_letters;
 mod http;
 mod identity;
 pub mod kibana;
+mod mapping;
 pub mod months;
 pub mod naming;
 pub mod retention;

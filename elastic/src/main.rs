@@ -17,6 +17,7 @@ use rtd_service::{
 #[derive(clap::Parser)]
 #[command(version)]
 struct Settings {
+    /// What to do
     #[arg(default_value = "run")]
     action: Action,
 
@@ -40,12 +41,14 @@ struct Settings {
 enum Action {
     /// Index until stopped
     Run,
-    /// Install the index templates, and import the dashboard if KIBANA_URL is set
+    /// Install the index templates, and import the dashboards if KIBANA_URL is set
     Setup,
     /// Install the templates and create the daily names of the next three years, for Kafka Connect
     Reserve,
     /// Print the Kibana objects, to import by hand
     Dashboard,
+    /// Print the topics to index, for Kafka Connect
+    Topics,
     /// Apply ELASTICSEARCH_RETENTION_DAYS once
     Prune,
 }
@@ -58,6 +61,10 @@ fn main() -> ExitCode {
         Action::Dashboard => {
             let objects = kibana::export(&settings.topics.enriched_topic);
             Ok(std::io::stdout().write_all(objects.as_bytes())?)
+        }
+        Action::Topics => {
+            let topics = settings.elastic.topics(&settings.topics);
+            Ok(writeln!(std::io::stdout(), "{}", topics.join(","))?)
         }
         Action::Prune => prune(&settings),
     })

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::value_parser;
-use rtd_model::topics;
+use rtd_model::Table;
 use rtd_service::settings::{positive_duration, topic_name};
 use rtd_service::{Secret, TopicSettings};
 
@@ -34,7 +34,8 @@ pub struct ElasticSettings {
     #[arg(long, env, value_name = "FILE")]
     pub elasticsearch_ca_file: Option<PathBuf>,
 
-    /// Registry Avro topics to index [default: the enriched topic and its analytics topics]
+    /// Registry Avro topics to index [default: the enriched topic and the job's other results,
+    /// without predictions]
     #[arg(long, env, value_name = "TOPIC,TOPIC", value_delimiter = ',')]
     #[arg(value_parser = |name: &str| topic_name(name.trim()))]
     pub elasticsearch_topics: Vec<String>,
@@ -85,9 +86,9 @@ impl ElasticSettings {
     pub fn topics(&self, names: &TopicSettings) -> Vec<String> {
         let mut chosen = self.elasticsearch_topics.clone();
         if chosen.is_empty() {
-            let analytics = [topics::CELL_SPEED, topics::ROUTE_SPEED, topics::VEHICLE_EVENTS];
-            chosen.push(names.enriched_topic.clone());
-            chosen.extend(analytics.map(|name| names.analytics_topic(name)));
+            // Predictions are many times the size of all the rest, and out of date in a minute.
+            let tables = Table::ALL.into_iter().filter(|table| *table != Table::PREDICTIONS);
+            chosen.extend(tables.map(|table| table.topic(&names.enriched_topic)));
         }
         chosen.sort();
         chosen.dedup();

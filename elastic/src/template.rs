@@ -1,10 +1,11 @@
-//! The index templates: one for each topic, all with the mappings of `index-template.json`.
+//! The index templates: one for each topic, made from `index-template.json`. A timetable's topics
+//! have fields of their own in place of the file's.
 
 use anyhow::Context;
 use serde_json::{Value, json};
 
 use crate::http::{JSON, Refusal};
-use crate::{Client, naming};
+use crate::{Client, mapping, naming};
 
 const TEMPLATE: &str = include_str!("../index-template.json");
 
@@ -17,15 +18,43 @@ pub fn for_topic(topic: &str) -> Value {
     template["index_patterns"] = json!([format!("{name}-*")]);
     // Servers refuse overlapping patterns of equal priority, and `bus-*` overlaps `bus-west-*`.
     template["priority"] = json!(BASE_PRIORITY + name.len());
+    if let Some(properties) = mapping::of_timetable_topic(topic) {
+        template["template"]["mappings"]["properties"] = properties;
+    }
     template
 }
 
-/// Installs the templates that are missing or older, so that a user's edits to one stay.
+/// `ours`, with all that a user may have set in `installed`, such as a lifecycle policy.
+fn upgraded(installed: &Value, mut ours: Value) -> Value {
+    let mappings = ours["template"]["mappings"].take();
+    for part in ["index_patterns", "priority", "composed_of", "template", "_meta"] {
+        if let Some(theirs) = installed.get(part) {
+            ours[part] = theirs.clone();
+        }
+    }
+    let merged = &mut ours["template"]["mappings"];
+    add_missing(merged, &mappings);
+    add_missing(&mut merged["properties"], &mappings["properties"]);
+    ours
+}
+
+fn add_missing(object: &mut Value, from: &Value) {
+    for (name, value) in from.as_object().into_iter().flatten() {
+        if object[name].is_null() {
+            object[name] = value.clone();
+        }
+    }
+}
+
+/// Installs the templates that are missing, and adds to those that are older.
 pub fn install(client: &Client, topics: &[String]) -> anyhow::Result<()> {
     for topic in topics {
         let (name, template) = (naming::index(topic), for_topic(topic));
-        let version = installed(client, topic)?["version"].as_u64();
+        let installed = installed(client, topic)?;
+        let version = installed["version"].as_u64();
         if version < template["version"].as_u64() {
+            let template =
+                if version.is_some() { upgraded(&installed, template) } else { template };
             let path = format!("_index_template/{name}");
             client
                 .call("PUT", &path, JSON, template.to_string().as_bytes())
@@ -74,24 +103,16 @@ fn installed(client: &Client, topic: &str) -> anyhow::Result<Value> {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use kstreams::serdes::AvroRecord;
-    use rtd_model::{BusPositionSpeed, CellSpeed, RouteSpeed, VehicleEvent, topics};
+    use rtd_model::{Table, topics};
 
     use super::*;
 
-    pub const SCHEMAS: [(&str, &str); 4] = [
-        (topics::ENRICHED, BusPositionSpeed::SCHEMA),
-        (topics::CELL_SPEED, CellSpeed::SCHEMA),
-        (topics::ROUTE_SPEED, RouteSpeed::SCHEMA),
-        (topics::VEHICLE_EVENTS, VehicleEvent::SCHEMA),
-    ];
-
-    /// Each field of `schema`, with the type that the template gives it.
-    pub fn mapped_fields(schema: &str) -> Vec<(String, Option<String>)> {
-        let mappings = &for_topic("any")["template"]["mappings"];
+    /// Each field of `table`, with the type that its template gives it.
+    pub fn mapped_fields(table: Table) -> Vec<(String, Option<String>)> {
+        let mappings = &for_topic(table.default_topic)["template"]["mappings"];
         let dynamic = mappings["dynamic_templates"].as_array().unwrap().iter();
         let dynamic: Vec<_> = dynamic.flat_map(|rule| rule.as_object().unwrap().values()).collect();
-        let schema: Value = schema.parse().unwrap();
+        let schema: Value = table.schema.parse().unwrap();
         let mapped = |field: &Value| {
             let name = field["name"].as_str().unwrap();
             let rule = dynamic.iter().find(|rule| {
@@ -105,7 +126,7 @@ pub(crate) mod tests {
 
     #[test]
     fn no_field_of_ours_is_left_to_guesswork() {
-        for (name, mapping) in SCHEMAS.iter().flat_map(|(_, schema)| mapped_fields(schema)) {
+        for (name, mapping) in Table::ALL.into_iter().flat_map(mapped_fields) {
             assert!(mapping.is_some(), "{name}");
         }
     }

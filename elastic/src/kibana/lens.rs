@@ -1,84 +1,105 @@
-//! Lens charts of one layer: buckets, then one metric.
+//! Lens charts of one layer: buckets, then metrics.
 
 use serde_json::{Map, Value, json};
 
-use super::{Object, no_query};
+use super::metric::{Formula, Metric, sum};
+use super::{Object, Pipeline, no_query};
 
 const LAYER: &str = "layer";
-const METRIC: &str = "metric";
 
 #[derive(Clone, Copy)]
 pub enum Chart {
     Line,
     Bars,
     Table,
+    /// Sorted by its first metric.
+    RisingTable,
 }
 
 /// Of two buckets, the first splits the series and the second is the horizontal axis.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Bucket {
-    Time,
-    /// The values with the most time on the road. Lens cannot rank by a formula.
-    Busiest {
+    /// Steps of this length.
+    Time(&'static str),
+    /// The first values by one figure. Lens cannot rank by arithmetic.
+    Ranked {
         field: &'static str,
         label: &'static str,
         size: u32,
+        by: Formula,
+        direction: &'static str,
     },
     /// Every value of a field that has few.
-    Each {
-        field: &'static str,
-        label: &'static str,
-    },
+    Each { field: &'static str, label: &'static str },
 }
 
-#[derive(Clone, Copy)]
-pub enum Metric {
-    Speed,
-    Vehicles,
-    Count,
+impl Bucket {
+    /// The values with the greatest sum of `weight`.
+    pub fn most(weight: &'static str, field: &'static str, label: &'static str, size: u32) -> Self {
+        Self::Ranked { field, label, size, by: sum(weight), direction: "desc" }
+    }
 }
 
-pub fn object(
-    id: String,
-    title: &str,
-    view: &Object,
-    chart: Chart,
-    buckets: &[Bucket],
-    metric: Metric,
-) -> Object {
-    let names: Vec<_> = (0..buckets.len()).map(|number| format!("bucket{number}")).collect();
-    let bucket_columns = names.iter().cloned().zip(buckets.iter().map(bucket_column));
-    let columns: Map<_, _> = bucket_columns.chain(metric_columns(metric)).collect();
-    let order: Vec<_> = columns.keys().collect();
-    let layer = json!({"columns": columns, "columnOrder": order, "incompleteColumns": {}});
-    let (kind, visualization) = match chart {
-        Chart::Line => ("lnsXY", axes("line", &names)),
-        Chart::Bars => ("lnsXY", axes("bar_stacked", &names)),
-        Chart::Table => ("lnsDatatable", table(&names)),
-    };
-    let attributes = json!({
-        "title": title,
-        "visualizationType": kind,
-        "state": {
-            "datasourceStates": {"formBased": {"layers": {LAYER: layer}}},
-            "visualization": visualization,
-            "query": no_query(),
-            "filters": [],
-            "internalReferences": [],
-            "adHocDataViews": {},
-        },
-    });
-    let references = vec![view.reference(&format!("indexpattern-datasource-layer-{LAYER}"))];
-    Object { kind: "lens", id, version: "8.9.0", attributes, references }
+pub struct Panel<'a> {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub view: &'a Object,
+    pub chart: Chart,
+    pub buckets: &'a [Bucket],
+    pub metrics: &'a [Metric],
 }
 
-fn axes(series: &str, buckets: &[String]) -> Value {
+impl Panel<'_> {
+    pub fn object(&self, pipeline: Pipeline) -> Object {
+        let names =
+            |kind, count| Vec::from_iter((0..count).map(|number| format!("{kind}{number}")));
+        let buckets = names("bucket", self.buckets.len());
+        let metrics = names("metric", self.metrics.len());
+        let bucket_columns = buckets.iter().cloned().zip(self.buckets.iter().map(bucket_column));
+        let metric_columns =
+            self.metrics.iter().zip(&metrics).flat_map(|(it, name)| it.columns(name));
+        let columns: Map<_, _> = bucket_columns.chain(metric_columns).collect();
+        let order: Vec<_> = columns.keys().collect();
+        let layer = json!({"columns": columns, "columnOrder": order, "incompleteColumns": {}});
+        let (kind, mut visualization) = match self.chart {
+            Chart::Line => ("lnsXY", axes("line", &buckets, &metrics)),
+            Chart::Bars => ("lnsXY", axes("bar_stacked", &buckets, &metrics)),
+            Chart::Table | Chart::RisingTable => ("lnsDatatable", table(&buckets, &metrics)),
+        };
+        if let Chart::RisingTable = self.chart {
+            visualization["sorting"] = json!({"columnId": metrics[0], "direction": "asc"});
+        }
+        let attributes = json!({
+            "title": self.title,
+            "visualizationType": kind,
+            "state": {
+                "datasourceStates": {"formBased": {"layers": {LAYER: layer}}},
+                "visualization": visualization,
+                "query": no_query(),
+                "filters": [],
+                "internalReferences": [],
+                "adHocDataViews": {},
+            },
+        });
+        let references =
+            vec![self.view.reference(&format!("indexpattern-datasource-layer-{LAYER}"))];
+        Object {
+            kind: "lens",
+            id: pipeline.id(self.name),
+            version: "8.9.0",
+            attributes,
+            references,
+        }
+    }
+}
+
+fn axes(series: &str, buckets: &[String], metrics: &[String]) -> Value {
     let mut layer = json!({
         "layerId": LAYER,
         "layerType": "data",
         "seriesType": series,
         "xAccessor": buckets.last(),
-        "accessors": [METRIC],
+        "accessors": metrics,
     });
     if let [split, _] = buckets {
         layer["splitAccessor"] = json!(split);
@@ -92,13 +113,13 @@ fn axes(series: &str, buckets: &[String]) -> Value {
     })
 }
 
-fn table(buckets: &[String]) -> Value {
-    let names = buckets.iter().map(String::as_str).chain([METRIC]);
-    let columns: Vec<_> = names.map(|name| json!({"columnId": name})).collect();
+fn table(buckets: &[String], metrics: &[String]) -> Value {
+    let columns: Vec<_> =
+        buckets.iter().chain(metrics).map(|name| json!({"columnId": name})).collect();
     json!({"layerId": LAYER, "layerType": "data", "columns": columns})
 }
 
-fn column(label: &str, operation: &str, field: Option<&str>, params: Value) -> Value {
+pub fn column(label: &str, operation: &str, field: Option<&str>, params: Value) -> Value {
     let (data_type, scale) = match operation {
         "date_histogram" => ("date", "interval"),
         "terms" => ("string", "ordinal"),
@@ -119,23 +140,18 @@ fn column(label: &str, operation: &str, field: Option<&str>, params: Value) -> V
     column
 }
 
-fn sum(field: &str) -> Value {
-    column(&format!("Sum of {field}"), "sum", Some(field), json!({"emptyAsNull": false}))
-}
-
 fn bucket_column(bucket: &Bucket) -> Value {
-    match *bucket {
-        Bucket::Time => {
-            // A bucket shorter than the feed's interval would catch only some of the vehicles.
-            let params = json!({"interval": "5m", "includeEmptyRows": true, "dropPartials": false});
+    match bucket {
+        Bucket::Time(step) => {
+            let params = json!({"interval": step, "includeEmptyRows": true, "dropPartials": false});
             column("Time", "date_histogram", Some("timestamp"), params)
         }
-        Bucket::Busiest { field, label, size } => {
+        Bucket::Ranked { field, label, size, by, direction } => {
             let params = json!({
                 "size": size,
                 "orderBy": {"type": "custom"},
-                "orderAgg": sum("seconds"),
-                "orderDirection": "desc",
+                "orderAgg": by.column("Rank"),
+                "orderDirection": direction,
             });
             column(label, "terms", Some(field), params)
         }
@@ -145,42 +161,4 @@ fn bucket_column(bucket: &Bucket) -> Value {
             column(label, "terms", Some(field), params)
         }
     }
-}
-
-fn metric_columns(metric: Metric) -> Vec<(String, Value)> {
-    let single = |label, operation, field| {
-        vec![(METRIC.into(), column(label, operation, Some(field), json!({"emptyAsNull": false})))]
-    };
-    match metric {
-        Metric::Vehicles => single("Vehicles", "unique_count", "id"),
-        Metric::Count => single("Events", "count", "___records___"),
-        Metric::Speed => speed_columns(),
-    }
-}
-
-/// Lens stores a formula beside the columns that it parses into.
-fn speed_columns() -> Vec<(String, Value)> {
-    let factor = rtd_model::miles_per_hour(1.0, 1.0);
-    let text = format!("sum(meters) / sum(seconds) * {factor}");
-    let [meters, seconds, result] = [0, 1, 2].map(|part| format!("{METRIC}X{part}"));
-    let ratio = json!({"type": "function", "name": "divide", "args": [meters, seconds]});
-    let tree = json!({
-        "type": "function",
-        "name": "multiply",
-        "args": [ratio, factor],
-        "location": {"min": 0, "max": text.len()},
-        "text": text,
-    });
-    let mut math = column("Part of mph", "math", None, json!({"tinymathAst": tree}));
-    math["references"] = json!([meters, seconds]);
-    let format = json!({"id": "number", "params": {"decimals": 1}});
-    let params = json!({"formula": text, "isFormulaBroken": false, "format": format});
-    let mut formula = column("mph", "formula", None, params);
-    formula["references"] = json!([result]);
-    vec![
-        (METRIC.into(), formula),
-        (meters, sum("meters")),
-        (seconds, sum("seconds")),
-        (result, math),
-    ]
 }

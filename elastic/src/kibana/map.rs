@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::views::SEGMENT;
 use super::{Object, no_query};
 
 /// The lowest speed of each colour, in mph. They also rise in lightness, for colour-blind readers.
@@ -14,8 +15,10 @@ pub enum Layer<'a> {
     Positions(&'a Object),
     /// The newest window of each cell.
     Cells(&'a Object),
-    /// Where vehicles got stuck or fell silent.
+    /// Where vehicles got stuck, fell silent, left their route or bunched.
     Events(&'a Object),
+    /// The newest run of each segment, at its middle.
+    Segments(&'a Object),
 }
 
 pub fn object(id: String, title: &str, layers: &[Layer<'_>]) -> Object {
@@ -32,7 +35,10 @@ pub fn object(id: String, title: &str, layers: &[Layer<'_>]) -> Object {
     let (mut list, mut references) = (vec![base], Vec::new());
     for layer in layers {
         let name = format!("layer_{}_source_index_pattern", list.len());
-        let (Layer::Positions(view) | Layer::Cells(view) | Layer::Events(view)) = layer;
+        let (Layer::Positions(view)
+        | Layer::Cells(view)
+        | Layer::Events(view)
+        | Layer::Segments(view)) = layer;
         references.push(view.reference(&name));
         list.push(points(layer, &name));
     }
@@ -60,15 +66,29 @@ fn points(layer: &Layer<'_>, reference: &str) -> Value {
             "Positions",
             "milesPerHour: *",
             3,
-            &["id", "label", "routeId", "milesPerHour", "timestamp"],
+            &[
+                "feed",
+                "id",
+                "label",
+                "routeId",
+                "headsign",
+                "milesPerHour",
+                "delaySeconds",
+                "timestamp",
+            ],
         ),
-        Layer::Cells(_) => ("Cells", "", 7, &["h3", "milesPerHour", "vehicles", "endTimestamp"]),
+        Layer::Cells(_) => {
+            ("Cells", "", 7, &["feed", "h3", "milesPerHour", "vehicles", "endTimestamp"])
+        }
         Layer::Events(_) => (
-            "Stuck or silent",
+            "Alarms",
             "not kind: recovered",
             6,
-            &["id", "kind", "routeId", "seconds", "timestamp"],
+            &["feed", "id", "kind", "routeId", "seconds", "timestamp"],
         ),
+        Layer::Segments(_) => {
+            ("Segments", "", 5, &[SEGMENT.field, "miles_per_hour", "seconds", "timestamp"])
+        }
     };
     let mut source = json!({
         "id": format!("{reference}_source"),
@@ -84,14 +104,20 @@ fn points(layer: &Layer<'_>, reference: &str) -> Value {
         "applyGlobalTime": true,
         "applyForceRefresh": true,
     });
-    if let Layer::Cells(_) = layer {
+    let newest_of_each = match layer {
+        Layer::Cells(_) => Some("h3"),
+        Layer::Segments(_) => Some(SEGMENT.field),
+        Layer::Positions(_) | Layer::Events(_) => None,
+    };
+    if let Some(field) = newest_of_each {
         source["scalingType"] = json!("TOP_HITS");
-        source["topHitsSplitField"] = json!("h3");
+        source["topHitsSplitField"] = json!(field);
         source["topHitsSize"] = json!(1);
     }
     let colour = match layer {
         Layer::Events(_) => fixed(json!({"color": "#b78cff"})),
-        _ => by_speed(),
+        Layer::Segments(_) => by_speed("miles_per_hour"),
+        _ => by_speed("milesPerHour"),
     };
     json!({
         "id": format!("{reference}_layer"),
@@ -122,10 +148,10 @@ fn fixed(options: Value) -> Value {
     json!({"type": "STATIC", "options": options})
 }
 
-fn by_speed() -> Value {
+fn by_speed(field: &str) -> Value {
     json!({"type": "DYNAMIC", "options": {
         "type": "ORDINAL",
-        "field": {"name": "milesPerHour", "origin": "source"},
+        "field": {"name": field, "origin": "source"},
         "fieldMetaOptions": {"isEnabled": false, "sigma": 3},
         "useCustomColorRamp": true,
         "customColorRamp": SPEED_COLOURS.map(|(stop, color)| json!({"stop": stop, "color": color})),

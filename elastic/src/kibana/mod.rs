@@ -1,20 +1,21 @@
 //! The Kibana saved objects, in the export format of Kibana 8.9, which later 8.x and 9 import.
 
+mod dashboard;
 mod lens;
 mod map;
+mod metric;
+mod service;
+mod speeds;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use anyhow::{Context, ensure};
-use rtd_model::topics::{self, beside};
+use rtd_model::{Table, topics};
 use serde_json::{Value, json};
 
-use crate::{Client, naming};
-use lens::{Bucket, Chart, Metric};
-use map::Layer;
-
-const DASHBOARD: &str = "rtd-dashboard";
-const GRID_WIDTH: u32 = 48;
+use crate::Client;
+use dashboard::Dashboard;
 
 /// A saved object that others can refer to.
 struct Object {
@@ -44,106 +45,43 @@ impl Object {
     }
 }
 
-/// The objects for the pipeline that writes `enriched_topic`, one a line. Each pipeline's have ids
-/// of their own.
-pub fn export(enriched_topic: &str) -> String {
-    let id = |name: &str| beside(name, enriched_topic);
-    let positions = data_view(enriched_topic);
-    let [cells, routes, events] = [topics::CELL_SPEED, topics::ROUTE_SPEED, topics::VEHICLE_EVENTS]
-        .map(|name| data_view(&id(name)));
+/// Makes the objects of the pipeline that writes this enriched topic, with ids of their own.
+#[derive(Clone, Copy)]
+struct Pipeline<'a>(&'a str);
 
-    let map = |name, title, layers: &[_]| map::object(id(name), title, layers);
-    let chart = |name, title, view, chart, buckets: &[_], metric| {
-        lens::object(id(name), title, view, chart, buckets, metric)
-    };
-    let time = Bucket::Time;
-    let route = |size| Bucket::Busiest { field: "routeId", label: "Route", size };
-    let cell = Bucket::Busiest { field: "h3", label: "H3 cell", size: 100 };
-    let kind = Bucket::Each { field: "kind", label: "Kind" };
-    let rows = [
-        (
-            24,
-            vec![
-                map(
-                    "rtd-map-positions",
-                    "Positions by speed",
-                    &[Layer::Positions(&positions), Layer::Events(&events)],
-                ),
-                map("rtd-map-cells", "Latest speed in each H3 cell", &[Layer::Cells(&cells)]),
-            ],
-        ),
-        (
-            12,
-            vec![
-                chart(
-                    "rtd-speed-over-time",
-                    "Speed over time",
-                    &positions,
-                    Chart::Line,
-                    &[time],
-                    Metric::Speed,
-                ),
-                chart(
-                    "rtd-active-vehicles",
-                    "Active vehicles",
-                    &positions,
-                    Chart::Line,
-                    &[time],
-                    Metric::Vehicles,
-                ),
-            ],
-        ),
-        (
-            16,
-            vec![
-                chart(
-                    "rtd-speed-by-route",
-                    "Speed by route",
-                    &positions,
-                    Chart::Bars,
-                    &[route(25)],
-                    Metric::Speed,
-                ),
-                chart(
-                    "rtd-speed-by-cell",
-                    "Speed by H3 cell",
-                    &cells,
-                    Chart::Table,
-                    &[cell],
-                    Metric::Speed,
-                ),
-            ],
-        ),
-        (
-            12,
-            vec![
-                chart(
-                    "rtd-routes-over-time",
-                    "The busiest routes over time",
-                    &routes,
-                    Chart::Line,
-                    &[route(8), time],
-                    Metric::Speed,
-                ),
-                chart(
-                    "rtd-events",
-                    "Silent, stuck and recovered vehicles",
-                    &events,
-                    Chart::Bars,
-                    &[kind, time],
-                    Metric::Count,
-                ),
-            ],
-        ),
-    ];
-    let title = match enriched_topic {
-        topics::ENRICHED => "Bus speeds".into(),
-        topic => format!("Bus speeds: {topic}"),
-    };
-    let dashboard = dashboard(id(DASHBOARD), &title, &rows);
-    let panels = rows.iter().flat_map(|(_, row)| row);
-    let views = [&positions, &cells, &routes, &events];
-    views.into_iter().chain(panels).chain([&dashboard]).map(Object::line).collect()
+impl Pipeline<'_> {
+    fn dashboards(self) -> [Dashboard; 2] {
+        [speeds::dashboard(self), service::dashboard(self)]
+    }
+
+    fn id(self, name: &str) -> String {
+        topics::beside(name, self.0)
+    }
+
+    fn title(self, title: &str) -> String {
+        match self.0 {
+            topics::ENRICHED => title.into(),
+            topic => format!("{title}: {topic}"),
+        }
+    }
+
+    fn view(self, table: Table, labels: &[views::Label]) -> Object {
+        views::object(table, self.0, labels)
+    }
+
+    fn map(self, name: &str, title: &str, layers: &[map::Layer<'_>]) -> Object {
+        map::object(self.id(name), title, layers)
+    }
+
+    fn charts(self, row: [lens::Panel<'_>; 2]) -> Vec<Object> {
+        row.map(|panel| panel.object(self)).into()
+    }
+}
+
+/// The objects for the pipeline that writes `enriched_topic`, one a line.
+pub fn export(enriched_topic: &str) -> String {
+    let dashboards = Pipeline(enriched_topic).dashboards().into_iter();
+    dashboards.flat_map(Dashboard::objects).map(|object| object.line()).collect()
 }
 
 /// Imports [`export`], over any earlier import.
@@ -160,57 +98,10 @@ pub fn import(kibana: &Client, enriched_topic: &str) -> anyhow::Result<()> {
     let reply: Value = serde_json::from_slice(&reply.context("cannot import the dashboard")?)
         .context("KIBANA_URL does not answer like Kibana")?;
     ensure!(reply["success"] == true, "Kibana refused some objects: {}", reply["errors"]);
-    let dashboard = beside(DASHBOARD, enriched_topic);
-    tracing::info!("the dashboard is in Kibana, at /app/dashboards#/view/{dashboard}");
+    for Dashboard { id, title, .. } in Pipeline(enriched_topic).dashboards() {
+        tracing::info!("the dashboard \"{title}\" is in Kibana, at /app/dashboards#/view/{id}");
+    }
     Ok(())
-}
-
-fn data_view(topic: &str) -> Object {
-    // With the year's first digit, `bus` does not take in the indices of `bus-west`.
-    let pattern = format!("{}-2*", naming::index(topic));
-    let attributes = json!({"title": pattern, "name": topic, "timeFieldName": "timestamp", "allowNoIndex": true});
-    Object {
-        kind: "index-pattern",
-        id: topic.into(),
-        version: "8.0.0",
-        attributes,
-        references: vec![],
-    }
-}
-
-/// `rows` gives each row's height and the panels that share its width.
-fn dashboard(id: String, title: &str, rows: &[(u32, Vec<Object>)]) -> Object {
-    let (mut panels, mut references, mut top) = (Vec::new(), Vec::new(), 0);
-    for (height, row) in rows {
-        let width = GRID_WIDTH / row.len() as u32;
-        for (column, panel) in (0..).zip(row) {
-            let index = (panels.len() + 1).to_string();
-            references.push(panel.reference(&format!("{index}:panel_{index}")));
-            panels.push(json!({
-                "type": panel.kind,
-                "version": "8.9.0",
-                "panelIndex": index,
-                "panelRefName": format!("panel_{index}"),
-                "gridData": {"x": column * width, "y": top, "w": width, "h": height, "i": index},
-                "embeddableConfig": {"enhancements": {}},
-            }));
-        }
-        top += height;
-    }
-    let attributes = json!({
-        "title": title,
-        "description": "An average speed is total distance over total time.",
-        "panelsJSON": json!(panels).to_string(),
-        "optionsJSON": json!({"useMargins": true, "hidePanelTitles": false}).to_string(),
-        "timeRestore": true,
-        "timeFrom": "now-1h",
-        "timeTo": "now",
-        "refreshInterval": {"pause": false, "value": 30_000},
-        "kibanaSavedObjectMeta": {
-            "searchSourceJSON": json!({"query": no_query(), "filter": []}).to_string(),
-        },
-    });
-    Object { kind: "dashboard", id, version: "8.9.0", attributes, references }
 }
 
 fn no_query() -> Value {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::*;
-use crate::template::tests::{SCHEMAS, mapped_fields};
+use crate::template::tests::mapped_fields;
 
 const COMMITTED: &str = include_str!("../../kibana/rtd.ndjson");
 
@@ -33,11 +33,27 @@ fn find(value: &Value, wanted: &str) -> Vec<String> {
     }
 }
 
-/// The mapped type of each field in the data view that `object` calls `reference`.
+/// The mapped type of each field of a data view, with its runtime fields.
+fn fields_of_view(id: &Value) -> HashMap<String, Option<String>> {
+    let table = Table::ALL.into_iter().find(|table| *id == table.default_topic).unwrap();
+    let mut fields: HashMap<_, _> = mapped_fields(table).into_iter().collect();
+    let view = objects(COMMITTED).into_iter().find(|it| it["id"] == *id).unwrap();
+    let runtime: Value = view["attributes"]["runtimeFieldMap"].as_str().unwrap().parse().unwrap();
+    for (name, field) in runtime.as_object().unwrap() {
+        for read in field["script"]["source"].as_str().unwrap().split("doc['").skip(1) {
+            let read = read.split('\'').next().unwrap();
+            assert_eq!(fields[read].as_deref(), Some("keyword"), "{read} of {id}");
+        }
+        let hidden = fields.insert(name.clone(), field["type"].as_str().map(String::from));
+        assert_eq!(hidden, None, "{name} of {id}");
+    }
+    fields
+}
+
+/// Those of the data view that `object` calls `reference`.
 fn fields(object: &Value, reference: &str) -> HashMap<String, Option<String>> {
     let view = items(&object["references"]).iter().find(|it| it["name"] == reference).unwrap();
-    let (_, schema) = SCHEMAS.iter().find(|(topic, _)| view["id"] == *topic).unwrap();
-    mapped_fields(schema).into_iter().collect()
+    fields_of_view(&view["id"])
 }
 
 #[test]
@@ -61,6 +77,9 @@ fn every_reference_exists_and_is_used() {
                     .iter()
                     .map(|id| format!("indexpattern-datasource-layer-{id}")),
             );
+            for control in find(&attributes["controlGroupInput"], "id") {
+                used.push(format!("controlGroup_{control}:optionsListDataView"));
+            }
             assert_eq!(used, find(&object["references"], "name"), "{}", object["id"]);
             for reference in items(&object["references"]) {
                 let is_target =
@@ -81,7 +100,7 @@ fn two_pipelines_share_no_object() {
 #[test]
 fn every_field_of_a_chart_exists_with_a_type_that_suits_it() {
     let charts: Vec<_> = objects(COMMITTED).into_iter().filter(|it| it["type"] == "lens").collect();
-    assert_eq!(charts.len(), 6);
+    assert_eq!(charts.len(), 15);
     for chart in charts {
         let (fields, state) =
             (fields(&chart, "indexpattern-datasource-layer-layer"), &chart["attributes"]["state"]);
@@ -98,15 +117,19 @@ fn every_field_of_a_chart_exists_with_a_type_that_suits_it() {
             );
         }
         for column in columns.values().flat_map(|column| [column, &column["params"]["orderAgg"]]) {
-            let needed = match column["operationType"].as_str() {
-                Some("date_histogram") => "date",
-                Some("terms" | "unique_count") => "keyword",
-                Some("sum") => "double",
+            let suitable: &[_] = match column["operationType"].as_str() {
+                Some("date_histogram") => &["date"],
+                Some("terms" | "unique_count") => &["keyword"],
+                Some("sum" | "average") => &["double", "long"],
                 Some("count" | "math" | "formula") | None => continue,
                 Some(other) => panic!("unknown operation {other}"),
             };
             let field = column["sourceField"].as_str().unwrap();
-            assert_eq!(fields[field].as_deref(), Some(needed), "{field} of {}", chart["id"]);
+            assert!(
+                suitable.contains(&fields[field].as_deref().unwrap()),
+                "{field} of {}",
+                chart["id"]
+            );
         }
     }
 }
@@ -116,8 +139,10 @@ fn every_field_of_a_map_or_a_data_view_exists() {
     let mut layers = 0;
     for object in objects(COMMITTED) {
         if let Some(field) = object["attributes"]["timeFieldName"].as_str() {
-            let (_, schema) = SCHEMAS.iter().find(|(topic, _)| object["id"] == *topic).unwrap();
-            assert!(mapped_fields(schema).contains(&(field.into(), Some("date".into()))));
+            let fields = fields_of_view(&object["id"]);
+            assert_eq!(fields[field].as_deref(), Some("date"));
+            // The control's choice applies to every panel.
+            assert_eq!(fields["feed"].as_deref(), Some("keyword"));
         }
         let Some(list) = object["attributes"]["layerListJSON"].as_str() else { continue };
         for layer in &items(&list.parse().unwrap())[1..] {
@@ -132,5 +157,5 @@ fn every_field_of_a_map_or_a_data_view_exists() {
             layers += 1;
         }
     }
-    assert_eq!(layers, 3);
+    assert_eq!(layers, 4);
 }

@@ -5,6 +5,7 @@ mod connect;
 mod credentials;
 mod months;
 mod panels;
+mod tables;
 
 use anyhow::Result;
 use kstreams::RawRecord;
@@ -47,7 +48,11 @@ fn position(timestamp: i64, lat: f64) -> Value {
 }
 
 fn positions(pipeline: &Pipeline, timestamp: i64, latitudes: &[f64]) -> Result<Vec<RawRecord>> {
-    let positions = latitudes.iter().map(|lat| position(timestamp, *lat));
+    let positions = latitudes.iter().enumerate().map(|(id, lat)| {
+        let mut position = position(timestamp, *lat);
+        position["id"] = id.to_string().into();
+        position
+    });
     records::<BusPositionSpeed>(pipeline, &pipeline.enriched, timestamp, positions)
 }
 

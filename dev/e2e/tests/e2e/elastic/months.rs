@@ -93,15 +93,24 @@ fn daily_indices_stay_in_use_beside_a_month_and_retention_takes_whole_days() -> 
 }
 
 #[test]
-fn a_newer_template_reaches_the_months_that_exist() -> Result<()> {
+fn a_newer_template_keeps_a_users_edits_and_reaches_the_months_that_exist() -> Result<()> {
     let (pipeline, search) = set_up("elastic-newer")?;
     let name = &pipeline.enriched;
-    let old = json!({"index_patterns": [format!("{name}-*")], "version": 0});
+    let edits = json!({
+        "settings": {"index": {"refresh_interval": "7s"}},
+        "mappings": {"properties": {"label": {"type": "text"}}},
+    });
+    let old = json!({"index_patterns": [format!("{name}-*")], "version": 1, "template": edits});
     search.call("PUT", &format!("_index_template/{name}"), old.to_string())?;
     search.call("PUT", &format!("{name}-201911-month"), "")?;
     Process::run(search.command(&pipeline, "elastic-sink")?.arg("setup"))?;
     let mapping = search.call("GET", &format!("{name}-201911-month/_mapping"), "")?;
-    assert!(mapping.to_string().contains("milesPerHour"), "{mapping}");
+    assert!(mapping.to_string().contains(r#""delaySeconds":{"type":"double"}"#), "{mapping}");
+    let new = search.call("GET", &format!("_index_template/{name}"), "")?;
+    let new = &new["index_templates"][0]["index_template"]["template"];
+    assert_eq!(new["settings"], edits["settings"]);
+    let kind = |field| new["mappings"]["properties"][field]["type"].as_str();
+    assert_eq!((kind("label"), kind("feed")), (Some("text"), Some("keyword")));
     Ok(())
 }
 

@@ -1,22 +1,21 @@
 //! The dashboard without Kibana: each panel's definition is turned into the request that it stands
 //! for, and the answer is compared with one worked out from the records in Kafka.
 
+mod expected;
+
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result};
-use kstreams::kafka::{TopicSpec, create_topics};
 use kstreams::serdes::{Avro, Serde};
 use rtd_e2e::{Pipeline, Process, Search};
-use rtd_model::{CellSpeed, RouteSpeed, VehicleEvent, topics};
 use serde_json::{Value, json};
-
-use super::{records, set_up, wait_for_commit, write};
-
-const FIVE_MINUTES: i64 = 300_000;
 
 struct Panel<'a> {
     search: &'a Search,
-    pattern: &'a str,
+    /// The server from Maven Central has no Painless, and so cannot work out labels.
+    runs_scripts: bool,
+    /// Its data view's attributes.
+    view: &'a Value,
     title: &'a str,
     documents: Vec<&'a Value>,
 }
@@ -26,17 +25,23 @@ pub fn check(pipeline: &Pipeline, search: &Search, topics: &[&String]) -> Result
     let export = Process::run(pipeline.command("elastic-sink")?.arg("dashboard"))?;
     let objects = export.lines().map(str::parse).collect::<Result<Vec<Value>, _>>()?;
     let (mut serde, mut checked) = (Avro::any(&pipeline.servers.registry()?), 0);
+    let runs_scripts =
+        search.call("GET", "_nodes/plugins", "")?.to_string().contains("lang-painless");
     for &topic in topics {
         let records = pipeline.committed_records(topic)?;
         let documents = records.iter().map(|record| serde.decode_value(record));
         let documents = documents.collect::<Result<Vec<_>, _>>()?;
         let view = objects.iter().find(|it| it["id"] == *topic).context("no data view")?;
-        for object in &objects {
+        for object in objects.iter().filter(|it| it["type"] != "dashboard") {
             let attributes = &object["attributes"];
-            let (pattern, title) = (text(&view["attributes"]["title"]), text(&attributes["title"]));
-            let panel = Panel { search, pattern, title, documents: documents.iter().collect() };
+            let (view, title) = (&view["attributes"], text(&attributes["title"]));
+            let panel =
+                Panel { search, runs_scripts, view, title, documents: documents.iter().collect() };
             for reference in list(&object["references"]).iter().filter(|it| it["id"] == *topic) {
                 match attributes["layerListJSON"].as_str() {
+                    _ if !runs_scripts && uses_a_label(attributes, view)? => {
+                        eprintln!("{title} is not checked: it needs OpenSearch from conda-forge");
+                    }
                     Some(layers) => panel.check_layer(&layers.parse()?, &reference["name"])?,
                     None => {
                         panel.check_chart(&attributes["state"]["datasourceStates"]["formBased"])?
@@ -50,6 +55,14 @@ pub fn check(pipeline: &Pipeline, search: &Search, topics: &[&String]) -> Result
 }
 
 impl Panel<'_> {
+    /// OpenSearch calls runtime fields derived, and runs the same scripts.
+    fn ask(&self, mut request: Value) -> Result<Value> {
+        if self.runs_scripts {
+            request["derived"] = text(&self.view["runtimeFieldMap"]).parse()?;
+        }
+        self.search.search(text(&self.view["title"]), &request)
+    }
+
     fn check_chart(&self, state: &Value) -> Result<()> {
         let columns = &state["layers"]["layer"]["columns"];
         let all = || columns.as_object().into_iter().flatten();
@@ -67,45 +80,52 @@ impl Panel<'_> {
             outer["aggs"] = aggs;
             aggs = json!({"bucket": outer});
         }
-        let reply = self.search.search(self.pattern, &json!({"size": 0, "aggs": aggs}))?;
+        let reply = self.ask(json!({"size": 0, "aggs": aggs}))?;
         self.compare(columns, &buckets, &reply["aggregations"], &self.documents);
         Ok(())
     }
 
     fn compare(&self, columns: &Value, buckets: &[&Value], found: &Value, documents: &[&Value]) {
         let Some((bucket, inner)) = buckets.split_first() else {
-            let shown = evaluate(&json!("metric"), columns, found);
-            let expected = match text(&columns["metric"]["label"]) {
-                "mph" => {
-                    total(documents, "meters") / 1609.344 / (total(documents, "seconds") / 3600.0)
-                }
-                "Vehicles" => {
-                    documents.iter().map(|it| &it["id"]).collect::<HashSet<_>>().len() as f64
-                }
-                _ => documents.len() as f64,
-            };
-            let agree = (shown - expected).abs() < 1e-6 || (shown.is_nan() && expected.is_nan());
-            return assert!(agree, "{}: {shown} for {expected}", self.title);
+            let names = columns.as_object().into_iter().flat_map(|all| all.keys());
+            for name in names.filter(|name| name.starts_with("metric") && !name.contains('X')) {
+                let label = text(&columns[name]["label"]);
+                let shown = evaluate(&json!(name), columns, found);
+                let expected = expected::metric(label, documents);
+                let agree =
+                    (shown - expected).abs() < 1e-6 || (shown.is_nan() && expected.is_nan());
+                assert!(agree, "{}, {label}: {shown} for {expected}", self.title);
+            }
+            return;
         };
+        let (field, params) = (text(&bucket["sourceField"]), &bucket["params"]);
+        let step = rtd_service::settings::duration(text(&params["interval"]));
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for &document in documents {
-            let key = match &document[text(&bucket["sourceField"])] {
-                Value::Null => continue,
-                Value::Number(time) => json!(time.as_i64().map(|time| time - time % FIVE_MINUTES)),
-                term => term.clone(),
+            let key = match (document[field].as_i64(), &step) {
+                (Some(time), Ok(step)) => json!(time - time % step.as_millis() as i64),
+                _ => json!(expected::group(field, document)),
             };
             groups.entry(key.to_string()).or_default().push(document);
         }
+        groups.remove("null");
         let shown = list(&found["bucket"]["buckets"]);
-        let size = bucket["params"]["size"].as_u64().map_or(usize::MAX, |size| size as usize);
+        let size = params["size"].as_u64().map_or(usize::MAX, |size| size as usize);
         assert!(!shown.is_empty() && shown.len() == groups.len().min(size), "{}", self.title);
-        let mut least_busy = f64::INFINITY;
+        let rank = |group: &[&Value]| {
+            let [operation, field] =
+                ["operationType", "sourceField"].map(|key| text(&params["orderAgg"][key]));
+            let sign = if params["orderDirection"] == "asc" { -1.0 } else { 1.0 };
+            sign * expected::figure(operation, field, group)
+        };
+        let mut lowest = f64::INFINITY;
         for found in shown {
-            let group = groups.remove(&found["key"].to_string()).unwrap_or_default();
-            least_busy = least_busy.min(total(&group, "seconds"));
+            let group = groups.remove(&found["key"].to_string());
+            let group = group.unwrap_or_else(|| panic!("{}: {}", self.title, found["key"]));
+            lowest = lowest.min(rank(&group));
             self.compare(columns, inner, found, &group);
         }
-        assert!(groups.values().all(|left_out| total(left_out, "seconds") <= least_busy));
+        assert!(groups.values().all(|left_out| rank(left_out) <= lowest + 1e-6), "{}", self.title);
     }
 
     fn check_layer(&self, layers: &Value, reference: &Value) -> Result<()> {
@@ -125,22 +145,28 @@ impl Panel<'_> {
             other => anyhow::bail!("unknown query {other}"),
         };
         let world = json!({"top_left": [-179, 89], "bottom_right": [179, -89]});
-        let mut request = json!({
-            "size": 10_000,
-            "query": {"bool": {"filter": [filter, {"geo_bounding_box": {text(&source["geoField"]): world}}]}},
-            "sort": {text(&source["sortField"]): source["sortOrder"]},
-        });
+        let query = json!({"bool": {"filter": [filter, {"geo_bounding_box": {text(&source["geoField"]): world}}]}});
+        let sort = json!({text(&source["sortField"]): source["sortOrder"]});
         let mut expected: Vec<_> =
             self.documents.iter().copied().filter(|it| is_shown(it)).collect();
         expected.sort_by_key(|it| std::cmp::Reverse(it["timestamp"].as_i64()));
-        if let Some(field) = source["topHitsSplitField"].as_str() {
-            request["collapse"] = json!({"field": field});
-            let mut seen = HashSet::new();
-            expected.retain(|it| seen.insert(&it[field]));
-        }
-        let reply = self.search.search(self.pattern, &request)?;
-        let shown: Vec<_> =
-            list(&reply["hits"]["hits"]).iter().map(|hit| &hit["_source"]).collect();
+        let hits = |found: &Value| list(&found["hits"]["hits"]).to_vec();
+        let hits = match source["topHitsSplitField"].as_str() {
+            None => hits(&self.ask(json!({"size": 10_000, "query": query, "sort": sort}))?),
+            Some(field) => {
+                let newest = json!({"top_hits": {"size": source["topHitsSize"], "sort": sort}});
+                let each =
+                    json!({"terms": {"field": field, "size": 10_000}, "aggs": {"newest": newest}});
+                let reply = self.ask(json!({"size": 0, "query": query, "aggs": {"each": each}}))?;
+                let mut seen = HashSet::new();
+                expected.retain(|it| seen.insert(expected::group(field, it)));
+                let buckets = list(&reply["aggregations"]["each"]["buckets"]).iter();
+                let mut all: Vec<_> = buckets.flat_map(|it| hits(&it["newest"])).collect();
+                all.sort_by_key(|hit| std::cmp::Reverse(hit["sort"][0].as_i64()));
+                all
+            }
+        };
+        let shown: Vec<_> = hits.iter().map(|hit| &hit["_source"]).collect();
         let times = |of: &[&Value]| {
             of.iter().take(10_000).map(|it| it["timestamp"].as_i64()).collect::<Vec<_>>()
         };
@@ -151,10 +177,17 @@ impl Panel<'_> {
     }
 }
 
+fn uses_a_label(panel: &Value, view: &Value) -> Result<bool> {
+    let labels: BTreeMap<String, Value> = serde_json::from_str(text(&view["runtimeFieldMap"]))?;
+    let panel = panel.to_string().replace('\\', "");
+    Ok(labels.keys().any(|label| panel.contains(&format!("Field\":\"{label}\""))))
+}
+
 fn aggregation(column: &Value) -> Option<Value> {
     let (field, params) = (&column["sourceField"], &column["params"]);
     Some(match column["operationType"].as_str()? {
         "sum" => json!({"sum": {"field": field}}),
+        "average" => json!({"avg": {"field": field}}),
         "unique_count" => json!({"cardinality": {"field": field}}),
         "date_histogram" => json!({"date_histogram": {
             "field": field, "fixed_interval": params["interval"], "min_doc_count": 1,
@@ -177,16 +210,14 @@ fn evaluate(node: &Value, columns: &Value, bucket: &Value) -> f64 {
             "formula" => of(&columns[name]["references"][0]),
             "math" => of(&columns[name]["params"]["tinymathAst"]),
             "count" => number(&bucket["doc_count"]),
-            _ => number(&bucket[name]["value"]),
+            _ => bucket[name].get("value").expect("a figure").as_f64().unwrap_or(f64::NAN),
         },
+        _ if node["name"] == "add" => of(&node["args"][0]) + of(&node["args"][1]),
+        _ if node["name"] == "subtract" => of(&node["args"][0]) - of(&node["args"][1]),
         _ if node["name"] == "divide" => of(&node["args"][0]) / of(&node["args"][1]),
         _ if node["name"] == "multiply" => of(&node["args"][0]) * of(&node["args"][1]),
         _ => number(node),
     }
-}
-
-fn total(documents: &[&Value], field: &str) -> f64 {
-    documents.iter().filter_map(|document| document[field].as_f64()).sum()
 }
 
 fn text(value: &Value) -> &str {
@@ -195,39 +226,4 @@ fn text(value: &Value) -> &str {
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
-}
-
-#[test]
-fn every_panel_shows_the_values_of_the_records() -> Result<()> {
-    let (pipeline, search) = set_up("elastic-panels")?;
-    pipeline.write_simulated(60, 3000)?;
-    pipeline.run_job()?;
-
-    // Beside whatever the job has written there: more cells and routes than the panels show.
-    let analytics = [topics::CELL_SPEED, topics::ROUTE_SPEED, topics::VEHICLE_EVENTS];
-    let [cells, routes, events] = analytics.map(|name| topics::beside(name, &pipeline.enriched));
-    let specs = [&cells, &routes, &events].map(|name| TopicSpec::new(name, pipeline.partitions));
-    create_topics(&pipeline.servers.connection()?, &specs)?;
-    let now = kstreams::now_millis();
-    let values = || {
-        (0..600_i64).map(|n| {
-            let (start, kind) = (now - n * 7001, ["silent", "stuck", "recovered"][n as usize % 3]);
-            json!({
-                "id": format!("bus{}", n % 17), "kind": kind, "h3": format!("cell{}", n % 130),
-                "routeId": format!("route{}", n % 11), "location": {"lon": -105, "lat": 39.7},
-                "timestamp": start, "endTimestamp": start + FIVE_MINUTES, "milesPerHour": n % 40,
-                "meters": n * n % 977, "seconds": 30 + n, "samples": 9, "vehicles": 3,
-            })
-        })
-    };
-    write(&pipeline, &records::<CellSpeed>(&pipeline, &cells, now, values())?)?;
-    write(&pipeline, &records::<RouteSpeed>(&pipeline, &routes, now, values())?)?;
-    write(&pipeline, &records::<VehicleEvent>(&pipeline, &events, now, values())?)?;
-
-    let all = [&pipeline.enriched, &cells, &routes, &events];
-    let mut sink = Process::spawn(&mut search.command(&pipeline, "elastic-sink")?)?;
-    all.iter().try_for_each(|topic| wait_for_commit(&pipeline, topic, &mut sink))?;
-    sink.stop()?;
-    assert_eq!(check(&pipeline, &search, &all)?, 9);
-    Ok(())
 }
