@@ -176,7 +176,7 @@ mod tests {
         }
 
         fn bulk(&self, body: &[u8]) -> Result<Vec<u8>> {
-            if body.len() > 2000 {
+            if body.len() > 4000 {
                 bail!(Refusal { server: "proxy".into(), status: 413, body: String::new() });
             }
             let item = |line: &str| {
@@ -232,7 +232,7 @@ mod tests {
 
     #[test]
     fn a_request_that_is_too_large_is_split_down_to_the_culprit() {
-        let (huge, server) = ("x".repeat(3000), Scripted::default());
+        let (huge, server) = ("x".repeat(5000), Scripted::default());
         worker(&["a", "b", &huge, "c"]).advance(&server).unwrap();
         assert_eq!(*server.ends.borrow(), ["a", "b", "c", "too-large"]);
     }

@@ -9,13 +9,13 @@ use mqtt_priority::relay::{self, RelaySettings};
 use rtd_mqtt::{Rule, Rules};
 use rtd_service::Shutdown;
 
-/// Sends urgent MQTT topics first: a relay for any broker, and a client to test it with.
+/// Sends urgent MQTT topics first: a relay for any broker, and a test client.
 #[derive(Debug, clap::Parser)]
 #[command(name = "mqtt-priority", version)]
 enum Command {
-    /// Reorder and mark each client's waiting messages, in front of a broker
+    /// Reorder and mark waiting messages, in front of a broker
     Relay(RelaySettings),
-    /// Check a rules file and list its rules, or the one that wins for each TOPIC
+    /// Check a rules file; list its rules, or each TOPIC's winner
     Rules {
         /// XML file of priority rules [default: the built-in ones]
         #[arg(long, env, value_name = "FILE")]

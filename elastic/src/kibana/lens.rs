@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::metric::{Formula, Metric, sum};
+use super::views::Label;
 use super::{Object, Pipeline, no_query};
 
 const LAYER: &str = "layer";
@@ -22,21 +23,15 @@ pub enum Bucket {
     /// Steps of this length.
     Time(&'static str),
     /// The first values by one figure. Lens cannot rank by arithmetic.
-    Ranked {
-        field: &'static str,
-        label: &'static str,
-        size: u32,
-        by: Formula,
-        direction: &'static str,
-    },
+    Ranked { label: Label, size: u32, by: Formula, direction: &'static str },
     /// Every value of a field that has few.
     Each { field: &'static str, label: &'static str },
 }
 
 impl Bucket {
     /// The values with the greatest sum of `weight`.
-    pub fn most(weight: &'static str, field: &'static str, label: &'static str, size: u32) -> Self {
-        Self::Ranked { field, label, size, by: sum(weight), direction: "desc" }
+    pub fn most(weight: &'static str, label: Label, size: u32) -> Self {
+        Self::Ranked { label, size, by: sum(weight), direction: "desc" }
     }
 }
 
@@ -146,14 +141,14 @@ fn bucket_column(bucket: &Bucket) -> Value {
             let params = json!({"interval": step, "includeEmptyRows": true, "dropPartials": false});
             column("Time", "date_histogram", Some("timestamp"), params)
         }
-        Bucket::Ranked { field, label, size, by, direction } => {
+        Bucket::Ranked { label, size, by, direction } => {
             let params = json!({
                 "size": size,
                 "orderBy": {"type": "custom"},
                 "orderAgg": by.column("Rank"),
                 "orderDirection": direction,
             });
-            column(label, "terms", Some(field), params)
+            column(label.title, "terms", Some(label.field), params)
         }
         Bucket::Each { field, label } => {
             let params =

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::views::SEGMENT;
+use super::views::{CELL, SEGMENT};
 use super::{Object, no_query};
 
 /// The lowest speed of each colour, in mph. They also rise in lightness, for colour-blind readers.
@@ -105,7 +105,7 @@ fn points(layer: &Layer<'_>, reference: &str) -> Value {
         "applyForceRefresh": true,
     });
     let newest_of_each = match layer {
-        Layer::Cells(_) => Some("h3"),
+        Layer::Cells(_) => Some(CELL.field),
         Layer::Segments(_) => Some(SEGMENT.field),
         Layer::Positions(_) | Layer::Events(_) => None,
     };

@@ -9,7 +9,7 @@ use super::dashboard::Dashboard;
 use super::lens::{Bucket, Chart, Panel};
 use super::map::Layer;
 use super::metric::{COUNT, Formula, Metric, average, sum};
-use super::views::{Label, ROUTE, SEGMENT, STOP};
+use super::views::{ROUTE, SEGMENT, STOP};
 use super::{Object, Pipeline};
 
 const HOUR: Bucket = Bucket::Time("1h");
@@ -38,10 +38,6 @@ pub fn dashboard(pipeline: Pipeline) -> Dashboard {
     }
 }
 
-fn most(weight: &'static str, label: Label) -> Bucket {
-    Bucket::most(weight, label.field, label.title, ROWS)
-}
-
 fn on_time(pipeline: Pipeline, hours: &Object) -> [Object; 3] {
     let seen = || sum("early") + sum("on_time") + sum("late");
     let metrics = [
@@ -54,7 +50,7 @@ fn on_time(pipeline: Pipeline, hours: &Object) -> [Object; 3] {
         Panel { name, title, view: hours, chart, buckets: &[bucket], metrics }.object(pipeline)
     };
     let table = |name, title, label| {
-        chart(name, title, Chart::Table, most("scheduled", label), &metrics[..])
+        chart(name, title, Chart::Table, Bucket::most("scheduled", label, ROWS), &metrics[..])
     };
     [
         chart("rtd-on-time", "On-time performance", Chart::Line, HOUR, &metrics[..2]),
@@ -78,7 +74,7 @@ fn trips_seen(pipeline: Pipeline, trips: &Object) -> Object {
 fn delay(pipeline: Pipeline, visits: &Object) -> Vec<Object> {
     let metrics = &[Metric::number("Mean delay (s)", 0, average("delay_seconds"))];
     // By the sum, so that a route with one late visit does not come first.
-    let most_delayed = Bucket::most("delay_seconds", ROUTE.field, ROUTE.title, 25);
+    let most_delayed = Bucket::most("delay_seconds", ROUTE, 25);
     pipeline.charts([
         Panel {
             name: "rtd-delay-over-time",
@@ -101,8 +97,7 @@ fn delay(pipeline: Pipeline, visits: &Object) -> Vec<Object> {
 
 fn slow_segments(pipeline: Pipeline, segments: &Object) -> Vec<Object> {
     let slowest = Bucket::Ranked {
-        field: SEGMENT.field,
-        label: SEGMENT.title,
+        label: SEGMENT,
         size: ROWS,
         by: average("miles_per_hour"),
         direction: "asc",
@@ -143,7 +138,7 @@ fn regularity(pipeline: Pipeline, headways: &Object, hours: &Object) -> Vec<Obje
             title: "Headways by route",
             view: hours,
             chart: Chart::Table,
-            buckets: &[most("headways", ROUTE)],
+            buckets: &[Bucket::most("headways", ROUTE, ROWS)],
             metrics: &[
                 Metric::number("Excess wait (s)", 0, excess_wait),
                 Metric::share("Bunched", each("bunched")),

@@ -7,17 +7,17 @@ use super::dashboard::Dashboard;
 use super::lens::{Bucket, Chart, Panel};
 use super::map::Layer;
 use super::metric::{COUNT, Formula, Metric};
-use super::views::{ROUTE_ID, VEHICLE};
+use super::views::{CELL, ROUTE_ID, VEHICLE};
 
 pub fn dashboard(pipeline: Pipeline) -> Dashboard {
     let positions = pipeline.view(Table::POSITIONS, &[ROUTE_ID, VEHICLE]);
-    let cells = pipeline.view(Table::CELL_SPEEDS, &[]);
+    let cells = pipeline.view(Table::CELL_SPEEDS, &[CELL]);
     let routes = pipeline.view(Table::ROUTE_SPEEDS, &[ROUTE_ID]);
     let events = pipeline.view(Table::EVENTS, &[]);
 
     // A shorter step than the feed's interval would catch only some of the vehicles.
     let time = Bucket::Time("5m");
-    let route = |size| Bucket::most("seconds", ROUTE_ID.field, ROUTE_ID.title, size);
+    let route = |size| Bucket::most("seconds", ROUTE_ID, size);
     let speed = &[Metric::speed()];
     let vehicles = Metric::number("Vehicles", 0, Formula::Of("unique_count", VEHICLE.field));
 
@@ -58,7 +58,7 @@ pub fn dashboard(pipeline: Pipeline) -> Dashboard {
             title: "Speed by H3 cell",
             view: &cells,
             chart: Chart::Table,
-            buckets: &[Bucket::most("seconds", "h3", "H3 cell", 100)],
+            buckets: &[Bucket::most("seconds", CELL, 100)],
             metrics: speed,
         },
     ]);

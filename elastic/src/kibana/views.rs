@@ -19,6 +19,7 @@ pub struct Label {
 }
 
 pub const VEHICLE: Label = Label { field: "vehicle", title: "Vehicle", parts: &[("id", None)] };
+pub const CELL: Label = Label { field: "cell", title: "H3 cell", parts: &[("h3", None)] };
 pub const ROUTE_ID: Label = Label { field: "route", title: "Route", parts: &[("routeId", None)] };
 pub const ROUTE: Label = Label { parts: &[("route_id", Some("route_name"))], ..ROUTE_ID };
 pub const STOP: Label =

@@ -23,7 +23,7 @@ pub enum Command {
     Subscribe(Subscribe),
     /// Remove a subscription from a client's session
     Unsubscribe(Unsubscribe),
-    /// Flood some topics, and report each one's delay and loss at one subscriber
+    /// Flood some topics, and report each one's delay and loss
     Synthetic(load::Synthetic),
     /// Send timestamps at an interval
     Periodic(load::Periodic),

@@ -29,8 +29,9 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: &[Target] =
-    targets![feed, archives, feeds_file, avro, job, jaas, env_file, ode, j2735, channel, rules, relay];
+pub const TARGETS: &[Target] = targets![
+    feed, archives, feeds_file, avro, job, jaas, env_file, ode, j2735, channel, rules, relay
+];
 
 /// The clock of every target, in epoch milliseconds.
 const NOW: i64 = 1_700_000_100_000;

@@ -66,6 +66,7 @@ pub(super) fn shorten(command: Command) -> Command {
         }
     };
     (command.mut_args(shorten_argument).mut_subcommands(shorten))
+        .disable_help_subcommand(true)
         .max_term_width(WIDTH)
         .after_help("--help lists every setting, with its default and its environment variable.")
 }

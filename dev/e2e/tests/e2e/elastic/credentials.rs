@@ -69,7 +69,7 @@ fn each_kind_of_credential_is_sent_under_a_private_authority() -> Result<()> {
     ] {
         Process::run(listener.setup_command(user_info)?.envs(variables.iter().copied()))?;
         let requests: Vec<_> = listener.requests.try_iter().collect();
-        assert_eq!(requests.len(), 8);
+        assert_eq!(requests.len(), 18);
         for request in requests {
             assert!(
                 request.contains(" /proxied/_index_template/") && request.contains(header),

@@ -14,6 +14,7 @@ pub fn group(field: &str, document: &Value) -> Option<String> {
     };
     let label = match field {
         "vehicle" => text(&document["id"]).to_owned(),
+        "cell" => text(&document["h3"]).to_owned(),
         "route" if document["route_id"].is_null() => document["routeId"].as_str()?.to_owned(),
         "route" | "stop" => thing(field),
         "segment" => ["route", "from_stop", "to_stop"].map(thing).join(" / "),
