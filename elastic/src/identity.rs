@@ -61,11 +61,16 @@ impl Fields<'_> {
     }
 
     fn completeness(&self, table: &Table) -> Option<u64> {
+        let filled =
+            |names: [&str; 2]| names.iter().filter_map(|name| self.known(name)).count() as u64;
         if table.name == Table::POSITIONS.name {
             // One without this field is from before these ids, and may be indexed by offset.
             self.known("timeSource")?;
-            let known = ["meters", "milesPerHour"].iter().filter_map(|name| self.known(name));
-            return Some(1 + known.count() as u64);
+            return Some(1 + filled(["meters", "milesPerHour"]));
+        }
+        if table.name == Table::STOP_VISITS.name {
+            // The end of a feed writes a visit that has no departure yet.
+            return Some(1 + filled(["actual_arrival_time", "actual_departure_time"]));
         }
         let count = |name: &&str| self.known(name)?.parse::<u32>().ok().map(u64::from);
         if table.counts.is_empty() { Some(1) } else { table.counts.iter().map(count).sum() }
@@ -109,6 +114,7 @@ mod tests {
                 7,
             ),
             (Table::EVENTS, r#""id": "k", "kind": "stuck""#, "k+stuck+5", 1),
+            (Table::STOP_VISITS, r#""vehicle_id": "k", "actual_arrival_time": 5"#, "k+++5", 2),
             (Table::TRIPS_PERFORMED, r#""trip_id_performed": "k", "reports": 9"#, "k+5", 9),
             (Table::HEADWAYS, r#""vehicle_id": "k", "stop_id": "a+b""#, "k+a%2Bb+5", 1),
             (

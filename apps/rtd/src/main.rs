@@ -17,23 +17,22 @@ use kstreams::serdes::Registry;
 use rtd_service::TopicSettings;
 use rtd_stream::StreamSettings;
 
-/// Runs and inspects the transit pipeline: GTFS-Realtime positions in, speeds and H3 cells out.
-///
+/// Runs and inspects the transit pipeline, which reads GTFS-Realtime positions.
 /// To see it work with no network and no servers: rtd run --simulate
 #[derive(clap::Parser)]
-#[command(version)]
+#[command(version, verbatim_doc_comment)]
 enum Command {
-    /// Run feed and job in one process: embedded, or on Kafka if BOOTSTRAP_SERVERS is set
+    /// Run it all in one process; on Kafka if BOOTSTRAP_SERVERS is set
     Run(Box<run::Settings>),
-    /// Turn files, folders or URLs into JSON lines or tables, with no servers
+    /// Turn captures or URLs into JSON lines or tables, with no servers
     Enrich(Box<enrich::Settings>),
-    /// Load old captures into ARCHIVE_DIR or Elasticsearch, with state of its own. Safe to repeat beside a live job
+    /// Load old captures into the sinks; safe to repeat beside a live job
     Backfill(Box<run::backfill::Settings>),
     /// Print a topic's committed records as JSON lines
     Tail(tail::Settings),
     /// Print a route, vehicle or area from a topic on demand
     Subscribe(subscribe::Settings),
-    /// Delete the job's state and offsets, so that it reads its input again from the start
+    /// Delete the job's state and offsets, so that it starts again
     Reset(Box<reset::Settings>),
     /// Print the job's topology
     Topology {

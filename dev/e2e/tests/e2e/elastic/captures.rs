@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use rtd_e2e::{PrivateServers, Process, capture};
-use rtd_model::{BusPositionSpeed, Location};
+use rtd_model::{BusPositionSpeed, Location, Table};
 use serde_json::json;
 
-use super::{index_through_faults, panels, set_up};
+use super::{index_through_faults, panels, set_up, tables};
 
 #[test]
 #[ignore = "reads SHARED_DATA"]
@@ -35,6 +35,27 @@ fn an_hour_of_boston_survives_faults_and_answers_queries_rightly() -> Result<()>
         (1_669_079_400_000..1_669_080_000_000).contains(&record.timestamp)
     })?;
     assert_eq!(panels::check(&pipeline, &search, &[&pipeline.enriched])?, 4);
+    Ok(())
+}
+
+#[test]
+#[ignore = "reads SHARED_DATA"]
+fn washington_with_its_timetable_gives_one_document_a_record_and_right_panels() -> Result<()> {
+    let (pipeline, search) = set_up("elastic-timetable")?;
+    let mut run = pipeline.command("rtd")?;
+    run.args(["run", "--feed-name=wmata", "--poll-interval=0", "--no-live"]);
+    run.env("FEED_URL", capture("scheduled/wmata/positions")?);
+    Process::run(run.env("GTFS_URL", capture("scheduled/wmata/gtfs.zip")?))?;
+
+    let kept = Table::ALL.into_iter().filter(|it| it.needs_timetable && *it != Table::PREDICTIONS);
+    let topics: Vec<_> = kept.map(|table| table.topic(&pipeline.enriched)).collect();
+    tables::index(&pipeline, &search, &topics)?;
+    for topic in &topics {
+        let records = pipeline.committed_records(topic)?.len();
+        assert!(records > 20, "{topic} has {records} records");
+        assert_eq!(search.count(topic)?, records, "{topic}");
+    }
+    assert_eq!(panels::check(&pipeline, &search, &Vec::from_iter(&topics))?, 10);
     Ok(())
 }
 

@@ -61,7 +61,7 @@ fn publish<T: AvroRecord>(pipeline: &Pipeline, table: Table, rows: &[Value]) -> 
     Ok(topic)
 }
 
-fn index(pipeline: &Pipeline, search: &Search, topics: &[String]) -> Result<()> {
+pub fn index(pipeline: &Pipeline, search: &Search, topics: &[String]) -> Result<()> {
     let mut sink = Process::spawn(&mut search.command(pipeline, "elastic-sink")?)?;
     topics.iter().try_for_each(|topic| wait_for_commit(pipeline, topic, &mut sink))?;
     sink.stop()

@@ -54,6 +54,8 @@ pub(super) fn flag() -> Arg {
 pub(crate) struct EnvFiles {
     assignments: BTreeMap<String, (PathBuf, Assignment)>,
     known: Vec<String>,
+    /// The files that assign nothing, as a failed export leaves them.
+    empty: Vec<PathBuf>,
 }
 
 impl EnvFiles {
@@ -63,13 +65,14 @@ impl EnvFiles {
         let mut known = variables_of(command);
         let synonyms = OTHER_NAMES.into_iter().flat_map(<[_; 2]>::from);
         known.extend(WITHOUT_A_FLAG.into_iter().chain(synonyms).map(String::from));
-        let mut assignments = BTreeMap::new();
+        let (mut assignments, mut empty) = (BTreeMap::new(), Vec::new());
         for path in paths(arguments) {
             let read = read(&path, &known);
             let read = read.with_context(|| format!("--env-file {}", path.display()))?;
+            empty.extend(read.is_empty().then(|| path.clone()));
             assignments.extend(read.into_iter().map(|it| (it.name.clone(), (path.clone(), it))));
         }
-        Ok(Self { assignments, known })
+        Ok(Self { assignments, known, empty })
     }
 
     /// The names and values that the real environment leaves unset, under any of their names.
@@ -82,11 +85,12 @@ impl EnvFiles {
         unset.map(|(name, (_, it))| (name.as_str(), it.value.expose())).collect()
     }
 
-    /// A warning for each file with names that are neither settings nor in `others`. They are no
-    /// error, because stages share a file with each other and with Compose.
+    /// A warning for each file that is empty, or has names that are neither settings nor in
+    /// `others`. Those are no error, because stages share a file with each other and with Compose.
     pub fn warnings(&self, others: impl FnOnce() -> Vec<String>) -> Vec<String> {
+        let empty = self.empty.iter().map(|it| format!("--env-file {} sets nothing", it.display()));
         if self.assignments.is_empty() {
-            return Vec::new();
+            return empty.collect();
         }
         let known = [self.known.clone(), others()].concat();
         let mut unread = BTreeMap::<_, Vec<_>>::new();
@@ -98,7 +102,7 @@ impl EnvFiles {
         let warning = |(path, names): (&PathBuf, Vec<_>)| {
             format!("--env-file {}: this program did not read {}", path.display(), names.join(", "))
         };
-        unread.into_iter().map(warning).collect()
+        empty.chain(unread.into_iter().map(warning)).collect()
     }
 }
 
@@ -191,8 +195,9 @@ mod tests {
     }
 
     #[test]
-    fn a_file_past_the_limit_is_refused() {
-        assert!(files(&[&"#".repeat(MAX_BYTES)]).is_ok());
+    fn a_file_without_settings_is_pointed_out_and_one_past_the_limit_is_refused() {
+        let warnings = files(&[&"#".repeat(MAX_BYTES)]).unwrap().warnings(Vec::new);
+        assert!(warnings[0].ends_with("sets nothing"), "{warnings:?}");
         assert!(files(&[&"#".repeat(MAX_BYTES + 1)]).is_err());
     }
 }
