@@ -14,7 +14,9 @@ pub(crate) const FALSE_START_METERS: f64 = 400.0;
 /// A position may be this far behind the last one through noise alone.
 pub(crate) const NOISE_METERS: f64 = 60.0;
 const ENDING_METERS: f64 = 300.0;
-const ENDING_SECONDS: f64 = 120.0;
+const ENDING_SECONDS: f64 = 180.0;
+/// Trains often stop reporting soon after their last stop but one.
+const RAIL_ENDING_METERS: f64 = 4000.0;
 /// Where straight lines join the stops, the road may stray by this share of a line's length.
 const STRAY_SHARE: f64 = 0.35;
 const STRAY_METERS: std::ops::Range<f64> = 150.0..5000.0;
@@ -116,16 +118,26 @@ impl<'a> Journey<'a> {
 
     /// The phase of a vehicle that has started.
     pub fn phase_at(&self, along: f64) -> Phase {
-        let end = self.along(self.last());
-        if along >= self.entry(self.last()) {
+        let (last, end) = (self.last(), self.along(self.last()));
+        let seconds_left = self.seconds_to(end) - self.seconds_to(along);
+        let is_last_run = last > 1 && along >= self.entry(last - 1);
+        if along >= self.entry(last) {
             Phase::Finished
         } else if end - along <= ENDING_METERS
-            || self.seconds_to(end) - self.seconds_to(along) <= ENDING_SECONDS
+            || seconds_left <= ENDING_SECONDS.min(f64::from(self.trip.seconds()) / 4.0)
+            || (self.mode.is_rail && is_last_run && end - along <= RAIL_ENDING_METERS)
         {
             Phase::Ending
         } else {
             Phase::UnderWay
         }
+    }
+
+    /// Whether a vehicle that was last on the shape at `along` has turned off it at the last stop.
+    pub fn is_in_last_bay(&self, along: f64, place: Location) -> bool {
+        self.phase_at(along) == Phase::Ending
+            && place.meters_to(self.location(self.last())) <= self.mode.parking()
+            && along > self.along(0).midpoint(self.along(self.last()))
     }
 
     /// The points of the shape at which a vehicle in this place could be.

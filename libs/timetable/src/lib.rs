@@ -9,6 +9,7 @@
 mod calendar;
 mod departures;
 mod follow;
+mod halt;
 mod journey;
 mod load;
 mod mode;

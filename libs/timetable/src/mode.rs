@@ -13,16 +13,24 @@ pub(crate) struct Mode {
     pub top_speed: f64,
     /// A brisk pace between stops.
     pub cruise: f64,
+    pub is_rail: bool,
 }
 
-const STREET: Mode =
-    Mode { tolerance: 75.0, stop_zone: 30.0, terminal_zone: 60.0, top_speed: 40.0, cruise: 15.0 };
+const STREET: Mode = Mode {
+    tolerance: 75.0,
+    stop_zone: 30.0,
+    terminal_zone: 60.0,
+    top_speed: 40.0,
+    cruise: 15.0,
+    is_rail: false,
+};
 const RAIL: Mode = Mode {
     tolerance: 150.0,
     stop_zone: 80.0,
     terminal_zone: 150.0,
     top_speed: 100.0,
     cruise: 30.0,
+    is_rail: true,
 };
 const WATER: Mode = Mode {
     tolerance: 500.0,
@@ -30,9 +38,15 @@ const WATER: Mode = Mode {
     terminal_zone: 150.0,
     top_speed: 30.0,
     cruise: 12.0,
+    is_rail: false,
 };
 
 impl Mode {
+    /// How far from its last stop a vehicle may park, and still have arrived.
+    pub fn parking(self) -> f64 {
+        3.0 * self.terminal_zone
+    }
+
     pub fn of(route_type: Option<u16>) -> Self {
         match route_type.and_then(basic_type) {
             Some(1 | 2 | 12) => RAIL,

@@ -22,9 +22,18 @@ pub(crate) struct Call {
     pub sequence: u32,
     pub arrival: i32,
     pub departure: i32,
-    /// The times are the agency's own and exact.
-    pub is_timepoint: bool,
+    pub timing: Timing,
     pub takes_riders: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Timing {
+    /// By the agency, or from the times either side.
+    Estimated,
+    /// GTFS takes a time to be exact unless it is marked otherwise.
+    Given,
+    /// Marked as exact, which suggests that early vehicles wait.
+    Timepoint,
 }
 
 /// Each sign with the place of the call from which it is shown.

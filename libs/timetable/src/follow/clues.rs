@@ -45,7 +45,9 @@ impl<'a> Clues<'a> {
                 true => COST_OF_BEING_TOO_EARLY,
                 false => COST_OF_WRONG_TIME * lateness.abs() / (lateness.abs() + 600.0),
             };
-            self.cost(journey, pass) + timing
+            // At the terminal of a loop, a late start is likelier than a claim that comes as it ends.
+            let is_over = pass.along >= journey.entry(journey.last());
+            self.cost(journey, pass) + timing + if is_over { COST_OF_WRONG_TIME } else { 0.0 }
         })
     }
 

@@ -137,7 +137,9 @@ impl Follower {
             return false;
         }
 
-        let is_lost = instance.template.is_some() && progress.standing == Standing::Away;
+        let is_going_back = progress.phase == Phase::Waiting && progress.along > journey.exit(0);
+        let is_lost =
+            instance.template.is_some() && (progress.standing == Standing::Away || is_going_back);
         let may_miss_its_turn =
             is_guessed && instance.kind == Kind::Repeated && progress.phase == Phase::Waiting;
         if *fingerprint == claim.fingerprint() && !is_lost && !may_miss_its_turn {
@@ -149,11 +151,11 @@ impl Follower {
             *instance = now;
             return true;
         }
-        let has_moved = is_repeated && !is_guessed || instance.kind == Kind::Duplicated;
+        let is_named_by_start = (is_repeated && !is_guessed) || instance.kind == Kind::Duplicated;
         let is_on_other_stops = is_lost && now.template != instance.template;
         now.kind == instance.kind
             && (now.day == instance.day || !instance.kind.has_schedule())
-            && !(has_moved && now.start != instance.start)
+            && !(is_named_by_start && now.start != instance.start)
             && !is_on_other_stops
     }
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clues::{Clues, is_too_early};
 use crate::Phase;
+use crate::halt::Halt;
 use crate::journey::{FALSE_START_METERS, Journey, NOISE_METERS, seconds};
 use crate::shape::Pass;
 
@@ -20,8 +21,10 @@ const TERMINAL_METERS: f64 = 300.0;
 /// Progress that shows a vehicle to be going the trip's way.
 pub(crate) const CONVINCING_METERS: f64 = 100.0;
 const REPORTS_TO_RESET: u8 = 3;
-/// How early a vehicle may be, within and beyond the distance of a false start, if it was seen to leave.
+/// How early a vehicle that was seen to leave may be: at first, and at most.
 const EARLY_SECONDS: (f64, f64) = (120.0, 1200.0);
+/// The further it goes, the less likely it is to be looking for somewhere to wait.
+const EARLY_SECONDS_PER_METER: f64 = 0.4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Progress {
@@ -33,6 +36,7 @@ pub(super) struct Progress {
     /// Where it got under way.
     began: f32,
     was_at_start: bool,
+    halt: Halt,
     /// Its lateness on finishing.
     pub final_lateness: f32,
     /// The last of some successive reports that fit the shape, but not `along`.
@@ -128,13 +132,7 @@ impl Progress {
             Some(elapsed) => follows && progress >= elapsed.min(20.0),
             None => clues.alignment(journey, &pass) > -0.5,
         };
-        let is_due = if self.was_at_start {
-            let is_near = pass.along - journey.along(0) < FALSE_START_METERS;
-            let most = if is_near { EARLY_SECONDS.0 } else { EARLY_SECONDS.1 };
-            journey.lateness(clues.time, pass.along) >= -most
-        } else {
-            !is_too_early(journey, clues.time, pass.along)
-        };
+        let is_due = self.is_due(journey, clues.time, pass.along);
 
         self.began = if follows { self.along } else { pass.along } as f32;
         self.place(
@@ -147,6 +145,18 @@ impl Progress {
         }
     }
 
+    /// Whether it is late enough for a vehicle that has come this far to be on its trip.
+    fn is_due(&self, journey: &Journey, time: i64, along: f64) -> bool {
+        let beyond = along - journey.along(0) - FALSE_START_METERS;
+        if !self.was_at_start {
+            return !is_too_early(journey, time, along) && (beyond >= 0.0 || time >= journey.start);
+        }
+        let (least, most) = EARLY_SECONDS;
+        let is_done = along >= journey.entry(journey.last());
+        let allowed = if is_done { most } else { least + beyond * EARLY_SECONDS_PER_METER };
+        journey.lateness(time, along) >= -allowed.clamp(least, most)
+    }
+
     fn drive(
         &mut self,
         journey: &Journey,
@@ -157,6 +167,10 @@ impl Progress {
     ) {
         if let Some(pass) = clues.onward(journey, passes, self.along, since) {
             self.place(Standing::OnShape, pass.along.max(self.along), clues);
+            return self.go_on(journey, clues);
+        }
+        if journey.is_in_last_bay(self.along, clues.report.location) {
+            self.place(Standing::AtTerminal, journey.along(journey.last()), clues);
             return self.go_on(journey, clues);
         }
         let has_barely_left = self.along - journey.along(0) < FALSE_START_METERS;
@@ -179,7 +193,7 @@ impl Progress {
         passes: &[Pass],
         dissent: Option<Dissent>,
     ) {
-        let end = journey.entry(journey.last());
+        let end = journey.entry(journey.last()).min(self.along);
         let since = self.placed_at.unwrap_or(clues.time);
         let at_end = clues
             .onward(journey, passes, self.along, since)
@@ -242,9 +256,11 @@ impl Progress {
     }
 
     fn go_on(&mut self, journey: &Journey, clues: &Clues) {
-        self.phase = journey.phase_at(self.along);
+        let parked = self.halt.parked_since(journey, clues.time, self.along);
+        self.phase = parked.map_or_else(|| journey.phase_at(self.along), |_| Phase::Finished);
         if self.phase == Phase::Finished {
-            self.final_lateness = seconds(journey.arrival(journey.last()), clues.time) as f32;
+            let arrival = parked.unwrap_or(clues.time);
+            self.final_lateness = seconds(journey.arrival(journey.last()), arrival) as f32;
         }
     }
 

@@ -7,7 +7,7 @@ use super::{Known, LoadError, Texts, Warnings};
 use crate::PatternStop;
 use crate::calendar::DAY_SECONDS;
 use crate::timetable::ById;
-use crate::trip::Call;
+use crate::trip::{Call, Timing};
 
 const FILE: &str = "stop_times.txt";
 const BLANK: i32 = -1;
@@ -59,7 +59,11 @@ pub(super) fn read(
             sequence: sequence.number()?,
             arrival: arrival.or(departure).unwrap_or(BLANK),
             departure: departure.or(arrival).unwrap_or(BLANK),
-            is_timepoint: !timepoint.is(0),
+            timing: match timepoint.number_if_any() {
+                Some(0) => Timing::Estimated,
+                Some(1) => Timing::Timepoint,
+                _ => Timing::Given,
+            },
             takes_riders: !pickup.is(1),
         };
         rows.push(StopTime {
@@ -138,7 +142,7 @@ pub(super) fn calls(rows: &[StopTime], stops: &[PatternStop]) -> (i32, Vec<Call>
         for (between, call) in calls.iter_mut().enumerate().take(to).skip(from + 1) {
             let share = meters(between) / meters(to).max(f64::MIN_POSITIVE);
             let time = leaves + (f64::from(arrives - leaves) * share).round() as i32;
-            *call = Call { arrival: time, departure: time, is_timepoint: false, ..*call };
+            *call = Call { arrival: time, departure: time, timing: Timing::Estimated, ..*call };
         }
         from = to;
     }

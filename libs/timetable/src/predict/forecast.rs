@@ -4,9 +4,15 @@ use rtd_model::Location;
 
 use super::History;
 use super::history::write_key;
+use super::plan::{Plan, pace};
 use crate::Phase;
-use crate::journey::{Journey, after, seconds};
+use crate::journey::{FALSE_START_METERS, Journey, after};
 use crate::run::Stint;
+
+/// Metres a second, as the crow flies, of a vehicle on its way to the first stop.
+const APPROACH_SPEED: f64 = 7.0;
+/// A vehicle that is seen at its first stop, or at another, stays at least this much longer.
+const LINGER_SECONDS: (f64, f64) = (30.0, 5.0);
 
 /// Each stop ahead, with its arrival and departure.
 pub(super) fn times(
@@ -16,30 +22,37 @@ pub(super) fn times(
     history: &impl History,
 ) -> Vec<(usize, i64, i64)> {
     let mut key = String::new();
-    let mut expect = |stop: usize| {
+    let mut plan = |stop: usize| {
         write_key(&mut key, journey, stop);
-        let learnt = history.get(&key).filter(|it| it.updated_at() <= now).unwrap_or_default();
-        let due = seconds(journey.departure(stop), journey.arrival(stop + 1));
-        (learnt.dwell / (learnt.weight + 2.0), (learnt.run + due * 2.0) / (learnt.weight + 2.0))
+        let plan = Plan::of(journey, stop);
+        history.get(&key).map_or(plan, |learnt| learnt.improve(plan, now))
     };
     let fix = stint.fix().filter(|_| stint.phase != Phase::Waiting);
     let first = fix.map_or(0, |fix| journey.stop_ahead(fix.along));
-    let mut time = match fix {
+    let (mut arrival, earliest_departure) = match fix {
         Some(fix) if first > 0 && fix.along < journey.entry(first) => {
-            let share = (journey.entry(first) - fix.along)
-                / (journey.entry(first) - journey.exit(first - 1));
-            after(fix.time, expect(first - 1).1 * share)
+            let (from, to) = (journey.exit(first - 1), journey.entry(first));
+            let (run, share) = (plan(first - 1).run, (to - fix.along) / (to - from));
+            let pace = pace(journey, first - 1, after(fix.time, -run * (1.0 - share)));
+            (after(fix.time, run * pace * share), fix.time)
         }
-        Some(fix) => stint.calls().and_then(|calls| calls.arrived()).unwrap_or(fix.time),
-        None => after(now, place.meters_to(journey.location(0)) / journey.mode.cruise),
+        Some(fix) => {
+            let arrived = stint.calls().and_then(|calls| calls.arrived());
+            (arrived.unwrap_or(fix.time), after(fix.time, LINGER_SECONDS.1))
+        }
+        None => {
+            let meters = (place.meters_to(journey.location(0)) - FALSE_START_METERS).max(0.0);
+            let arrival = after(now, meters / APPROACH_SPEED);
+            (arrival, after(arrival, LINGER_SECONDS.0))
+        }
     };
-    let mut times = Vec::new();
+    let mut times = Vec::with_capacity(journey.last() + 1 - first);
     for stop in first..journey.last() {
-        let (dwell, run) = expect(stop);
-        let leaves = if stop == 0 { time.max(journey.start) } else { after(time, dwell) };
-        times.push((stop, time, leaves));
-        time = after(leaves, run);
+        let plan = plan(stop);
+        let departure = plan.departure(journey, stop, arrival).max(earliest_departure);
+        times.push((stop, arrival, departure));
+        arrival = after(departure, plan.run * pace(journey, stop, departure));
     }
-    times.push((journey.last(), time, time));
+    times.push((journey.last(), arrival, arrival));
     times
 }

@@ -2,6 +2,7 @@
 
 mod forecast;
 mod history;
+mod plan;
 mod scorecard;
 
 use rtd_model::{Location, Prediction, TripUpdate};

@@ -101,7 +101,7 @@ impl Scorecard {
         else {
             return;
         };
-        // An earlier run of the same trip may have been at this stop, so the schedule must agree too.
+
         for made in
             pending.iter().filter(|made| Some(&made.trip_id) == visit.trip_id_scheduled.as_ref())
         {

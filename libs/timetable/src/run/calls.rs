@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::records::Recorder;
+use crate::halt::Halt;
 use crate::journey::{Journey, after, seconds};
 
 /// No time is estimated between reports that are further apart than this.
@@ -49,6 +50,9 @@ pub(crate) struct Calls {
     arrival: Option<Crossing>,
     /// Its arrival at the stop before, if that was seen, and its departure.
     behind: Option<(Option<i64>, i64)>,
+    halt: Halt,
+    /// The report before that halt, if the way from there was seen.
+    reached_halt: Option<i64>,
     pub started: Option<i64>,
     pub ended: Option<i64>,
 }
@@ -57,7 +61,18 @@ impl Calls {
     pub(super) fn new(journey: &Journey, fix: Fix) -> Self {
         let next =
             if fix.along <= journey.exit(0) { 0 } else { journey.stop_ahead(fix.along) as u32 };
-        Self { fix, next, visits: 0, arrival: None, behind: None, started: None, ended: None }
+        let (arrival, behind, halt, reached_halt) = (None, None, Halt::default(), None);
+        Self {
+            fix,
+            next,
+            visits: 0,
+            arrival,
+            behind,
+            halt,
+            reached_halt,
+            started: None,
+            ended: None,
+        }
     }
 
     /// When it reached the stop that it is at.
@@ -75,17 +90,26 @@ impl Calls {
             way.map(|way| Crossing { time: way.time_at(along), reports: (from.time, to.time) })
         };
 
+        let parked = self.halt.parked_since(journey, to.time, to.along);
+        if let Some(time) =
+            parked.filter(|_| self.next as usize == journey.last() && self.reached_halt.is_some())
+        {
+            let reports = (self.reached_halt.unwrap_or(time), time);
+            self.arrive(Some(Crossing { time, reports }), recorder);
+            return self.visit(None, false, recorder);
+        }
+        if self.halt.began_at(to.time) {
+            self.reached_halt = is_seen.then_some(from.time);
+        }
+
         for stop in self.next as usize..=journey.last() {
             let entry = journey.entry(stop);
             if to.along < entry {
                 break;
             }
             if stop > 0 && from.along < entry {
-                self.arrival =
-                    crossing(if stop == journey.last() { to_arrive(journey) } else { entry });
-                if let (Some(behind), Some(arrival)) = (self.behind, self.arrival) {
-                    recorder.segment(stop - 1, behind, arrival.time, to.time);
-                }
+                let line = if stop == journey.last() { to_arrive(journey) } else { entry };
+                self.arrive(crossing(line), recorder);
             }
             let departure = match stop {
                 _ if stop == journey.last() => None,
@@ -106,6 +130,17 @@ impl Calls {
     pub(super) fn close(&mut self, recorder: &mut Recorder) {
         if self.arrival.is_some() {
             self.visit(None, false, recorder);
+        }
+    }
+
+    pub(super) fn is_done(&self, journey: &Journey) -> bool {
+        self.next as usize > journey.last()
+    }
+
+    fn arrive(&mut self, arrival: Option<Crossing>, recorder: &mut Recorder) {
+        self.arrival = arrival;
+        if let (Some(behind), Some(arrival)) = (self.behind, arrival) {
+            recorder.segment(self.next as usize - 1, behind, arrival.time, self.fix.time);
         }
     }
 

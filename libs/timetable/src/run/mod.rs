@@ -3,6 +3,7 @@
 //! A trip's id often changes before its last stop is seen. So a run follows the old trip by
 //! location alone until that trip ends or the new one is under way, and no movement counts for both.
 
+mod approach;
 mod calls;
 mod records;
 mod stint;

@@ -7,6 +7,7 @@ use super::{Findings, Stint, Visit};
 use crate::journey::{Journey, seconds};
 use crate::mode::tides_word;
 use crate::placement::Kind;
+use crate::trip::Timing;
 use crate::{Lesson, TripInstance};
 
 pub(super) struct Recorder<'a> {
@@ -55,7 +56,7 @@ impl<'a> Recorder<'a> {
             stop_id: place.id.clone(),
             stop_name: place.name.clone(),
             location: place.location,
-            timepoint: journey.has_schedule && planned.is_timepoint,
+            timepoint: journey.has_schedule && planned.timing != Timing::Estimated,
             schedule_arrival_time: due_in,
             schedule_departure_time: due_out,
             actual_arrival_time: arrival,

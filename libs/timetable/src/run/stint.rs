@@ -1,23 +1,20 @@
 //! One vehicle on one trip.
 //!
-//! Its first positions are only kept, since it may yet turn back to the first stop or prove to be
-//! going the other way. Once it is clearly under way they are played through [`Calls`].
+//! Once it is clearly under way, its [`Approach`] is played through [`Calls`].
 
 use std::sync::Arc;
 
 use rtd_model::TripPerformed;
 use serde::{Deserialize, Serialize};
 
+use super::approach::Approach;
 use super::calls::{Calls, Fix, Link};
 use super::records::Recorder;
 use super::{Findings, Sighting};
 use crate::follow::CONVINCING_METERS;
-use crate::journey::{FALSE_START_METERS, Journey, NOISE_METERS, seconds};
+use crate::journey::{Journey, NOISE_METERS, seconds};
 use crate::{Phase, Placement, Timetable, TripInstance};
 
-const MAX_APPROACH: usize = 24;
-/// A vehicle that stands this near its first stop before it is due to leave is still waiting.
-const STAND_METERS: f64 = 200.0;
 /// A vehicle that is found further back than this is driving the trip anew.
 const MAX_SETBACK_METERS: f64 = 1000.0;
 /// How long a trip is kept after its last claim, and how much of it may be left for it to be finished.
@@ -37,14 +34,13 @@ pub(crate) struct Stint {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Stage {
-    /// The fixes that lead to the latest without a break.
-    Approach(Vec<Fix>),
+    Approach(Approach),
     Calling(Calls),
 }
 
 impl Stint {
     pub fn new(trip: TripInstance, time: i64, earlier: Option<Fix>) -> Self {
-        let stage = Stage::Approach(earlier.into_iter().collect());
+        let stage = Stage::Approach(Approach::from(earlier));
         Self {
             trip,
             phase: Phase::Waiting,
@@ -59,7 +55,7 @@ impl Stint {
     /// Where it was last on route.
     pub fn fix(&self) -> Option<Fix> {
         match &self.stage {
-            Stage::Approach(fixes) => fixes.last().copied(),
+            Stage::Approach(approach) => approach.latest(),
             Stage::Calling(calls) => Some(calls.fix),
         }
     }
@@ -111,53 +107,55 @@ impl Stint {
         link: Link,
         findings: &mut Findings,
     ) {
-        if let Stage::Approach(fixes) = &mut self.stage {
+        if link != Link::Driven && self.calls().is_none() {
             let is_forward =
-                fixes.last().is_some_and(|last| fix.along > last.along + CONVINCING_METERS);
-            let is_broken = link != Link::Driven;
-            if is_broken && is_forward && self.phase != Phase::Waiting {
+                self.fix().is_some_and(|last| fix.along > last.along + CONVINCING_METERS);
+            if is_forward && self.phase != Phase::Waiting {
                 // What it did before the break still stands.
                 self.commit(journey, vehicle_id, findings);
             } else {
-                if is_broken {
-                    fixes.clear();
-                }
-                extend_approach(fixes, journey, fix);
-                let is_clear = fix.along - journey.along(0) >= FALSE_START_METERS
-                    && fix.along - fixes[0].along >= CONVINCING_METERS;
-                if self.phase == Phase::Finished || (is_clear && self.phase != Phase::Waiting) {
-                    self.commit(journey, vehicle_id, findings);
-                }
-                return;
+                self.forget_its_approach();
             }
         }
-        let mut recorder =
-            Recorder::new(journey, &self.trip, self.first_seen, vehicle_id, findings);
-        if let Stage::Calling(calls) = &mut self.stage {
-            calls.advance(fix, link, &mut recorder);
+        match &mut self.stage {
+            Stage::Approach(approach) => {
+                approach.extend(journey, fix);
+                let is_clear = approach.is_clear(journey) && self.phase != Phase::Waiting;
+                if is_clear || self.phase == Phase::Finished {
+                    self.commit(journey, vehicle_id, findings);
+                }
+            }
+            Stage::Calling(calls) => {
+                let mut recorder =
+                    Recorder::new(journey, &self.trip, self.first_seen, vehicle_id, findings);
+                calls.advance(fix, link, &mut recorder);
+            }
+        }
+        if self.calls().is_some_and(|calls| calls.is_done(journey)) {
+            self.phase = Phase::Finished;
         }
     }
 
     fn commit(&mut self, journey: &Journey, vehicle_id: &str, findings: &mut Findings) {
-        if let Stage::Approach(fixes) = &self.stage
-            && let Some((first, rest)) = fixes.split_first()
-        {
-            let mut recorder =
-                Recorder::new(journey, &self.trip, self.first_seen, vehicle_id, findings);
-            let first = match is_waiting(journey, *first) {
-                true => Fix { along: first.along.min(journey.exit(0)), ..*first },
-                false => *first,
-            };
-            let mut calls = Calls::new(journey, first);
-            rest.iter().for_each(|fix| calls.advance(*fix, Link::Driven, &mut recorder));
+        let Stage::Approach(approach) = &self.stage else { return };
+        let mut recorder =
+            Recorder::new(journey, &self.trip, self.first_seen, vehicle_id, findings);
+        let mut calls = None::<Calls>;
+        for fix in approach.fixes(journey) {
+            match &mut calls {
+                None => calls = Some(Calls::new(journey, fix)),
+                Some(calls) => calls.advance(fix, Link::Driven, &mut recorder),
+            }
+        }
+        if let Some(calls) = calls {
             self.stage = Stage::Calling(calls);
         }
     }
 
-    /// Its movement so far belongs to another trip.
+    /// Its movement so far does not lead on, or belongs to another trip.
     pub(super) fn forget_its_approach(&mut self) {
-        if let Stage::Approach(fixes) = &mut self.stage {
-            fixes.clear();
+        if let Stage::Approach(approach) = &mut self.stage {
+            *approach = Approach::default();
         }
     }
 
@@ -193,10 +191,7 @@ impl Stint {
         let cost = |along: f64, offset: f64| offset + (along - last.along - moved).abs() * 0.1;
         let best =
             reachable.min_by(|a, b| cost(a.along, a.offset).total_cmp(&cost(b.along, b.offset)));
-        // A layover bay may be off the shape.
-        let from_end = sighting.location.meters_to(journey.location(journey.last()));
-        let is_in_bay = from_end <= 2.0 * journey.mode.terminal_zone
-            && journey.is_within_reach(end - last.along, elapsed);
+        let is_in_bay = journey.is_in_last_bay(last.along, sighting.location);
         let Some(along) = best.map(|pass| pass.along.max(last.along)).or(is_in_bay.then_some(end))
         else {
             self.misses = self.misses.saturating_add(1);
@@ -242,28 +237,4 @@ impl Stint {
     pub(super) fn performed(&self, journey: &Journey, vehicle_id: &str) -> Option<TripPerformed> {
         (self.phase != Phase::Waiting).then(|| super::records::trip(journey, self, vehicle_id))
     }
-}
-
-fn extend_approach(fixes: &mut Vec<Fix>, journey: &Journey, mut fix: Fix) {
-    if let Some(last) = fixes.last() {
-        let (meters, elapsed) = (fix.along - last.along, seconds(last.time, fix.time));
-        let is_standing = meters.abs() < elapsed.min(30.0) * 0.5;
-        if fix.along <= journey.exit(0)
-            || !journey.is_within_reach(meters, elapsed)
-            || (is_standing && is_waiting(journey, fix))
-        {
-            fixes.clear();
-        } else {
-            fix.along = fix.along.max(last.along);
-        }
-    }
-    if fixes.len() == MAX_APPROACH {
-        // Thinning the oldest would lose the departure.
-        fixes.remove(MAX_APPROACH / 2);
-    }
-    fixes.push(fix);
-}
-
-fn is_waiting(journey: &Journey, fix: Fix) -> bool {
-    fix.time < journey.start && fix.along - journey.along(0) <= STAND_METERS
 }

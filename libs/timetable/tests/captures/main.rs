@@ -1,6 +1,8 @@
 //! Real agencies' timetables and positions. They are not in the repository: `SHARED_DATA` names
 //! the folder that holds `static-gtfs/` and `scheduled/`.
 
+#[path = "../town/job.rs"]
+mod job;
 mod replay;
 
 use std::collections::HashMap;
@@ -99,7 +101,8 @@ fn distance_agrees_with_kingstons_odometers() {
     let (truth, replay) = kingston_blind();
     let (mut last, mut ours, mut theirs) = (HashMap::new(), 0.0, 0.0);
     for (report, (_, followed)) in truth.iter().zip(&replay.reports) {
-        let before = last.insert(&report.id, report.odometer).flatten();
+        // Some buses have no odometer, and always report 0.
+        let before = last.insert(&report.id, report.odometer.filter(|it| *it > 0.0)).flatten();
         if let (Some(from), Some(to), Some(meters)) = (before, report.odometer, followed.meters) {
             (ours, theirs) = (ours + meters, theirs + to - from);
         }

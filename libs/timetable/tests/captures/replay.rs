@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rtd_model::BusPositionFeed;
-use rtd_timetable::{Findings, Followed, Follower, Learnt, Run, Score, Scorecard, Sighting};
+use rtd_timetable::{Findings, Followed, Score};
+
+use crate::job::Job;
 
 pub struct Replay {
     pub reports: Vec<(BusPositionFeed, Followed)>,
@@ -28,34 +30,9 @@ pub fn reports(agency: &str) -> Vec<BusPositionFeed> {
 }
 
 pub fn replay(agency: &str, reports: Vec<BusPositionFeed>) -> Replay {
-    let timetables = [Arc::new(crate::load(&format!("scheduled/{agency}/gtfs.zip")))];
-    let mut vehicles = HashMap::<String, (Follower, Option<Run>)>::new();
-    let mut history = HashMap::<String, Learnt>::new();
-    let (mut findings, mut scorecard) = (Findings::default(), Scorecard::default());
-    let follow = |report: BusPositionFeed| {
-        let (follower, run) = vehicles.entry(report.id.clone()).or_default();
-        let followed = follower.follow(&timetables, &report);
-        let sighting = Sighting {
-            vehicle_id: report.id.clone(),
-            label: None,
-            time: report.timestamp,
-            location: report.location,
-            placement: followed.placement.clone(),
-        };
-        let known = findings.visits.len();
-        Run::observe(run, &timetables, &sighting, &mut findings);
-        for lesson in findings.lessons.drain(..) {
-            history.entry(lesson.key.clone()).or_default().learn(&lesson);
-        }
-        findings.visits[known..].iter().for_each(|visit| scorecard.add_visit(&visit.record));
-        if let Some(update) = run.as_ref().and_then(|run| run.predict(&timetables, &history)) {
-            scorecard.add_update(&update);
-        }
-        (report, followed)
-    };
-    let reports = reports.into_iter().map(follow).collect();
-    for run in vehicles.into_values().filter_map(|(_, run)| run) {
-        run.finish(&timetables, &mut findings);
-    }
-    Replay { reports, findings, score: scorecard.score().unwrap() }
+    let mut job = Job::new(vec![Arc::new(crate::load(&format!("scheduled/{agency}/gtfs.zip")))]);
+    let followed: Vec<_> = reports.iter().map(|report| job.take(report).0).collect();
+    job.finish();
+    let (findings, score) = (job.findings, job.scorecard.score().unwrap());
+    Replay { reports: reports.into_iter().zip(followed).collect(), findings, score }
 }
