@@ -28,6 +28,9 @@ fn main() -> Result<()> {
     if options.floor {
         return floor::run();
     }
+    if let Some(zip) = &options.load_timetable {
+        return suites::timetable::load(zip);
+    }
     let suites = options.suites();
     if let Some(path) = &options.write_needs {
         let needs: Vec<_> = suites.iter().map(|suite| suite.needs()).collect();

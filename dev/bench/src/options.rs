@@ -44,6 +44,11 @@ pub struct Options {
     #[command(flatten)]
     pub mec: MecOptions,
 
+    /// Multiples of RTD's size in the timetable suite
+    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1,10")]
+    #[arg(value_parser = value_parser!(u32).range(1..=20))]
+    pub timetable_sizes: Vec<u32>,
+
     /// Length of the soak
     #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u16).range(1..=1440))]
     pub soak_minutes: u16,
@@ -64,6 +69,10 @@ pub struct Options {
     /// Only lists in this file what `./x bench` must build and start
     #[arg(long, hide = true)]
     pub write_needs: Option<PathBuf>,
+
+    /// Only loads this timetable, and prints what that took
+    #[arg(long, hide = true)]
+    pub load_timetable: Option<PathBuf>,
 
     /// Only runs the pass-through
     #[arg(long, hide = true)]
@@ -88,6 +97,8 @@ pub enum Suite {
     Mec,
     /// Urgent messages to a slow subscriber through the relay, beside Mosquitto alone
     Priority,
+    /// Time and memory to load a large timetable, and to refuse one that is too large
+    Timetable,
     /// The whole job's memory over half an hour. Runs only when named
     Soak,
 }

@@ -13,7 +13,11 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(process: &Process) -> Result<Self> {
-        let process = procfs::process::Process::new(process.id().try_into()?)?;
+        Self::of_id(process.id())
+    }
+
+    pub fn of_id(id: u32) -> Result<Self> {
+        let process = procfs::process::Process::new(id.try_into()?)?;
         let (times, status) = (process.stat()?, process.status()?);
         let (resident_kib, peak_kib) =
             status.vmrss.zip(status.vmhwm).context("the process has ended")?;

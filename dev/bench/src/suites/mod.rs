@@ -8,6 +8,7 @@ mod mec;
 mod operators;
 mod priority;
 mod soak;
+pub mod timetable;
 
 use anyhow::Result;
 
@@ -34,6 +35,7 @@ impl Suite {
             Self::Live => "bin:rtd-live server:kafka server:registry",
             Self::Mec => "bin:mec-sink package:mosquitto server:kafka",
             Self::Priority => "bin:mqtt-priority package:mosquitto",
+            Self::Timetable => "bin:rtd-bench",
             Self::Soak => "bin:rtd-stream server:kafka server:registry",
         }
     }
@@ -48,6 +50,7 @@ impl Suite {
             Self::Live => live::run(options),
             Self::Mec => mec::run(&options.mec),
             Self::Priority => priority::run(),
+            Self::Timetable => timetable::run(&options.timetable_sizes),
             Self::Soak => soak::run(options),
         }
     }

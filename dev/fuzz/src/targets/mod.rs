@@ -12,6 +12,7 @@ mod job;
 mod ode;
 mod relay;
 mod rules;
+mod timetable;
 
 use std::path::Path;
 
@@ -30,7 +31,8 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] = targets![
-    feed, archives, feeds_file, avro, job, jaas, env_file, ode, j2735, channel, rules, relay
+    feed, archives, timetable, feeds_file, avro, job, jaas, env_file, ode, j2735, channel, rules,
+    relay
 ];
 
 /// The clock of every target, in epoch milliseconds.

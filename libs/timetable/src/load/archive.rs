@@ -10,6 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::LoadError;
+use super::faults::quoted;
 
 /// The most that the tables which are read may hold together.
 pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
@@ -96,7 +97,7 @@ fn outermost_timetable(entries: &[Entry]) -> Result<String, LoadError> {
     match &folders[..] {
         [] => Err(LoadError::MissingFile("stop_times.txt")),
         [(depth, one), (same, other), ..] if depth == same => {
-            Err(LoadError::SeveralTimetables(one.clone(), other.clone()))
+            Err(LoadError::SeveralTimetables(quoted(one), quoted(other)))
         }
         [(_, folder), ..] => Ok(folder.clone()),
     }

@@ -3,6 +3,8 @@
 use std::fmt;
 
 const MAX_KEPT_WARNINGS: usize = 100;
+/// Messages go to logs, so they do not grow with the input.
+const MAX_QUOTED_CHARS: usize = 40;
 
 /// Why a timetable cannot be used at all.
 #[derive(Debug, thiserror::Error)]
@@ -11,11 +13,11 @@ pub enum LoadError {
     NotAZip(String),
     #[error("the timetable has no {0}")]
     MissingFile(&'static str),
-    #[error("there is more than one timetable, in {0:?} and {1:?}")]
+    #[error("there is more than one timetable, in {0} and {1}")]
     SeveralTimetables(String, String),
     #[error("the timetable's {file} cannot be read: {cause}")]
     Unreadable { file: String, cause: String },
-    #[error("the timetable's {file} has no column {column}; its first line starts {header:?}")]
+    #[error("the timetable's {file} has no column {column}; its first line is {header}")]
     MissingColumn { file: &'static str, column: &'static str, header: String },
     #[error("the timetable's agency.txt names no known time zone{0}")]
     NoTimeZone(Warnings),
@@ -75,4 +77,11 @@ impl fmt::Display for Warnings {
             (Some(first), total) => write!(f, " ({first}; and {} more)", total - 1),
         }
     }
+}
+
+/// The start of a text from the timetable, in quotation marks and without control characters.
+pub(super) fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(MAX_QUOTED_CHARS).collect();
+    let more = if start.len() < text.len() { "..." } else { "" };
+    format!("\"{}{more}\"", start.replace(char::is_control, "\u{fffd}"))
 }

@@ -20,6 +20,7 @@ pub use faults::{LoadError, Warning, Warnings};
 pub(crate) use table::seconds_of;
 
 use self::archive::Archive;
+use self::faults::quoted;
 use self::shapes::DrawnShape;
 use self::stop_times::StopTime;
 use self::table::{Field, Tables};
@@ -91,7 +92,7 @@ impl Timetable {
             warnings.add(
                 "trips.txt",
                 trip.line,
-                format_args!("trip {id:?} has fewer than two stops"),
+                format_args!("trip {} has fewer than two stops", quoted(id)),
             );
         }
         if trips.is_empty() {

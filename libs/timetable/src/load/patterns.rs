@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::archive::short_hash;
+use super::faults::quoted;
 use super::placing::place;
 use super::stop_times::StopTime;
 use super::trips::ListedTrip;
@@ -56,7 +57,7 @@ fn pattern(
         let places = place(&drawn.shape, &hinted.collect::<Vec<_>>());
         if places.is_none() {
             let problem = "does not pass the stops in order, so straight lines join them";
-            warnings.add("trips.txt", trip.line, format_args!("shape {id:?} {problem}"));
+            warnings.add("trips.txt", trip.line, format_args!("shape {} {problem}", quoted(id)));
         }
         Some((Some(id.to_string()), drawn.shape.clone(), places?))
     });

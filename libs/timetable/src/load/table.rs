@@ -6,6 +6,7 @@ use std::str::FromStr;
 use rtd_model::{Location, MAX_TEXT_BYTES};
 
 use super::archive::Archive;
+use super::faults::quoted;
 use super::records::{Records, count_lines};
 use super::{LoadError, Warnings};
 use crate::calendar::Day;
@@ -57,7 +58,7 @@ impl Tables<'_> {
             let (Column::Required(column) | Column::Optional(column)) = wanted;
             let index = header.iter().position(|it| unquoted(it).eq_ignore_ascii_case(column));
             if let (None, Column::Required(_)) = (index, wanted) {
-                let header = header.join(",").chars().take(80).collect();
+                let header = quoted(&header.join(","));
                 return Err(LoadError::MissingColumn { file, column, header });
             }
             *place = (column, index.unwrap_or(usize::MAX));
@@ -148,11 +149,13 @@ impl<'a> Field<'a> {
 
     pub fn location(lon: Self, lat: Self) -> Result<Location, BadRow> {
         let at = Location { lon: lon.number()?, lat: lat.number()? };
-        at.is_valid().then_some(at).ok_or_else(|| format!("{}, {} is not a place", at.lat, at.lon))
+        at.is_valid()
+            .then_some(at)
+            .ok_or_else(|| format!("{:?}, {:?} is not a place", at.lat, at.lon))
     }
 
     pub fn fault(self, problem: &str) -> BadRow {
-        format!("{} {:?} {problem}", self.column, String::from_utf8_lossy(self.bytes))
+        format!("{} {} {problem}", self.column, quoted(&String::from_utf8_lossy(self.bytes)))
     }
 
     fn parsed<T>(self, problem: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, BadRow> {

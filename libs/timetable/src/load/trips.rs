@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::LoadError;
+use super::faults::quoted;
 use super::table::Column::{Optional, Required};
 use super::table::{Field, Tables};
 use super::{Known, Texts};
@@ -66,7 +67,8 @@ pub(super) fn read(
         },
     )?;
     for (shape, line) in lost_shapes {
-        let problem = format_args!("shape {shape:?} has no line, so straight lines join its stops");
+        let shape = quoted(&shape);
+        let problem = format_args!("shape {shape} has no line, so straight lines join its stops");
         tables.warnings.add("trips.txt", line, problem);
     }
     if tables.archive.has("frequencies.txt") {

@@ -99,7 +99,7 @@ fn a_bad_row_is_named_and_costs_nothing_else() {
         warnings(&timetable),
         [
             "stops.txt line 3: a quotation mark is not closed",
-            "stops.txt line 4: 0, 0 is not a place",
+            "stops.txt line 4: 0.0, 0.0 is not a place",
             "stops.txt line 5: stop_id \"A\" is on an earlier line too",
             "trips.txt line 3: route_id \"gone\" is unknown",
             "stop_times.txt line 16: arrival_time \"8:61:00\" is not a time as HH:MM:SS",
