@@ -41,18 +41,14 @@ impl Editions {
         self.0.iter().map(|edition| edition.timetable.version().to_owned()).collect()
     }
 
-    /// Makes `timetable` the newest, and returns whether it was not.
-    pub fn add(&mut self, timetable: Arc<Timetable>, now: i64) -> bool {
-        if self.newest().is_some_and(|newest| newest.version() == timetable.version()) {
-            return false;
-        }
+    /// Makes `timetable` the newest.
+    pub fn add(&mut self, timetable: Arc<Timetable>, now: i64) {
         self.remove(timetable.version());
         self.0.insert(0, Edition { timetable, last_needed: None });
         if self.0.len() > MOST_NAMED {
             let is_last_in_force = self.in_force(now) == Some(MOST_NAMED);
             self.0.remove(MOST_NAMED - usize::from(is_last_in_force));
         }
-        true
     }
 
     pub fn remove(&mut self, version: &str) {

@@ -37,11 +37,9 @@ impl Standing {
         }
     }
 
-    /// Takes `timetable` as the newest, unless it is that already. Returns whether it was new.
-    pub fn adopt(&mut self, timetable: Arc<Timetable>, origin: &str) -> bool {
-        if !self.editions.add(timetable.clone(), self.clock.unwrap_or_else(now_millis)) {
-            return false;
-        }
+    /// Takes `timetable` as the newest.
+    pub fn adopt(&mut self, timetable: Arc<Timetable>, origin: &str) {
+        self.editions.add(timetable.clone(), self.clock.unwrap_or_else(now_millis));
         let (label, version, warnings) = (&self.label, timetable.version(), timetable.warnings());
         tracing::info!("{label}{}, from {origin}", describe(&timetable));
         for warning in warnings.first.iter().take(BAD_ROWS_NAMED) {
@@ -50,7 +48,6 @@ impl Standing {
         if let more @ 1.. = (warnings.total as usize).saturating_sub(BAD_ROWS_NAMED) {
             tracing::warn!("{label}timetable {version}: and {more} more faults");
         }
-        true
     }
 
     pub fn succeeded(&mut self) {

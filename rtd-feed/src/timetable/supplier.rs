@@ -95,7 +95,6 @@ impl Supplier {
             let (started, turn) = (Instant::now(), turns.take());
             let outcome = self.attempt(shelf, now);
             drop(turn);
-            self.list(shelf, now);
             self.note(outcome, now + started.elapsed());
         } else if !is_shelf_failing {
             self.list(shelf, now);
@@ -119,9 +118,19 @@ impl Supplier {
             return Ok(Outcome::LeftAlone);
         }
         self.has_read = true;
-        let (timetable, origin) = (self.origin.read(shelf)?, self.origin.description());
-        let adopt = |timetable| self.supply.with(|standing| standing.adopt(timetable, &origin));
-        Ok(if timetable.is_some_and(adopt) { Outcome::New } else { Outcome::Unchanged })
+        let Some(timetable) = self.origin.read(shelf)? else { return Ok(Outcome::Unchanged) };
+        let mut versions = self.supply.with(|standing| standing.editions.versions());
+        if versions.first().is_some_and(|newest| newest == timetable.version()) {
+            return Ok(Outcome::Unchanged);
+        }
+        // Listed before it is named, so that a restart never goes back to an older one.
+        versions.retain(|version| version != timetable.version());
+        versions.insert(0, timetable.version().to_owned());
+        shelf.list(self.supply.feed.as_deref(), &self.origin.identity, &versions)?;
+        self.listed = Some((versions, now));
+        let origin = self.origin.description();
+        self.supply.with(|standing| standing.adopt(timetable, &origin));
+        Ok(Outcome::New)
     }
 
     fn note(&mut self, outcome: Result<Outcome, Failure>, now: Instant) {
@@ -177,6 +186,7 @@ impl Supplier {
         Ok(())
     }
 
+    /// Notes versions that were dropped, and that the feed still runs.
     fn list(&mut self, shelf: &Shelf, now: Instant) {
         let versions = self.supply.with(|standing| standing.editions.versions());
         let is_listed = self.listed.as_ref().is_some_and(|(listed, at)| {

@@ -24,3 +24,4 @@ mod sinks;
 mod stops;
 mod subscribe;
 mod tail;
+mod timetables;
