@@ -2,6 +2,7 @@
 //! what is no longer used. It ends with the shelf.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -34,7 +35,9 @@ pub(crate) fn start(shelf: Weak<Inner>) -> Sender<()> {
         {
             keeper.load_lacking(&shelf);
             keeper.report(&shelf);
-            keeper.preload_one(&shelf);
+            if shelf.0.has_missed.load(Ordering::Relaxed) {
+                keeper.preload_one(&shelf);
+            }
             shelf.0.loaded.forget_unused(Instant::now());
         }
     };
@@ -81,14 +84,16 @@ impl Keeper {
 
     /// One in a round, so that a version that somebody waits for never stands in a long queue.
     fn preload_one(&mut self, shelf: &Shelf) {
-        let Some(listings) = shelf.0.store.followed_listings() else { return };
+        let Ok(listings) = shelf.0.store.shared_listings() else { return };
         let current = listings.into_iter().filter(|listing| listing.is_current(now_millis()));
         let listed: HashSet<_> = current.flat_map(|listing| listing.versions).collect();
         self.preloaded.retain(|version| listed.contains(version));
         if let Some(version) = listed.into_iter().find(|version| !self.preloaded.contains(version))
         {
             // Whoever comes to need it hears of a failure.
-            let _ = shelf.wait_for(&version);
+            if let Ok(Some(_)) = shelf.wait_for(&version) {
+                tracing::info!("timetable {version} is ready");
+            }
             self.preloaded.insert(version);
             shelf.wake_keeper();
         }

@@ -13,6 +13,7 @@ mod tests;
 
 use std::hash::BuildHasher;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -59,6 +60,8 @@ struct Inner {
     loaded: Loaded,
     /// Held while a version is parsed, so that it is parsed once.
     turns: [Mutex<()>; 16],
+    /// Whether this process gets versions that another has put, and so should load them ahead.
+    has_missed: AtomicBool,
     keeper: OnceLock<Sender<()>>,
     monitor: OnceLock<Monitor>,
     last_tidied: Mutex<Option<Instant>>,
@@ -92,6 +95,7 @@ impl Shelf {
             store: Box::new(store),
             loaded: Loaded::default(),
             turns: Default::default(),
+            has_missed: false.into(),
             keeper: OnceLock::new(),
             monitor: OnceLock::new(),
             last_tidied: Mutex::default(),
@@ -130,6 +134,7 @@ impl Shelf {
             self.remember(version, answer.clone());
             return answer;
         }
+        self.0.has_missed.store(true, Ordering::Relaxed);
         self.remember(version, Err(Unavailable::Loading));
         Err(Unavailable::Loading)
     }

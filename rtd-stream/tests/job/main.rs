@@ -7,6 +7,7 @@ mod feeds;
 mod operations;
 mod replays;
 mod speeds;
+mod truth;
 mod upgrade;
 
 use clap::Parser;

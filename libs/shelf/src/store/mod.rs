@@ -35,9 +35,9 @@ pub(crate) trait Store: Send + Sync {
         false
     }
 
-    /// Every feed's listing, in a process that reads what others have put.
-    fn followed_listings(&self) -> Option<Vec<Listing>> {
-        None
+    /// Every feed's listing if it is shared. This is asked every second.
+    fn shared_listings(&self) -> Result<Vec<Listing>> {
+        Ok(Vec::new())
     }
 }
 

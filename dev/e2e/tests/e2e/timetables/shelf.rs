@@ -64,7 +64,10 @@ fn a_version_that_no_feed_has_named_for_weeks_gets_tombstones() -> Result<()> {
     shelf_of(&pipeline)?.list(Some("feed"), "source", &versions)?;
 
     let shelf = shelf_of(&pipeline)?;
-    assert_eq!([shelf.has("old")?, shelf.has("new")?, shelf.has(&versions[0])?], [false, true, true]);
+    assert_eq!(
+        [shelf.has("old")?, shelf.has("new")?, shelf.has(&versions[0])?],
+        [false, true, true]
+    );
     assert_eq!(shelf.listed(Some("feed"), "source")?, versions);
     Ok(())
 }
@@ -73,7 +76,8 @@ fn a_version_that_no_feed_has_named_for_weeks_gets_tombstones() -> Result<()> {
 fn without_kafka_a_version_is_unavailable_and_never_gone() -> Result<()> {
     let silent = TcpListener::bind("127.0.0.1:0")?;
     let connection = Connection::new(silent.local_addr()?.to_string());
-    let (shelf, monitor) = (Shelf::on_kafka(&connection, &TopicSettings::default()), Monitor::new());
+    let (shelf, monitor) =
+        (Shelf::on_kafka(&connection, &TopicSettings::default()), Monitor::new());
     shelf.report_to(&monitor);
     wait_until("health says so", || {
         assert!(shelf.get("0123456789ab").is_err());

@@ -99,6 +99,23 @@ fn positions_flow_without_a_timetable_and_a_restarted_feed_keeps_its_versions() 
 }
 
 #[test]
+fn the_job_loads_a_new_version_before_any_report_names_it() -> Result<()> {
+    let (pipeline, [first, second]) = (Pipeline::new("timetable-ahead")?, zips()?);
+    replace(&pipeline, "gtfs.zip", &first)?;
+    let mut feed = Feed::start(&pipeline)?;
+    feed.await_versions(1)?;
+    feed.show(0..1)?;
+    // The feed goes on, with nothing to publish.
+    std::fs::remove_file(pipeline.path("feed"))?;
+    let mut job = Process::spawn(&mut pipeline.command("rtd-stream")?)?;
+    job.wait_for_log(&format!("timetable {} is ready", version_of(&first)))?;
+    replace(&pipeline, "gtfs.zip", &second)?;
+    job.wait_for_log(&format!("timetable {} is ready", version_of(&second)))?;
+    assert_eq!(headers(&pipeline)?, [version_of(&first)]);
+    job.stop()
+}
+
+#[test]
 fn a_trip_stays_on_its_version_through_a_crash_and_in_a_replay() -> Result<()> {
     let (pipeline, [first, second]) = (Pipeline::new("timetable-change")?, zips()?);
     let job = |state: &str| {
@@ -108,6 +125,7 @@ fn a_trip_stays_on_its_version_through_a_crash_and_in_a_replay() -> Result<()> {
     let (mut feed, mut crashing) = (Feed::start(&pipeline)?, job("state")?);
     feed.await_versions(1)?;
     feed.show(0..10)?;
+    pipeline.wait_for(&mut crashing)?;
     replace(&pipeline, "gtfs.zip", &second)?;
     feed.await_versions(2)?;
     feed.show(10..13)?;
@@ -119,7 +137,9 @@ fn a_trip_stays_on_its_version_through_a_crash_and_in_a_replay() -> Result<()> {
     let mut instances = [job("state")?, job("other-state")?];
     let mut minute = 15;
     for instance in &mut instances {
-        wait_until("each instance has tasks", || Ok(instance.metric("kstreams_tasks{")? > 0.0))?;
+        wait_until("each instance has tasks", || {
+            Ok(instance.get("/metrics")?.1.contains("rtd_stream_lag{"))
+        })?;
         feed.show(minute..minute + 15)?;
         minute += 15;
     }
@@ -147,9 +167,11 @@ fn a_trip_stays_on_its_version_through_a_crash_and_in_a_replay() -> Result<()> {
     }
     assert!(outlasting >= 2 && later >= 2, "{outlasting} {later}");
 
-    let (group, topic) = (format!("{}-again", pipeline.name), format!("{}-again", pipeline.enriched));
+    let (group, topic) =
+        (format!("{}-again", pipeline.name), format!("{}-again", pipeline.enriched));
     let mut command = pipeline.command("rtd-stream")?;
-    let mut again = Process::spawn(command.env("APPLICATION_ID", group).env("ENRICHED_TOPIC", &topic))?;
+    let mut again =
+        Process::spawn(command.env("APPLICATION_ID", group).env("ENRICHED_TOPIC", &topic))?;
     wait_until("the replay is done", || {
         again.ensure_running()?;
         Ok(by_vehicle(&topic).is_ok_and(|records| records.len() >= enriched.len()))

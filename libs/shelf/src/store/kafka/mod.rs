@@ -4,7 +4,6 @@
 mod index;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use kstreams::kafka::{Connection, Reader, Start, TopicSpec, Writer, create_topics};
@@ -22,8 +21,11 @@ use index::{Copy, Index};
 /// How long a read that has not reached the end may get nothing.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// How long a zip that was just written may take to reach a follower.
+/// How long a new zip may take to reach a follower, or a new topic to reach every broker.
 const LAG: Duration = Duration::from_secs(1);
+
+/// A follower that gets nothing for this long has most likely caught up.
+const QUIET: Duration = Duration::from_millis(200);
 
 /// A follower does not notice what retention or an operator deletes, so it starts again this often.
 const FOLLOWER_LIFE: Duration = Duration::from_secs(86_400);
@@ -33,7 +35,6 @@ pub(crate) struct Kafka {
     connection: Connection,
     topic: TopicSpec,
     follower: Mutex<Option<Follower>>,
-    has_read: AtomicBool,
 }
 
 struct Follower {
@@ -59,7 +60,6 @@ impl Kafka {
             connection: connection.clone(),
             topic: TopicSpec { partitions: 1, ..topic }.set("cleanup.policy", "compact"),
             follower: Mutex::default(),
-            has_read: false.into(),
         }
     }
 
@@ -139,9 +139,12 @@ impl Store for Kafka {
     }
 
     fn read(&self, version: &str) -> Result<Option<Vec<u8>>> {
-        self.has_read.store(true, Ordering::Relaxed);
         let find = |wait| self.look(wait, |index| index.whole_copy(version));
-        let copy = find(Duration::ZERO)?.map_or_else(|| find(LAG), |copy| Ok(Some(copy)))?;
+        let mut copy = find(Duration::ZERO)?;
+        if copy.is_none() {
+            std::thread::sleep(LAG);
+            copy = find(QUIET)?;
+        }
         if let Ok(Some(zip)) = self.collect(copy) {
             return Ok(Some(zip));
         }
@@ -170,15 +173,14 @@ impl Store for Kafka {
     }
 
     fn contents(&self) -> Result<Contents> {
-        self.look(LAG, Index::contents)?
+        self.look(QUIET, Index::contents)?
     }
 
     fn is_shared(&self) -> bool {
         true
     }
 
-    fn followed_listings(&self) -> Option<Vec<Listing>> {
-        let look = || self.look(Duration::ZERO, Index::listings).ok();
-        self.has_read.load(Ordering::Relaxed).then(look)?
+    fn shared_listings(&self) -> Result<Vec<Listing>> {
+        self.look(Duration::ZERO, Index::listings)
     }
 }
