@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rtd_model::Table;
+use serde::de::DeserializeOwned;
 
 use crate::formats::{Format, ParquetFile, cannot_read};
-use crate::rows::{Batch, Batches, DAY_MILLIS, Fields, TIMESTAMP, days_of, fields_of, place_of};
-use crate::sorting::paths_in;
+use crate::rows::{Batch, Batches, DAY_MILLIS, Fields, Row, TIMESTAMP, days_of, fields_of, place_of};
+use crate::sorting::{Pending, Runs, merge, paths_in};
 
 /// As a time range, no limit.
 pub const ALL_TIME: Range<i64> = i64::MIN..i64::MAX;
@@ -78,15 +79,36 @@ impl History {
         let (parts, at) = (self.parts(table, &time)?, place_of(&fields, TIMESTAMP));
         Ok(parts.into_iter().flat_map(move |part| {
             let files = part.open(|path, format| format.read(path, &fields, &time));
-            let rows: Batches = match files {
-                Ok(files) => Box::new(files.into_iter().flatten()),
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            };
+            let rows = or_error(files.map(|files| Box::new(files.into_iter().flatten()) as _));
             let time = time.clone();
             rows.map(move |rows| {
                 Ok(rows?.filter(|row| row.integer(at).is_some_and(|it| time.contains(&it))))
             })
         }))
+    }
+
+    /// Like [`Self::read`] with every column, as the model's records, such as `BusPositionSpeed`.
+    /// It is several times slower than reading a few columns.
+    pub fn records<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        time: Range<i64>,
+    ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
+        let fields = fields_of(table);
+        let columns: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
+        Ok(self.read(table, &columns, time)?.flat_map(|rows| match rows {
+            Ok(rows) => rows.rows().map(Row::to_record).collect(),
+            Err(error) => vec![Err(error)],
+        }))
+    }
+
+    /// Every row in the order of time, and each record once.
+    pub(crate) fn sorted(&self, table: Table) -> Result<Batches> {
+        let sorted = move |part: Part| {
+            let files = part.open(|path, format| sorted_file(table, path, format))?;
+            merge(table, &fields_of(table), files)
+        };
+        Ok(Box::new(self.parts(table, &ALL_TIME)?.into_iter().map(sorted).flat_map(or_error)))
     }
 
     /// The first and the last `timestamp`, if there is a row. For Parquet it reads only metadata.
@@ -131,6 +153,28 @@ impl History {
             formats.max_by_key(|&it| (written(it, Table::POSITIONS), written(it, table)))?;
         written(format, table).map(|_| Part::File(path(format, table), format))
     }
+}
+
+fn or_error(rows: Result<Batches>) -> Batches {
+    rows.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+}
+
+/// A file that has been through other hands may be in any order.
+fn sorted_file(table: Table, path: &Path, format: Format) -> Result<Batches> {
+    let rows = format.read(path, &fields_of(table), &ALL_TIME)?;
+    if format == Format::Parquet && ParquetFile::open(path)?.table().is_some() {
+        return Ok(rows);
+    }
+    let (folder, mut pending) = (tempfile::tempdir()?, Pending::default());
+    for rows in rows {
+        pending.add(table, rows?);
+        if pending.is_full() {
+            pending.spill(folder.path())?;
+        }
+    }
+    pending.spill(folder.path())?;
+    // The runs are open by then, and so outlast their folder.
+    Runs::of(table, folder.path())?.rows()
 }
 
 /// A file is taken for positions unless its metadata or its name says otherwise.

@@ -132,9 +132,7 @@ impl Enricher {
     }
 
     fn process(&mut self, snapshot: &Snapshot) -> anyhow::Result<()> {
-        if !snapshot.is_end {
-            self.totals.add_snapshot(snapshot);
-        }
+        self.totals.add_snapshot(snapshot);
         let job = &mut self.job;
         let mut process = |record: RawRecord| {
             job.process(&record)?;

@@ -20,6 +20,7 @@ pub mod ports {
     pub const FEED: u16 = 9461;
     pub const STREAM: u16 = 9462;
     pub const ELASTIC: u16 = 9463;
+    pub const ARCHIVE: u16 = 9464;
     pub const PUBSUB: u16 = 9465;
     pub const RELAY: u16 = 9466;
     pub const LIVE: u16 = 9467;
@@ -31,7 +32,8 @@ pub mod ports {
 #[command(next_help_heading = "Monitoring")]
 pub struct MonitorSettings {
     /// Where to serve /metrics and /health: HOST:PORT, or a port on loopback [default: 9460 for
-    /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, 9463 for elastic-sink, 9465 for rtd-pubsub,
+    /// rtd, 9461 for rtd-feed, 9462 for rtd-stream, 9463 for elastic-sink, 9464 for archive-sink,
+    /// 9465 for rtd-pubsub,
     /// 9466 for the relay, 9467 for rtd-live, 8082 for mec-sink, or a free port if that is taken]
     #[arg(long, env, value_name = "ADDRESS", value_parser = crate::settings::listen_address)]
     pub metrics_listen: Option<SocketAddr>,

@@ -51,12 +51,12 @@ impl ParquetFile {
         open().with_context(|| cannot_read(path))
     }
 
-    /// Its table, if we wrote it.
+    /// Its table, if we wrote it, so that it is sorted. Another tool may copy the note.
     pub fn table(&self) -> Option<&str> {
-        self.note(TABLE_KEY)
+        let writer = self.reader.metadata().file_metadata().created_by()?;
+        self.note(TABLE_KEY).filter(|_| writer.starts_with("parquet-rs"))
     }
 
-    #[expect(dead_code)]
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
         self.leaves.iter().map(|leaf| &leaf.field)
     }

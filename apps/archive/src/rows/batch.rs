@@ -87,7 +87,7 @@ impl Batch {
 /// `None` for null, and for a column of another type.
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
-    batch: &'a Batch,
+    pub(super) batch: &'a Batch,
     index: usize,
 }
 

@@ -40,6 +40,10 @@ impl Decoder {
         Self { avro: Avro::any(registry), tables: tables.iter().map(gathered).collect() }
     }
 
+    pub fn reads(&self, topic: &str) -> bool {
+        self.tables.iter().any(|table| table.topic == topic)
+    }
+
     /// Passes over tombstones and other topics. A record that fails leaves nothing behind.
     pub fn add(&mut self, record: &RawRecord) -> Result<(), SerdeError> {
         let table = self.tables.iter_mut().find(|table| table.topic == record.topic);

@@ -24,17 +24,10 @@ impl Key {
     }
 
     /// The columns that it looks at.
-    #[expect(dead_code)]
     pub fn fields(table: Table) -> Fields {
         let all = fields_of(table);
         let names = identity(table).chain(table.counts.iter().copied());
         names.map(|name| all[place_of(&all, name)].clone()).collect()
-    }
-
-    #[inline]
-    #[expect(dead_code)]
-    pub fn time(&self, row: Row<'_>) -> i64 {
-        row.integer(self.identity[0]).unwrap_or(i64::MIN)
     }
 
     /// Equal for two versions of one record.

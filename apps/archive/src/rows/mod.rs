@@ -5,6 +5,7 @@ mod column;
 mod decode;
 mod key;
 mod layout;
+mod record;
 
 pub(crate) use batch::{BATCH_ROWS, Batches};
 pub use batch::{Batch, Row};

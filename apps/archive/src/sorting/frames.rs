@@ -4,7 +4,7 @@
 //! fields and the columns, in postcard and compressed. So a later release can read what it finds.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -46,9 +46,8 @@ fn next(file: &mut File) -> Result<Option<(String, Batch)>> {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
         bytes => bytes?[0],
     };
-    // A power cut can leave zeros.
-    ensure!(format != 0, Torn);
-    ensure!(format == FORMAT, "a later release wrote it");
+    ensure!(format <= FORMAT || file.stream_position()? > 1, "a later release wrote it");
+    ensure!(format == FORMAT, Torn);
     let mut body = || {
         let mut number =
             || take(file, 4).map(|it| u32::from_be_bytes([it[0], it[1], it[2], it[3]]));

@@ -31,7 +31,6 @@ pub(crate) struct Pending {
 
 impl Pending {
     /// For a folder that may have runs already.
-    #[expect(dead_code)]
     pub fn after(folder: &Path) -> Result<Self> {
         let serials = paths_in(folder)?.into_iter().filter_map(|path| Some(name_of_run(&path)?.1));
         Ok(Self { tables: Vec::new(), serial: serials.max().unwrap_or(0) })
@@ -58,6 +57,7 @@ impl Pending {
             self.serial += 1;
             let path = folder.join(format!("{}.{:012}.run", table.name, self.serial));
             write_run(*table, &path, order.chunks(BATCH_ROWS).map(|it| Ok(rows.select(it))))?;
+            sync_folder(folder)?;
             self.tables.pop();
         }
         Ok(())
@@ -82,6 +82,7 @@ impl Runs {
             start = if start + count > paths.len() { 0 } else { start };
             let mut group = Self { table, paths: paths[start..start + count].into() };
             write_run(table, &group.paths[count - 1], group.rows()?)?;
+            sync_folder(folder)?;
             group.paths.pop();
             group.remove()?;
             paths.drain(start..start + count - 1);
@@ -90,7 +91,6 @@ impl Runs {
         Ok(Self { table, paths })
     }
 
-    #[expect(dead_code)]
     pub fn is_empty(&self) -> bool {
         self.paths.is_empty()
     }
@@ -116,6 +116,11 @@ pub(crate) fn paths_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths = entries.collect::<std::io::Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
+}
+
+/// Puts the names in a folder on disk.
+pub(crate) fn sync_folder(folder: &Path) -> std::io::Result<()> {
+    File::open(folder)?.sync_all()
 }
 
 /// Its table and its number.

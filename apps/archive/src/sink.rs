@@ -1,0 +1,180 @@
+//! The stage that takes the job's records into an archive, from Kafka or in the job's own thread.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use kstreams::RawRecord;
+use kstreams::kafka::{Connection, create_topics};
+use kstreams::serdes::{Registry, SerdeError};
+use prometheus::{IntCounterVec, Opts};
+use rtd_inbox::{Inbox, Start, Subscription};
+use rtd_model::Table;
+use rtd_service::{ApplicationSettings, Backoff, Monitor, Shutdown, TopicSettings, wait_for_kafka};
+
+use crate::ArchiveSettings;
+use crate::archive::{Archive, Step};
+use crate::rows::Decoder;
+
+/// Names the consumer group, the health checks and the metrics.
+pub const STAGE: &str = "archive";
+
+const BATCH_SIZE: usize = 5000;
+const IDLE_WAIT: Duration = Duration::from_millis(200);
+
+/// What becomes of records while the folder cannot be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenUnwritable {
+    /// For input that keeps.
+    Wait,
+    /// For a live feed, whose map must go on: they wait in memory, and past its limit are lost.
+    GoOn,
+}
+
+pub struct Sink {
+    archive: Archive,
+    tables: Vec<Table>,
+    names: TopicSettings,
+    decoder: Decoder,
+    records: IntCounterVec,
+    stop: Shutdown,
+}
+
+impl Sink {
+    /// Starts to publish, at first what a killed writer has left.
+    pub fn start(
+        settings: &ArchiveSettings,
+        names: &TopicSettings,
+        registry: &Registry,
+        monitor: &Monitor,
+        stop: &Shutdown,
+    ) -> Result<Self> {
+        let folder = settings.archive_dir.as_ref().context("ARCHIVE_DIR is not set")?;
+        let records = Opts::new("rtd_archive_records_total", "Records, by outcome");
+        Ok(Self {
+            records: monitor.register(IntCounterVec::new(records, &["outcome"])?)?,
+            archive: Archive::start(folder, settings.archive_interval, monitor)?,
+            tables: settings.tables(),
+            names: names.clone(),
+            decoder: Decoder::new(&settings.tables(), &names.enriched_topic, registry),
+            stop: stop.clone(),
+        })
+    }
+
+    /// Fails if the folder cannot be written.
+    pub fn check(&self) -> Result<()> {
+        self.archive.append(&mut Vec::new(), false).context("check ARCHIVE_DIR")
+    }
+
+    /// What to give the inbox.
+    pub fn subscription(&self, application: &ApplicationSettings) -> Subscription {
+        let topics = self.tables.iter().map(|table| table.topic(&self.names.enriched_topic));
+        Subscription::shared(application, STAGE, topics, Start::Beginning)
+    }
+
+    /// Creates the missing topics, so that a job which does not write one of them does not leave
+    /// the sink waiting for it. It waits for a Kafka that is not up yet.
+    pub fn create_topics(&self, connection: &Connection, monitor: &Monitor) -> Result<()> {
+        let spec = |table: &Table| {
+            let spec = self.names.spec(&table.topic(&self.names.enriched_topic));
+            if *table == Table::PREDICTIONS { spec.set("cleanup.policy", "compact") } else { spec }
+        };
+        let specs: Vec<_> = self.tables.iter().map(spec).collect();
+        // The inbox's own check takes over under this name.
+        let check = format!("{STAGE}-input");
+        wait_for_kafka(monitor, &check, &self.stop, || create_topics(connection, &specs))?;
+        Ok(())
+    }
+
+    /// Archives a Kafka inbox until it ends or a stop is requested, and closes.
+    pub fn run(mut self, inbox: &Inbox) -> Result<()> {
+        while !self.stop.is_requested()
+            && let Some(batch) = inbox.receive(BATCH_SIZE, IDLE_WAIT)?
+        {
+            let (records, receipts): (Vec<_>, Vec<_>) =
+                batch.into_iter().map(|delivery| (delivery.record, delivery.receipt)).unzip();
+            // Kafka forgets what is settled, so that has to outlast a power cut.
+            if self.take(&records, WhenUnwritable::Wait, true) {
+                receipts.into_iter().for_each(|receipt| receipt.settle());
+            }
+        }
+        self.close()
+    }
+
+    /// Takes the embedded job's output. When it returns, a SIGKILL can no longer lose that, and the
+    /// job may commit. It fails only if a stop ends its wait for the folder.
+    pub fn write(&mut self, records: &[RawRecord], when_unwritable: WhenUnwritable) -> Result<()> {
+        ensure!(self.take(records, when_unwritable, false), "stopped while ARCHIVE_DIR cannot be written");
+        Ok(())
+    }
+
+    /// Publishes all that it has taken.
+    pub fn close(self) -> Result<()> {
+        self.archive.close(&self.stop)?;
+        let lost = self.records.with_label_values(&["lost"]).get();
+        ensure!(lost == 0, "{lost} records were lost while ARCHIVE_DIR could not be written");
+        Ok(())
+    }
+
+    /// Returns false if a stop comes first.
+    fn take(&mut self, records: &[RawRecord], when_unwritable: WhenUnwritable, sync: bool) -> bool {
+        let Some(count) = self.decode(records) else { return false };
+        let (mut rows, mut backoff) = (self.decoder.take(), backoff());
+        let mut outcome = "archived";
+        while !rows.is_empty() {
+            if self.archive.note(Step::Journal, self.archive.append(&mut rows, sync)) {
+                break;
+            }
+            if when_unwritable == WhenUnwritable::GoOn {
+                outcome = if self.archive.hold(rows) { outcome } else { "lost" };
+                break;
+            }
+            if !self.stop.sleep(backoff.next_delay()) {
+                return false;
+            }
+        }
+        self.count(outcome, count);
+        true
+    }
+
+    /// Waits out an outage of the registry. Returns how many records gave rows.
+    fn decode(&mut self, records: &[RawRecord]) -> Option<u64> {
+        let (mut count, mut backoff) = (0, backoff());
+        for record in records {
+            if !self.decoder.reads(&record.topic) {
+                continue;
+            }
+            let mut added = self.decoder.add(record);
+            while let Err(SerdeError::Unavailable(cause)) = added {
+                self.archive.note(Step::Decode, Err(anyhow::Error::msg(cause)));
+                if !self.stop.sleep(backoff.next_delay()) {
+                    return None;
+                }
+                added = self.decoder.add(record);
+            }
+            match added {
+                Ok(()) if record.value.is_none() => self.count("tombstone", 1),
+                Ok(()) => count += 1,
+                Err(cause) => self.refuse(record, &cause),
+            }
+        }
+        self.archive.note(Step::Decode, Ok(()));
+        Some(count)
+    }
+
+    fn refuse(&self, RawRecord { topic, partition, offset, .. }: &RawRecord, cause: &SerdeError) {
+        self.count("invalid", 1);
+        let count = self.records.with_label_values(&["invalid"]).get();
+        // A topic that is full of them must not fill the log.
+        if count <= 10 || count.is_power_of_two() {
+            tracing::warn!("not archiving {topic}, partition {partition}, offset {offset} ({count} so far): {cause}");
+        }
+    }
+
+    fn count(&self, outcome: &str, records: u64) {
+        self.records.with_label_values(&[outcome]).inc_by(records);
+    }
+}
+
+fn backoff() -> Backoff {
+    Backoff::new(Duration::from_millis(200), Duration::from_secs(5))
+}
