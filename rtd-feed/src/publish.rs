@@ -81,6 +81,9 @@ impl PositionEncoder {
                     record.headers.add(TIMETABLES_HEADER, snapshot.timetables.join(","));
                 }
             }
+            if snapshot.restarts.binary_search(&index).is_ok() {
+                record.headers.add(rtd_model::RESTART_HEADER, "");
+            }
             send(record)?;
         }
 

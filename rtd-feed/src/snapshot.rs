@@ -30,6 +30,8 @@ pub struct Snapshot {
     pub newly_shared_ids: Vec<String>,
     /// The versions of the timetable that it is to be read by, newest first. Each is on the shelf.
     pub timetables: Vec<String>,
+    /// The indices of the positions that get [`rtd_model::RESTART_HEADER`], in order.
+    pub restarts: Vec<usize>,
     /// See [`Snapshot::end`].
     pub is_end: bool,
 }
@@ -38,6 +40,14 @@ impl Snapshot {
     /// No poll's result, but word that none is to be expected. The job then writes its open windows.
     pub fn end() -> Self {
         Self { is_end: true, ..Self::default() }
+    }
+
+    /// Of reports that have passed the feed's rules before.
+    pub fn of_reports(positions: Vec<BusPositionFeed>) -> Self {
+        let mut counts = EntityCounts::default();
+        counts.0[EntityOutcome::Accepted as usize] = positions.len() as u64;
+        let time = positions.iter().map(|position| position.timestamp).max();
+        Self { time, vehicles: count_vehicles(&positions), positions, counts, ..Self::default() }
     }
 
     /// As a snapshot of the feed with this name.

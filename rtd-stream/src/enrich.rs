@@ -96,7 +96,7 @@ fn take_versions(headers: &mut Headers) -> String {
 
 impl Enrich {
     fn enrich(&mut self, context: &mut Out<'_>, record: Record<(), BusPositionFeed>) -> Result<()> {
-        let Record { value: mut report, timestamp: published, headers, .. } = record;
+        let Record { value: mut report, timestamp: published, mut headers, .. } = record;
         report.timestamp = epoch_millis(report.timestamp);
         let (key, feed) = (report.key(), as_key(report.feed.as_deref()));
         if let Some(cause) = text_fault(&report) {
@@ -104,6 +104,10 @@ impl Enrich {
         }
         let (limits, route_type) = (&self.rules.of(feed).limits, self.matching.route_type(&report));
         let mut track = self.tracks.get(&key)?.unwrap_or_default();
+        if headers.last(rtd_model::RESTART_HEADER).is_some() {
+            headers.remove(rtd_model::RESTART_HEADER);
+            track = Default::default();
+        }
         let verdict = limits.judge(&report, published, route_type, &mut track);
         let Verdict::Accept(outcome, leg) = verdict else {
             // Even unchanged, which renews its time to live: the feed still mentions the vehicle.

@@ -1,6 +1,8 @@
 //! Reads the sources that a command line names as the snapshots of one feed, or those of
 //! `FEEDS_FILE` as one feed after another.
 
+mod archived;
+
 use std::fmt::Display;
 use std::io::Write;
 use std::path::PathBuf;
@@ -12,15 +14,17 @@ use rtd_feed::{
     TimetableSettings,
 };
 use rtd_service::Shutdown;
-use rtd_service::settings::{FeedsSettings, defaults};
+use rtd_service::settings::{FeedEntry, FeedsSettings, defaults};
 use rtd_shelf::Shelf;
+
+use archived::{Archived, is_history};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct SourceSettings {
-    /// Snapshots of one feed, in any order: files, folders, archives, URLs, or - for standard input
-    /// [default: each feed of FEEDS_FILE]
+    /// Snapshots of one feed, in any order: files, folders, archives, URLs, or - for standard input.
+    /// Or the positions in an ARCHIVE_DIR or an --out folder [default: each feed of FEEDS_FILE]
     #[arg(value_name = "SOURCE")]
     sources: Vec<PathBuf>,
 
@@ -44,10 +48,11 @@ impl SourceSettings {
         let (fetch, mut timetable) = (self.fetch.clone(), self.timetable.clone());
         if !self.sources.is_empty() {
             ensure!(
-                feeds.feeds_file.is_none() || feeds.feed_name.is_some(),
+                feeds.feeds_file.is_none() || feeds.feed_name.is_some() || self.sources.iter().all(|it| is_history(it)),
                 "FEEDS_FILE is set: say with FEED_NAME whose the sources are, or give none to read each feed's url"
             );
-            if let (None, Some(entry)) = (&timetable.gtfs_url, feeds.chosen_entries()?.first()) {
+            let chosen = feeds.chosen_entries()?.into_iter().next().filter(|_| feeds.feed_name.is_some());
+            if let (None, Some(entry)) = (&timetable.gtfs_url, chosen) {
                 timetable = entry.over(&timetable)?;
             }
             let (name, sources) = (feeds.feed_name.clone(), self.sources.clone());
@@ -87,6 +92,8 @@ struct Reading {
 pub struct Sources {
     waiting: std::vec::IntoIter<Plan>,
     reading: Option<Reading>,
+    archived: Option<Archived>,
+    entries: Vec<FeedEntry>,
     failures: usize,
     progress: Progress,
     shelf: Shelf,
@@ -102,6 +109,8 @@ impl Sources {
         Ok(Self {
             waiting: settings.plans(feeds)?.into_iter(),
             reading: None,
+            archived: None,
+            entries: feeds.entries()?,
             failures: 0,
             shelf: shelf.clone(),
             progress: Progress { last_shown: Instant::now(), shutdown: shutdown.clone() },
@@ -117,9 +126,19 @@ impl Sources {
     /// far, for the line that shows progress.
     pub fn read(&mut self, records: u64) -> anyhow::Result<Option<Snapshot>> {
         loop {
+            if let Some(archived) = &mut self.archived {
+                self.progress.step(format_args!("{} snapshots, {records} records", archived.count))?;
+                match archived.read()? {
+                    None => self.archived = None,
+                    snapshot => return Ok(snapshot),
+                }
+            }
             let Some(feed) = &mut self.reading else {
                 let Some(plan) = self.waiting.next() else { return Ok(None) };
-                self.reading = Some(self.start(plan)?);
+                match plan.sources.iter().any(|source| is_history(source)) {
+                    true => self.archived = Some(Archived::open(plan, &self.entries, &self.shelf)?),
+                    false => self.reading = Some(self.start(plan)?),
+                }
                 continue;
             };
             let Some(mut input) = feed.inputs.next() else {
@@ -188,6 +207,11 @@ impl Sources {
             timetable,
             name,
         })
+    }
+
+    /// Whether other feeds may begin before the one that is being read has ended.
+    pub fn mixes_feeds(&self) -> bool {
+        self.archived.as_ref().is_some_and(Archived::has_several_feeds)
     }
 
     /// Fails if any could not be read.

@@ -22,7 +22,7 @@ pub use performance::{
 };
 pub use progress::{
     CLOSING_HEADER, LONGEST_UNBROKEN_STEP, OPENING_HEADER, Progress, ProgressMark,
-    TIMETABLES_HEADER,
+    RESTART_HEADER, TIMETABLES_HEADER,
 };
 pub use records::{
     BusPositionFeed, BusPositionSpeed, Location, METERS_PER_MILE, TimeSource, miles_per_hour,

@@ -16,6 +16,9 @@ pub const CLOSING_HEADER: &str = "rtd.snapshot.closes";
 /// by, newest first, with commas between them.
 pub const TIMETABLES_HEADER: &str = "rtd.snapshot.timetables";
 
+/// On an archived position that is processed again: the job had started its vehicle afresh here.
+pub const RESTART_HEADER: &str = "rtd.report.restarts";
+
 /// A feed that shows nothing new for longer than this many milliseconds has a break, in which
 /// nothing is known of the vehicles.
 pub const LONGEST_UNBROKEN_STEP: i64 = 600_000;

@@ -80,7 +80,8 @@ impl Publisher {
         let published = self.publish_all();
         if let Ok(folder) = &published {
             self.busy.clear();
-            self.shared.note(Step::Merge, self.survey());
+            let surveyed = self.survey();
+            self.shared.note(Step::Merge, surveyed);
             self.tidy(folder, stop, || true);
             if swap::has_leftovers(folder) {
                 std::thread::sleep(TICK);

@@ -101,7 +101,7 @@ mod tests {
     fn without_an_exchange_a_crash_on_either_side_of_the_rename_is_mended() {
         for is_renamed in [false, true] {
             let day = tempfile::tempdir().unwrap();
-            let path = |name| day.path().join(name);
+            let path = |name: &str| day.path().join(name);
             ["a", "b", "c", "draft"].iter().for_each(|name| fs::write(path(name), "").unwrap());
             announce(day.path(), &path("draft"), "new", &[path("a"), path("b")]).unwrap();
             if !is_renamed {
@@ -109,7 +109,7 @@ mod tests {
             }
             finish(day.path()).unwrap();
             let expected: &[_] = if is_renamed { &["c", "new"] } else { &["a", "b", "c"] };
-            assert_eq!(paths_in(day.path()).unwrap(), Vec::from_iter(expected.iter().map(path)));
+            assert_eq!(paths_in(day.path()).unwrap(), Vec::from_iter(expected.iter().copied().map(path)));
         }
     }
 }

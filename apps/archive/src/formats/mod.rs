@@ -33,7 +33,8 @@ impl Format {
         format!("{table}.{}", self.extension())
     }
 
-    pub(crate) fn of(path: &Path) -> Option<Self> {
+    /// By its extension.
+    pub fn of(path: &Path) -> Option<Self> {
         let extension = path.extension()?;
         Self::ALL.into_iter().find(|format| extension.eq_ignore_ascii_case(format.extension()))
     }

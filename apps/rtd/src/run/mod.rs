@@ -6,6 +6,7 @@ mod job;
 mod kafka;
 mod live;
 mod progress;
+mod resume;
 mod sinks;
 mod stages;
 
@@ -13,6 +14,7 @@ use anyhow::Context;
 use elastic_sink::ElasticSettings;
 use kstreams::serdes::Registry;
 use mec_sink::MqttSettings;
+use rtd_archive::ArchiveSettings;
 use rtd_feed::{DEFAULT_FEED_LICENCE, FeedSettings, Feeds};
 use rtd_live::LiveSettings;
 use rtd_mqtt::PrioritySettings;
@@ -28,6 +30,7 @@ use embedded::EmbeddedJob;
 use job::{Launch, RunningJob, check_replay};
 use kafka::KafkaJob;
 use progress::Progress;
+use resume::Replay;
 use stages::Stages;
 
 #[derive(clap::Args)]
@@ -44,6 +47,8 @@ pub struct Settings {
     application: ApplicationSettings,
     #[command(flatten)]
     runtime: RuntimeSettings,
+    #[command(flatten)]
+    archive: ArchiveSettings,
     #[command(flatten)]
     elastic: ElasticSettings,
     #[command(flatten)]
@@ -105,7 +110,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let sources = rtd_live::Sources {
         registry: registry.clone(),
         shelf: shelf.clone(),
-        archive: None,
+        archive: settings.archive.archive_dir.clone(),
         units: settings.display.units,
     };
     let map = live::start(&settings, &feeds, kafka, sources, &monitor, &shutdown, &mut stages)?;
@@ -122,11 +127,16 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         settings.feed.is_default_feed(&settings.stream.feeds).then_some(DEFAULT_FEED_LICENCE);
     progress.introduce(licence, &place, map.as_ref().map(live::Map::url));
 
+    let replay = (is_replay && connection.is_none()).then(|| Replay::of(&config));
     let (stream, topics) = (&settings.stream, &settings.topics);
     let launch =
         Launch::new((stream, &shelf), topics, config, &registry, &monitor, &shutdown, &mut stages)?;
     let mut job: Box<dyn RunningJob> = match connection {
-        None => Box::new(EmbeddedJob::start(launch)?),
+        None => {
+            let mut job = EmbeddedJob::start(launch)?;
+            job.numbering = replay.as_ref().map(Replay::begin).transpose()?;
+            Box::new(job)
+        }
         Some(connection) => match KafkaJob::start(launch, connection)? {
             Some(job) => Box::new(job),
             None => return Ok(()),
@@ -147,6 +157,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     });
     progress.await_end(&*job);
     let finished = job::finish(job, stages).inspect(|handle| progress.summarize(handle));
+    replay.filter(|_| finished.is_ok() && !shutdown.is_requested()).map(Replay::finish).transpose()?;
     let map_closed = map.map_or(Ok(()), |map| map.close(finished.is_ok(), &shutdown));
     let handle = finished?;
     map_closed?;

@@ -1,4 +1,4 @@
-//! The sinks as stages of `rtd run`: Elasticsearch, buses over MQTT, and topics on demand.
+//! The sinks as stages of `rtd run`: the archive, Elasticsearch, buses over MQTT, and topics on demand.
 
 use std::path::Path;
 
@@ -38,6 +38,18 @@ pub(super) fn start(
     shutdown: &Shutdown,
     stages: &mut Stages,
 ) -> anyhow::Result<()> {
+    if settings.archive.archive_dir.is_some() {
+        let sink = rtd_archive::Sink::start(&settings.archive, &settings.topics, registry, monitor, shutdown)?;
+        match kafka {
+            None => stages.add_archive(sink)?,
+            Some(connection) => {
+                sink.create_topics(connection, monitor)?;
+                let subscription = sink.subscription(&settings.application);
+                let run = move |inbox: &_, _: &_| sink.run(inbox);
+                stages.add_sink(rtd_archive::STAGE, kafka, &subscription, monitor, run)?;
+            }
+        }
+    }
     if settings.elastic.is_configured() {
         let sink =
             elastic_sink::Sink::new(&settings.elastic, &settings.topics, kafka, registry, monitor)?;

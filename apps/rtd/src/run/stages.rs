@@ -8,7 +8,9 @@ use std::thread::JoinHandle;
 use anyhow::{Context, anyhow, ensure};
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
-use rtd_inbox::{Inbox, Overflow, Status, Subscription};
+use parking_lot::Mutex;
+use rtd_archive::{Sink as Archive, WhenUnwritable};
+use rtd_inbox::{Inbox, Overflow, Status, Subscription, WhenFull};
 use rtd_service::{Monitor, Shutdown};
 
 const QUEUED_BATCHES: usize = 4;
@@ -24,6 +26,7 @@ pub struct Stages {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
     threads: Vec<(&'static str, JoinHandle<anyhow::Result<()>>)>,
     inboxes: Vec<(&'static str, Status)>,
+    archive: Option<Arc<Mutex<Archive>>>,
     /// For the sinks that are added from now on, when embedded.
     pub overflow: Overflow,
     shutdown: Shutdown,
@@ -33,6 +36,8 @@ pub struct Stages {
 /// The job's end of the queues. When it is dropped, the stages finish and the run stops.
 pub struct Outlet {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
+    archive: Option<Arc<Mutex<Archive>>>,
+    when_unwritable: WhenUnwritable,
     _stop: StopOnDrop,
 }
 
@@ -56,6 +61,7 @@ impl Stages {
             queues: Vec::new(),
             threads: Vec::new(),
             inboxes: Vec::new(),
+            archive: None,
             overflow: Overflow::default(),
             shutdown: shutdown.clone(),
             is_winding_down: Arc::default(),
@@ -98,6 +104,14 @@ impl Stages {
         self.spawn(name, move || run(&inbox, &shutdown))
     }
 
+    /// Has an embedded job's own thread write to `archive`, before it commits. Behind a queue, a
+    /// SIGKILL would lose what the state has already seen.
+    pub fn add_archive(&mut self, archive: Archive) -> anyhow::Result<()> {
+        archive.check()?;
+        self.archive = Some(Arc::new(Mutex::new(archive)));
+        Ok(())
+    }
+
     /// Lets the sinks take as long as they need over the rest of the output, when the feed has
     /// simply ended. A signal still stops them.
     pub fn wind_down(&self) {
@@ -133,7 +147,15 @@ impl Stages {
 
     /// The way in to the stages added so far.
     pub fn take_outlet(&mut self) -> Outlet {
-        Outlet { queues: std::mem::take(&mut self.queues), _stop: self.stop_on_drop() }
+        Outlet {
+            queues: std::mem::take(&mut self.queues),
+            archive: self.archive.clone(),
+            when_unwritable: match self.overflow.when_full {
+                WhenFull::Wait => WhenUnwritable::Wait,
+                WhenFull::DropOldest => WhenUnwritable::GoOn,
+            },
+            _stop: self.stop_on_drop(),
+        }
     }
 
     /// Waits for every stage to finish its queue, once the outlet is dropped.
@@ -145,7 +167,8 @@ impl Stages {
                 tracing::info!("{} records still wait for the {name} sink", inbox.lag());
             }
         }
-        let mut outcome = Ok(());
+        let archive = self.archive.and_then(Arc::into_inner).map(Mutex::into_inner);
+        let mut outcome = archive.map_or(Ok(()), Archive::close).context("the archive stage failed");
         for (name, thread) in self.threads {
             let ended = thread.join().unwrap_or_else(|_| Err(anyhow!("it panicked")));
             outcome = outcome.and(ended.with_context(|| format!("the {name} stage failed")));
@@ -161,6 +184,15 @@ impl Stages {
 }
 
 impl Outlet {
+    /// Like [`Self::send`], after the archive has them safely.
+    pub fn archive_and_send(&self, records: Vec<RawRecord>) -> anyhow::Result<()> {
+        if let Some(archive) = &self.archive {
+            archive.lock().write(&records, self.when_unwritable)?;
+        }
+        self.send(records);
+        Ok(())
+    }
+
     /// Waits while any stage's queue is full.
     pub fn send(&self, records: Vec<RawRecord>) {
         let batch = Arc::new(records);

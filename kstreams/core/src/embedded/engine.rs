@@ -43,6 +43,8 @@ pub struct Embedded {
     topics: Topics,
     topology: Topology,
     stores: StoreSet,
+    /// By source: the last number that was processed, and whether that is yet to be saved.
+    numbers: HashMap<String, (Option<i64>, bool)>,
     cache_bytes: usize,
     handle: Handle,
     _directory: StateDirectory,
@@ -131,6 +133,7 @@ impl Embedded {
             readers,
             topology: topology.clone(),
             stores,
+            numbers: HashMap::new(),
             cache_bytes: config.cache_bytes,
             handle: Handle::default(),
             _directory: directory,
@@ -140,6 +143,20 @@ impl Embedded {
     /// Runs one record of a source topic through the whole topology.
     pub fn process(&mut self, record: &RawRecord) -> Result<()> {
         self.process_at(record, now_millis())
+    }
+
+    /// Like [`process`](Self::process), for a `source` that is read again after a restart and gives
+    /// its records the same rising numbers each time. A record is passed over if the state has its
+    /// number or a later one.
+    pub fn process_once(&mut self, source: &str, number: i64, record: &RawRecord) -> Result<()> {
+        if !self.numbers.contains_key(source) {
+            self.numbers.insert(source.into(), (self.stores.note(&number_note(source))?, false));
+        }
+        let Some(last) = self.numbers.get_mut(source).filter(|last| last.0 < Some(number)) else {
+            return Ok(());
+        };
+        *last = (Some(number), true);
+        self.process(record)
     }
 
     pub(crate) fn process_at(&mut self, record: &RawRecord, now: i64) -> Result<()> {
@@ -198,6 +215,11 @@ impl Embedded {
             }
             notes.add(note("numbers", &self.topology, task.id()), &numbers);
         }
+        for (source, (number, is_unsaved)) in &mut self.numbers {
+            if let Some(number) = number.filter(|_| std::mem::take(is_unsaved)) {
+                notes.add(number_note(source), &number);
+            }
+        }
         self.stores.save_with(&notes)?;
         *self.handle.problem.lock() = self.readers.values().find_map(|(.., it)| it.problem());
         trim_caches([&self.stores].into_iter(), self.cache_bytes);
@@ -250,6 +272,10 @@ impl Embedded {
         }
         Ok(())
     }
+}
+
+fn number_note(source: &str) -> String {
+    format!("last-number {source}")
 }
 
 /// Named after a source topic, which stays the same when sub-topologies are renumbered.

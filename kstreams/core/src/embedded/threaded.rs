@@ -16,7 +16,8 @@ const QUEUED_BATCHES: usize = 2;
 const TICK: Duration = Duration::from_millis(100);
 
 enum Command {
-    Process(Vec<RawRecord>),
+    /// With their source and the first one's number, if they have numbers.
+    Process(Vec<RawRecord>, Option<(String, i64)>),
     Flush(Sender<()>),
     Stop,
 }
@@ -41,7 +42,13 @@ pub struct EmbeddedInput {
 impl EmbeddedInput {
     /// Queues a batch, waiting while the queue is full.
     pub fn send(&self, records: Vec<RawRecord>) -> Result<()> {
-        self.command(Command::Process(records))
+        self.command(Command::Process(records, None))
+    }
+
+    /// Like [`send`](Self::send), for records that are numbered from `first` on. See
+    /// [`Embedded::process_once`].
+    pub fn send_once(&self, source: &str, first: i64, records: Vec<RawRecord>) -> Result<()> {
+        self.command(Command::Process(records, Some((source.into(), first))))
     }
 
     /// Waits until all that was sent is processed, handed on and committed.
@@ -70,7 +77,19 @@ impl EmbeddedStreams {
     pub fn start(
         topology: &Topology,
         config: &Config,
-        output: impl FnMut(Vec<RawRecord>) + Send + 'static,
+        mut output: impl FnMut(Vec<RawRecord>) + Send + 'static,
+    ) -> Result<Self> {
+        Self::start_fallible(topology, config, move |records| {
+            output(records);
+            Ok(())
+        })
+    }
+
+    /// Like [`start`](Self::start). When `output` fails, the job stops without that commit.
+    pub fn start_fallible(
+        topology: &Topology,
+        config: &Config,
+        output: impl FnMut(Vec<RawRecord>) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
         let (commands, queue) = bounded(QUEUED_BATCHES);
         let ((opened, wait), (alive, life)) = (bounded(1), bounded(0));
@@ -145,13 +164,13 @@ fn run(
     mut job: Embedded,
     queue: &Receiver<Command>,
     queries: &Receiver<Query>,
-    mut output: impl FnMut(Vec<RawRecord>),
+    mut output: impl FnMut(Vec<RawRecord>) -> Result<()>,
 ) -> Result<()> {
     let mut commit = |job: &mut Embedded, is_needed: bool| {
         let records = job.take_output();
         let is_needed = is_needed || !records.is_empty();
         if !records.is_empty() {
-            output(records);
+            output(records)?;
         }
         if is_needed { job.commit() } else { Ok(()) }
     };
@@ -166,10 +185,13 @@ fn run(
             default(TICK) => None,
         };
         match command {
-            Some(Command::Process(records)) => {
+            Some(Command::Process(records, numbers)) => {
                 has_read = true;
-                for record in &records {
-                    job.process(record)?;
+                for (record, index) in records.iter().zip(0..) {
+                    match &numbers {
+                        Some((source, first)) => job.process_once(source, first + index, record)?,
+                        None => job.process(record)?,
+                    }
                     let is_full = job.needs_commit();
                     if is_full {
                         commit(&mut job, true)?;
