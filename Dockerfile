@@ -10,7 +10,7 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
     cargo build --release --locked --bins -p rtd -p rtd-feed -p rtd-stream -p rtd-live -p rtd-pubsub \
-        -p elastic-sink -p mec-sink -p mqtt-priority \
+        -p rtd-archive -p elastic-sink -p mec-sink -p mqtt-priority \
     && mkdir /out \
     && find target/release -maxdepth 1 -type f -executable -exec install -s -t /out {} +
 
@@ -20,7 +20,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl jq libssl3 libstdc++6 zlib1g \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin rtd \
-    && install -d -o rtd -g rtd /var/lib/rtd
+    && install -d -o rtd -g rtd /var/lib/rtd /var/lib/rtd-archive
 COPY --from=build /out/ /usr/local/bin/
 COPY connect/register.sh connect/rtd-elastic.json /usr/local/share/connect/
 USER 10001

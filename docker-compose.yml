@@ -71,6 +71,15 @@ services:
       elasticsearch:
         condition: service_healthy
 
+  archive-sink:
+    <<: *stage
+    command: [archive-sink]
+    environment:
+      <<: *addresses
+      ARCHIVE_DIR: /var/lib/rtd-archive
+    volumes:
+      - archive:/var/lib/rtd-archive
+
   # Buses as JSON to Mosquitto. MEC brokers can be added in .env.
   mec-sink:
     <<: *stage
@@ -106,10 +115,14 @@ services:
   rtd-live:
     <<: *stage
     command: [rtd-live]
+    environment:
+      <<: *addresses
+      ARCHIVE_DIR: /var/lib/rtd-archive
     ports:
       - "127.0.0.1:${LIVE_PORT:-8080}:8080"
     volumes:
       - live-state:/var/lib/rtd
+      - archive:/var/lib/rtd-archive:ro
 
   # One-shot: the index templates and the dashboard.
   elastic-setup:
@@ -298,6 +311,7 @@ configs:
       log_type unsubscribe
 
 volumes:
+  archive:
   elasticsearch:
   kafka:
   live-state:

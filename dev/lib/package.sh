@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Release builds that need nothing from the cache folder.
 
-BINARIES=(rtd rtd-feed rtd-stream rtd-live rtd-pubsub elastic-sink mec-sink mqtt-priority)
+BINARIES=(rtd rtd-feed rtd-stream rtd-live rtd-pubsub archive-sink elastic-sink mec-sink mqtt-priority)
 
 # The whole workspace is selected so that the build is shared with `./x bench`.
 build_release() {
@@ -75,6 +75,8 @@ fill_prefix() {
         sed "s/@NAME@/$name/g; s/@COMMAND@/$command/" "$ROOT/dev/package/service.in" \
             >"$1/lib/systemd/system/$name.service"
     done
+    sed -i '/^Environment=STATE_DIR/a Environment=ARCHIVE_DIR=%S/archive-sink/archive' \
+        "$1/lib/systemd/system/archive-sink.service"
     cp -r "$ROOT"/{README.md,CHANGELOG.md,LICENSE,docs} "$docs"
     local records=${ROCKSDB_LIB_DIR:-/nowhere}/../conda-meta
     [[ -d $records ]] || return 0

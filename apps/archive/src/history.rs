@@ -9,7 +9,9 @@ use rtd_model::Table;
 use serde::de::DeserializeOwned;
 
 use crate::formats::{Format, ParquetFile, cannot_read};
-use crate::rows::{Batch, Batches, DAY_MILLIS, Fields, Row, TIMESTAMP, days_of, fields_of, place_of};
+use crate::rows::{
+    Batch, Batches, DAY_MILLIS, Fields, Row, TIMESTAMP, days_of, fields_of, place_of,
+};
 use crate::sorting::{Pending, Runs, merge, paths_in};
 
 /// As a time range, no limit.

@@ -28,7 +28,8 @@ fn main() -> ExitCode {
     rtd_service::main(|settings: Settings| {
         let (shutdown, monitor) = (Shutdown::on_signals()?, Monitor::new());
         let (kafka, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
-        let sink = Sink::start(&settings.archive, &settings.topics, &registry, &monitor, &shutdown)?;
+        let sink =
+            Sink::start(&settings.archive, &settings.topics, &registry, &monitor, &shutdown)?;
         monitor.serve(&settings.monitor, ports::ARCHIVE)?;
         sink.create_topics(&kafka, &monitor)?;
         let inbox = Inbox::kafka(&kafka, &sink.subscription(&settings.application))?;

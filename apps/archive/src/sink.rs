@@ -103,7 +103,10 @@ impl Sink {
     /// Takes the embedded job's output. When it returns, a SIGKILL can no longer lose that, and the
     /// job may commit. It fails only if a stop ends its wait for the folder.
     pub fn write(&mut self, records: &[RawRecord], when_unwritable: WhenUnwritable) -> Result<()> {
-        ensure!(self.take(records, when_unwritable, false), "stopped while ARCHIVE_DIR cannot be written");
+        ensure!(
+            self.take(records, when_unwritable, false),
+            "stopped while ARCHIVE_DIR cannot be written"
+        );
         Ok(())
     }
 
@@ -166,7 +169,9 @@ impl Sink {
         let count = self.records.with_label_values(&["invalid"]).get();
         // A topic that is full of them must not fill the log.
         if count <= 10 || count.is_power_of_two() {
-            tracing::warn!("not archiving {topic}, partition {partition}, offset {offset} ({count} so far): {cause}");
+            tracing::warn!(
+                "not archiving {topic}, partition {partition}, offset {offset} ({count} so far): {cause}"
+            );
         }
     }
 

@@ -48,10 +48,13 @@ impl SourceSettings {
         let (fetch, mut timetable) = (self.fetch.clone(), self.timetable.clone());
         if !self.sources.is_empty() {
             ensure!(
-                feeds.feeds_file.is_none() || feeds.feed_name.is_some() || self.sources.iter().all(|it| is_history(it)),
+                feeds.feeds_file.is_none()
+                    || feeds.feed_name.is_some()
+                    || self.sources.iter().all(|it| is_history(it)),
                 "FEEDS_FILE is set: say with FEED_NAME whose the sources are, or give none to read each feed's url"
             );
-            let chosen = feeds.chosen_entries()?.into_iter().next().filter(|_| feeds.feed_name.is_some());
+            let chosen =
+                feeds.chosen_entries()?.into_iter().next().filter(|_| feeds.feed_name.is_some());
             if let (None, Some(entry)) = (&timetable.gtfs_url, chosen) {
                 timetable = entry.over(&timetable)?;
             }
@@ -127,7 +130,8 @@ impl Sources {
     pub fn read(&mut self, records: u64) -> anyhow::Result<Option<Snapshot>> {
         loop {
             if let Some(archived) = &mut self.archived {
-                self.progress.step(format_args!("{} snapshots, {records} records", archived.count))?;
+                self.progress
+                    .step(format_args!("{} snapshots, {records} records", archived.count))?;
                 match archived.read()? {
                     None => self.archived = None,
                     snapshot => return Ok(snapshot),

@@ -21,8 +21,8 @@ pub use performance::{
     Headway, Prediction, Punctuality, SegmentSpeed, StopVisit, TripPerformed, TripUpdate,
 };
 pub use progress::{
-    CLOSING_HEADER, LONGEST_UNBROKEN_STEP, OPENING_HEADER, Progress, ProgressMark,
-    RESTART_HEADER, TIMETABLES_HEADER,
+    CLOSING_HEADER, LONGEST_UNBROKEN_STEP, OPENING_HEADER, Progress, ProgressMark, RESTART_HEADER,
+    TIMETABLES_HEADER,
 };
 pub use records::{
     BusPositionFeed, BusPositionSpeed, Location, METERS_PER_MILE, TimeSource, miles_per_hour,

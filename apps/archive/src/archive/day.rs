@@ -38,7 +38,12 @@ pub(super) struct Day<'a> {
 impl<'a> Day<'a> {
     pub fn new(root: &'a Path, table: Table, day: i64, scratch: &'a Path) -> Result<Self> {
         let date = date_of(day).context("a day is out of range")?;
-        Ok(Self { root, table, folder: root.join(table.name).join(format!("{DAY_PREFIX}{date}")), scratch })
+        Ok(Self {
+            root,
+            table,
+            folder: root.join(table.name).join(format!("{DAY_PREFIX}{date}")),
+            scratch,
+        })
     }
 
     /// Adds sorted rows as a file. Files that have one of their records are merged into it.
@@ -140,7 +145,8 @@ impl<'a> Day<'a> {
                 given.fetch_add(rows.as_ref().map_or(0, Batch::len), Ordering::Relaxed);
             }))
         };
-        let both = [file.rows(&keys, has_new_rows), ParquetFile::open(draft)?.rows(&keys, meets_old_rows)];
+        let both =
+            [file.rows(&keys, has_new_rows), ParquetFile::open(draft)?.rows(&keys, meets_old_rows)];
         let merged = merge(self.table, &keys, both.map(counted).into())?;
         let different: usize = merged.map(|rows| Ok(rows?.len())).sum::<Result<_>>()?;
         Ok(different < given.load(Ordering::Relaxed))
@@ -148,7 +154,8 @@ impl<'a> Day<'a> {
 
     /// It keeps the columns that a later release has added.
     fn merged(&self, oldest_first: &[PathBuf], stop: &Shutdown) -> Result<TempPath> {
-        let files = oldest_first.iter().map(|path| ParquetFile::open(path)).collect::<Result<Vec<_>>>()?;
+        let files =
+            oldest_first.iter().map(|path| ParquetFile::open(path)).collect::<Result<Vec<_>>>()?;
         let mut fields = fields_of(self.table).to_vec();
         for field in files.iter().flat_map(ParquetFile::fields) {
             if !fields.iter().any(|known| known.name == field.name) {
@@ -164,7 +171,11 @@ impl<'a> Day<'a> {
         self.draft(&fields, rows)
     }
 
-    fn draft(&self, fields: &Fields, rows: impl Iterator<Item = Result<Batch>>) -> Result<TempPath> {
+    fn draft(
+        &self,
+        fields: &Fields,
+        rows: impl Iterator<Item = Result<Batch>>,
+    ) -> Result<TempPath> {
         let name = format!("{}.draft", uuid::Uuid::new_v4().simple());
         let draft = TempPath::try_from_path(self.scratch.join(name))?;
         Format::Parquet.write(&draft, self.table.name, fields, rows)?;
@@ -193,7 +204,8 @@ mod tests {
         let (mut sizes, mut rewritten) = (Vec::new(), 0);
         for minute in 0..=1440 {
             sizes.push(1000 + minute % 7);
-            while sizes.len() > if minute < 1440 { MOST_FILES_TODAY } else { MOST_FILES_WHEN_OVER } {
+            while sizes.len() > if minute < 1440 { MOST_FILES_TODAY } else { MOST_FILES_WHEN_OVER }
+            {
                 sizes.sort();
                 let merged: u64 = sizes.drain(..worth_merging(&sizes)).sum();
                 sizes.push(merged);

@@ -95,7 +95,8 @@ impl Publisher {
     fn publish_all(&mut self) -> Result<PathBuf> {
         let (shared, now) = (self.shared.clone(), now_millis());
         let spilled = shared.intake.lock().spill();
-        let folder = spilled.with_context(|| format!("cannot write to {}", shared.root.display()))?;
+        let folder =
+            spilled.with_context(|| format!("cannot write to {}", shared.root.display()))?;
         self.untidy.append(&mut self.busy);
         // Theirs are older, so they go first.
         shared.note(Step::Recover, self.recover(&folder));
@@ -107,7 +108,10 @@ impl Publisher {
     fn recover(&mut self, own: &Path) -> Result<()> {
         let root = self.shared.root.clone();
         let recover = |mut workspace: Workspace| {
-            tracing::info!("publishing what an earlier writer has left in {}", workspace.folder.display());
+            tracing::info!(
+                "publishing what an earlier writer has left in {}",
+                workspace.folder.display()
+            );
             workspace.recover()?;
             self.publish(&workspace.folder, own)?;
             workspace.remove(&root)
@@ -128,9 +132,11 @@ impl Publisher {
         let mut rows = by_day(table, runs.rows()?).peekable();
         while let Some(first) = rows.next() {
             let (day, first) = first?;
-            let is_same_day = |next: &Result<(i64, Batch)>| !matches!(next, Ok((it, _)) if *it != day);
+            let is_same_day =
+                |next: &Result<(i64, Batch)>| !matches!(next, Ok((it, _)) if *it != day);
             let rest = std::iter::from_fn(|| rows.next_if(is_same_day)).map(|next| Ok(next?.1));
-            Day::new(&self.shared.root, table, day, scratch)?.add([Ok(first)].into_iter().chain(rest))?;
+            Day::new(&self.shared.root, table, day, scratch)?
+                .add([Ok(first)].into_iter().chain(rest))?;
             self.files.inc();
             self.busy.insert((index, day));
             self.untidy.insert((index, day));

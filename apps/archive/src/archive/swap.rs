@@ -109,7 +109,10 @@ mod tests {
             }
             finish(day.path()).unwrap();
             let expected: &[_] = if is_renamed { &["c", "new"] } else { &["a", "b", "c"] };
-            assert_eq!(paths_in(day.path()).unwrap(), Vec::from_iter(expected.iter().copied().map(path)));
+            assert_eq!(
+                paths_in(day.path()).unwrap(),
+                Vec::from_iter(expected.iter().copied().map(path))
+            );
         }
     }
 }

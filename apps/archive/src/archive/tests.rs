@@ -118,7 +118,8 @@ fn a_reader_finds_each_record_once_while_two_writers_replace_them() {
 fn a_merge_keeps_a_later_releases_column_and_fills_one_that_an_earlier_lacked() {
     let root = tempfile::tempdir().unwrap();
     let added = Field::new("added", Kind::Long);
-    let known = fields_of(TABLE).iter().filter(|it| it.name != "meters").cloned().collect::<Vec<_>>();
+    let known =
+        fields_of(TABLE).iter().filter(|it| it.name != "meters").cloned().collect::<Vec<_>>();
     let fields: Fields = [known, vec![added.clone()]].concat().into();
     let mut rows = windows(&[window(1), window(2)]).project(&fields);
     let mut column = Column::new(Kind::Long);
@@ -126,7 +127,9 @@ fn a_merge_keeps_a_later_releases_column_and_fills_one_that_an_earlier_lacked() 
     *rows.columns.last_mut().unwrap() = column;
     let day = first_day(root.path());
     fs::create_dir_all(&day).unwrap();
-    Format::Parquet.write(&day.join("other.parquet"), TABLE.name, &fields, [Ok(rows)].into_iter()).unwrap();
+    Format::Parquet
+        .write(&day.join("other.parquet"), TABLE.name, &fields, [Ok(rows)].into_iter())
+        .unwrap();
 
     writer(root.path(), &[window(2)]).close(&Shutdown::new()).unwrap();
 
@@ -139,13 +142,18 @@ fn a_merge_keeps_a_later_releases_column_and_fills_one_that_an_earlier_lacked() 
 
 #[test]
 fn a_folder_that_cannot_be_written_shows_in_health_and_gets_its_rows_later() {
-    let (home, registry, monitor) = (tempfile::tempdir().unwrap(), Registry::in_memory(), Monitor::new());
+    let (home, registry, monitor) =
+        (tempfile::tempdir().unwrap(), Registry::in_memory(), Monitor::new());
     let root = home.path().join("archive");
     fs::write(&root, "a file in the way").unwrap();
-    let settings =
-        ArchiveSettings { archive_dir: Some(root.clone()), archive_interval: NEVER, archive_predictions: false };
+    let settings = ArchiveSettings {
+        archive_dir: Some(root.clone()),
+        archive_interval: NEVER,
+        archive_predictions: false,
+    };
     let stop = Shutdown::new();
-    let mut sink = Sink::start(&settings, &TopicSettings::default(), &registry, &monitor, &stop).unwrap();
+    let mut sink =
+        Sink::start(&settings, &TopicSettings::default(), &registry, &monitor, &stop).unwrap();
     assert!(sink.check().is_err());
 
     sink.write(&window_records(&[window(1)], &registry), WhenUnwritable::GoOn).unwrap();

@@ -60,7 +60,8 @@ impl Workspace {
         let journal = open(&folder.join(JOURNAL))?;
         match journal.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),
-            locked => Ok(locked.map(|()| Some(Self { folder, journal, length: 0, synced: Instant::now() }))?),
+            locked => Ok(locked
+                .map(|()| Some(Self { folder, journal, length: 0, synced: Instant::now() }))?),
         }
     }
 
@@ -69,7 +70,8 @@ impl Workspace {
         let _writers = lock(root, WRITERS_LOCK)?;
         let mut folders = paths_in(&root.join(WORK))?;
         folders.retain(|folder| folder.is_dir() && folder != own);
-        folders.sort_by_cached_key(|it| it.join(JOURNAL).metadata().and_then(|it| it.modified()).ok());
+        folders
+            .sort_by_cached_key(|it| it.join(JOURNAL).metadata().and_then(|it| it.modified()).ok());
         folders.into_iter().filter_map(|folder| Self::claim(folder).transpose()).collect()
     }
 
@@ -83,7 +85,8 @@ impl Workspace {
                 frame => frame?,
             };
             let table = Table::ALL.into_iter().find(|table| table.name == name);
-            let table = table.with_context(|| format!("a later release has left rows of {name}"))?;
+            let table =
+                table.with_context(|| format!("a later release has left rows of {name}"))?;
             pending.add(table, rows.project(&fields_of(table)));
         }
         self.spill(&mut pending)

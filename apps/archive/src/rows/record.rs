@@ -26,7 +26,8 @@ struct Part<'a> {
 impl<'a> Part<'a> {
     /// `None` for a record.
     fn value(self) -> Option<Value<'a>> {
-        (self.prefix > self.row.batch.fields[self.start].name.len()).then(|| self.row.get(self.start))
+        (self.prefix > self.row.batch.fields[self.start].name.len())
+            .then(|| self.row.get(self.start))
     }
 
     /// Without nulls, so that a missing value gets its default.

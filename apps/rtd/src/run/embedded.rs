@@ -21,9 +21,10 @@ pub struct EmbeddedJob {
 impl EmbeddedJob {
     pub(super) fn start(launch: Launch) -> anyhow::Result<Self> {
         let outlet = launch.outlet;
-        let streams = EmbeddedStreams::start_fallible(&launch.topology, &launch.config, move |output| {
-            outlet.archive_and_send(output).map_err(kstreams::Error::processor)
-        })?;
+        let streams =
+            EmbeddedStreams::start_fallible(&launch.topology, &launch.config, move |output| {
+                outlet.archive_and_send(output).map_err(kstreams::Error::processor)
+            })?;
         rtd_stream::watch(launch.monitor, streams.handle())?;
         Ok(Self {
             streams,

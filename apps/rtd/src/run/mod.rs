@@ -157,7 +157,10 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     });
     progress.await_end(&*job);
     let finished = job::finish(job, stages).inspect(|handle| progress.summarize(handle));
-    replay.filter(|_| finished.is_ok() && !shutdown.is_requested()).map(Replay::finish).transpose()?;
+    replay
+        .filter(|_| finished.is_ok() && !shutdown.is_requested())
+        .map(Replay::finish)
+        .transpose()?;
     let map_closed = map.map_or(Ok(()), |map| map.close(finished.is_ok(), &shutdown));
     let handle = finished?;
     map_closed?;

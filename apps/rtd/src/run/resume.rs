@@ -36,7 +36,9 @@ impl Replay {
                 files::replace(&self.folder, &self.name, replay.as_bytes()).map(|()| replay)
             }
             read => read.inspect(|_| {
-                tracing::info!("the last replay did not finish; passing over what it has processed");
+                tracing::info!(
+                    "the last replay did not finish; passing over what it has processed"
+                );
             }),
         };
         let replay = replay.with_context(|| format!("cannot use {}", path.display()))?;

@@ -39,7 +39,13 @@ pub(super) fn start(
     stages: &mut Stages,
 ) -> anyhow::Result<()> {
     if settings.archive.archive_dir.is_some() {
-        let sink = rtd_archive::Sink::start(&settings.archive, &settings.topics, registry, monitor, shutdown)?;
+        let sink = rtd_archive::Sink::start(
+            &settings.archive,
+            &settings.topics,
+            registry,
+            monitor,
+            shutdown,
+        )?;
         match kafka {
             None => stages.add_archive(sink)?,
             Some(connection) => {

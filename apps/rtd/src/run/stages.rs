@@ -168,7 +168,8 @@ impl Stages {
             }
         }
         let archive = self.archive.and_then(Arc::into_inner).map(Mutex::into_inner);
-        let mut outcome = archive.map_or(Ok(()), Archive::close).context("the archive stage failed");
+        let mut outcome =
+            archive.map_or(Ok(()), Archive::close).context("the archive stage failed");
         for (name, thread) in self.threads {
             let ended = thread.join().unwrap_or_else(|_| Err(anyhow!("it panicked")));
             outcome = outcome.and(ended.with_context(|| format!("the {name} stage failed")));

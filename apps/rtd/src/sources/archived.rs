@@ -62,10 +62,13 @@ impl Archived {
             if self.plan.name.is_some() && feed != self.plan.name {
                 continue;
             }
-            let snapshot = Snapshot { restarts: past.restarts, ..Snapshot::of_reports(past.positions) };
+            let snapshot =
+                Snapshot { restarts: past.restarts, ..Snapshot::of_reports(past.positions) };
             let mut snapshot = snapshot.of_feed(feed.as_deref());
             if !self.feeds.contains_key(&feed) {
-                let timetable = self.timetable(&feed).with_context(|| format!("{}no timetable", Label(&feed)))?;
+                let timetable = self
+                    .timetable(&feed)
+                    .with_context(|| format!("{}no timetable", Label(&feed)))?;
                 self.feeds.insert(feed.clone(), timetable);
             }
             self.feeds.entry(feed).and_modify(|timetable| timetable.stamp(&mut snapshot));

@@ -77,9 +77,14 @@ struct Backfill {
 impl Backfill {
     /// Loads from `first` on. It ends early at a feed that needs fresh state, and returns that
     /// feed's first snapshot.
-    fn load(&self, first: Snapshot, sources: &mut Sources) -> anyhow::Result<(Totals, Option<Snapshot>)> {
+    fn load(
+        &self,
+        first: Snapshot,
+        sources: &mut Sources,
+    ) -> anyhow::Result<(Totals, Option<Snapshot>)> {
         let Self { settings, config, shelf, shutdown } = self;
-        let bookmark = Bookmark::read(config).filter(|it| it.is_before(&first, sources.mixes_feeds()));
+        let bookmark =
+            Bookmark::read(config).filter(|it| it.is_before(&first, sources.mixes_feeds()));
         match bookmark {
             Some(_) => tracing::info!("going on from where the last backfill ended"),
             None => kstreams::embedded::reset(config)?,
@@ -100,7 +105,8 @@ impl Backfill {
         // Until the sinks have all of it, the state is ahead of them and cannot be gone on from.
         Bookmark::remove(config)?;
 
-        let (mut totals, mut bookmark) = (Totals::default(), bookmark.unwrap_or_else(Bookmark::new));
+        let (mut totals, mut bookmark) =
+            (Totals::default(), bookmark.unwrap_or_else(Bookmark::new));
         let mut next = Some(first);
         let mut feed = || {
             while let Some(snapshot) = next.take() {
@@ -128,7 +134,13 @@ impl Backfill {
         let mut stages = Stages::new(&self.shutdown);
         stages.overflow.folder.clone_from(&self.config.state_dir);
         if archive.archive_dir.is_some() {
-            stages.add_archive(rtd_archive::Sink::start(archive, topics, registry, monitor, &self.shutdown)?)?;
+            stages.add_archive(rtd_archive::Sink::start(
+                archive,
+                topics,
+                registry,
+                monitor,
+                &self.shutdown,
+            )?)?;
         }
         if elastic.is_configured() {
             let sink = elastic_sink::Sink::new(elastic, topics, None, registry, monitor)?;
