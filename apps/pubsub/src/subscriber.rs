@@ -114,12 +114,16 @@ impl Subscriber<'_> {
                 () = self.withdrawal(offer) => "the service has changed the topic".to_owned(),
             };
             tracing::warn!("{problem}; records are missed until it is subscribed again");
-            let mut backoff = Backoff::new(STOP_CHECK, ASK_INTERVAL);
+            let (mut backoff, mut told) = (Backoff::new(STOP_CHECK, ASK_INTERVAL), String::new());
             subscription = loop {
                 sleep(backoff.next_delay()).await;
-                match self.subscribe().await {
+                match self.subscribe().await.map_err(|error| format!("{error:#}")) {
                     Ok(subscription) => break subscription,
-                    Err(error) => tracing::debug!("{error:#}"),
+                    Err(cause) if cause == told => {}
+                    Err(cause) => {
+                        tracing::warn!("{cause}");
+                        told = cause;
+                    }
                 }
             };
         }

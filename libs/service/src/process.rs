@@ -44,7 +44,8 @@ pub fn main_with<S: clap::Parser, T: Termination>(
         clap_complete::generate(shell, &mut command, name, &mut script);
         return ExitCode::from(u8::from(std::io::stdout().write_all(&script).is_err()));
     }
-    let files = match EnvFiles::read(&Vec::from_iter(std::env::args_os()), &command) {
+    let arguments = Vec::from_iter(std::env::args_os());
+    let files = match EnvFiles::read(&arguments, &command, &|name| std::env::var_os(name)) {
         Ok(files) => files,
         Err(error) => {
             tell("error", format_args!("{error:#}"));

@@ -4,7 +4,7 @@
 #[doc(hidden)]
 pub mod syntax;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgAction, Command};
 
-use super::{Environment, OTHER_NAMES, variable};
+use super::{Environment, OTHER_NAMES, feeds, variable};
 use syntax::Assignment;
 
 const MAX_BYTES: usize = 256 << 10;
@@ -56,23 +56,38 @@ pub(crate) struct EnvFiles {
     known: Vec<String>,
     /// The files that assign nothing, as a failed export leaves them.
     empty: Vec<PathBuf>,
+    /// The user's own variables, which `FEEDS_FILE` refers to.
+    keys: HashSet<String>,
 }
 
 impl EnvFiles {
     /// Refuses a name that is one keystroke from a setting of `command`: going on with that
     /// setting's default could poll another feed, or write to another topic.
-    pub fn read(arguments: &[OsString], command: &Command) -> Result<Self> {
-        let mut known = variables_of(command);
-        let synonyms = OTHER_NAMES.into_iter().flat_map(<[_; 2]>::from);
-        known.extend(WITHOUT_A_FLAG.into_iter().chain(synonyms).map(String::from));
+    pub fn read(
+        arguments: &[OsString],
+        command: &Command,
+        environment: Environment,
+    ) -> Result<Self> {
         let (mut assignments, mut empty) = (BTreeMap::new(), Vec::new());
-        for path in paths(arguments) {
-            let read = read(&path, &known);
-            let read = read.with_context(|| format!("--env-file {}", path.display()))?;
+        for path in paths("--env-file", arguments) {
+            let read = read(&path).with_context(|| format!("--env-file {}", path.display()))?;
             empty.extend(read.is_empty().then(|| path.clone()));
             assignments.extend(read.into_iter().map(|it| (it.name.clone(), (path.clone(), it))));
         }
-        Ok(Self { assignments, known, empty })
+        let mut known = variables_of(command);
+        let synonyms = OTHER_NAMES.into_iter().flat_map(<[_; 2]>::from);
+        known.extend(WITHOUT_A_FLAG.into_iter().chain(synonyms).map(String::from));
+        let mut files = Self { assignments, known, empty, keys: HashSet::new() };
+        if !files.assignments.is_empty() {
+            files.keys = files.feeds_file(arguments, environment).map(keys_in).unwrap_or_default();
+        }
+        for (path, it) in files.unknown(&files.known) {
+            if let Some(name) = nearest(&it.name, &files.known, 1) {
+                let (path, slip) = (path.display(), describe(it));
+                bail!("--env-file {path}: {slip} is no setting; did you mean {name}?");
+            }
+        }
+        Ok(files)
     }
 
     /// The names and values that the real environment leaves unset, under any of their names.
@@ -94,7 +109,7 @@ impl EnvFiles {
         }
         let known = [self.known.clone(), others()].concat();
         let mut unread = BTreeMap::<_, Vec<_>>::new();
-        for (path, it) in self.assignments.values().filter(|(_, it)| !known.contains(&it.name)) {
+        for (path, it) in self.unknown(&known) {
             let hint = nearest(&it.name, &known, SIMILAR);
             let hint = hint.map(|name| format!(" (did you mean {name}?)")).unwrap_or_default();
             unread.entry(path).or_default().push(describe(it) + &hint);
@@ -104,33 +119,47 @@ impl EnvFiles {
         };
         empty.chain(unread.into_iter().map(warning)).collect()
     }
+
+    fn unknown(&self, known: &[String]) -> impl Iterator<Item = &(PathBuf, Assignment)> {
+        let is_known = |name| known.contains(name) || self.keys.contains(name);
+        self.assignments.values().filter(move |(_, it)| !is_known(&it.name))
+    }
+
+    fn feeds_file(&self, arguments: &[OsString], environment: Environment) -> Option<PathBuf> {
+        (paths("--feeds-file", arguments).pop())
+            .or_else(|| variable("FEEDS_FILE", environment).map(PathBuf::from))
+            .or_else(|| Some(self.assignments.get("FEEDS_FILE")?.1.value.expose().into()))
+    }
 }
 
-fn paths(arguments: &[OsString]) -> Vec<PathBuf> {
+/// The values of `flag`.
+fn paths(flag: &str, arguments: &[OsString]) -> Vec<PathBuf> {
     let mut rest = arguments.iter().skip(1).take_while(|argument| *argument != "--");
     let mut paths = Vec::new();
     while let Some(argument) = rest.next() {
-        if argument == "--env-file" {
+        if argument == flag {
             paths.extend(rest.next().map(PathBuf::from));
-        } else {
-            let joined = argument.to_string_lossy();
-            paths.extend(joined.strip_prefix("--env-file=").map(PathBuf::from));
+        } else if let Some(joined) = argument.to_string_lossy().strip_prefix(flag) {
+            paths.extend(joined.strip_prefix('=').map(PathBuf::from));
         }
     }
     paths
 }
 
-fn read(path: &Path, known: &[String]) -> Result<Vec<Assignment>> {
+fn read(path: &Path) -> Result<Vec<Assignment>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_BYTES, "it is larger than {} KiB", MAX_BYTES >> 10);
-    let assignments = syntax::parse(&bytes)?;
-    for it in assignments.iter().filter(|it| !known.contains(&it.name)) {
-        if let Some(name) = nearest(&it.name, known, 1) {
-            bail!("{} is no setting; did you mean {name}?", describe(it));
-        }
-    }
-    Ok(assignments)
+    Ok(syntax::parse(&bytes)?)
+}
+
+/// Each `${NAME}`. A pipe is left for the stage to read, and so are the file's faults to report.
+fn keys_in(feeds_file: PathBuf) -> HashSet<String> {
+    let is_plain =
+        feeds_file.metadata().is_ok_and(|it| it.is_file() && it.len() <= feeds::MAX_FILE_BYTES);
+    let text =
+        is_plain.then(|| std::fs::read_to_string(feeds_file).ok()).flatten().unwrap_or_default();
+    text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect()
 }
 
 fn describe(Assignment { line, name, is_plainly_a_name, .. }: &Assignment) -> String {
@@ -165,7 +194,7 @@ mod tests {
             arguments.extend(["--env-file".into(), path.into()]);
         }
         let run = Command::new("run").arg(Arg::new("url").env("FEED_URL"));
-        EnvFiles::read(&arguments, &Command::new("program").subcommand(run))
+        EnvFiles::read(&arguments, &Command::new("program").subcommand(run), &|_| None)
     }
 
     #[test]
@@ -192,6 +221,17 @@ mod tests {
         assert!(warning.ends_with(names), "{warning}");
         let warnings = files.warnings(|| vec!["KIBANA_HOST".into()]);
         assert!(warnings[0].contains("line 2 (did you mean KIBANA_HOST?)"), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_key_that_the_feeds_file_refers_to_is_no_stray() {
+        let feeds = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&feeds, "[[feed]]\nname = 'a'\nurl = '${FEED_URL2}?key=${CITY_KEY}'")
+            .unwrap();
+        let text =
+            format!("FEED_URL2=1\nCITY_KEY=1\nRAIL_KEY=1\nFEEDS_FILE={}", feeds.path().display());
+        let warnings = files(&[&text]).unwrap().warnings(|| vec!["FEEDS_FILE".into()]);
+        assert!(warnings[0].ends_with("did not read RAIL_KEY on line 3"), "{warnings:?}");
     }
 
     #[test]

@@ -23,7 +23,7 @@ use rtd_model::{FEED_NAME_RULE, is_feed_name};
 use keys::{Key, Kind};
 
 /// Room for ten thousand feeds.
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Feed")]
