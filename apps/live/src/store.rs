@@ -148,6 +148,18 @@ mod tests {
     }
 
     #[test]
+    fn a_channel_from_before_sessions_is_still_persistent() {
+        let folder = tempfile::tempdir().unwrap();
+        let file =
+            [b"\x08\x01\x12\x01a\xa2\x06\x24", uuid::Uuid::nil().to_string().as_bytes()].concat();
+        fs::write(folder.path().join("a.channel"), file).unwrap();
+        let mut hub = Hub::new(1, |_| false);
+        Store::open(folder.path(), &mut hub).unwrap();
+        [0, i64::MAX].into_iter().for_each(|now| hub.end_abandoned_channels(now));
+        assert_eq!(hub.report_channels()[0]["type"], "PERSISTENT");
+    }
+
+    #[test]
     fn two_gateways_cannot_share_a_folder() {
         let folder = tempfile::tempdir().unwrap();
         let _first = open(folder.path()).unwrap();

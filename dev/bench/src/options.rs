@@ -41,6 +41,10 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u16).range(1..))]
     pub live_clients: u16,
 
+    /// Polls in each of the live suite's runs with no client
+    #[arg(long, value_name = "N", default_value = "40", value_parser = value_parser!(u32).range(1..))]
+    pub live_snapshots: u32,
+
     #[command(flatten)]
     pub mec: MecOptions,
 
@@ -91,7 +95,7 @@ pub enum Suite {
     Elastic,
     /// Memory and CPU of one process that polls and archives many feeds
     Feeds,
-    /// Delivery of a fleet to many WebSocket clients
+    /// Delivery of a fleet to many WebSocket clients, and the cost of the map with none
     Live,
     /// BSMs from Kafka to two MQTT brokers, beside a bare publisher
     Mec,

@@ -32,7 +32,7 @@ impl Suite {
                 "bin:rtd-stream bin:elastic-sink server:kafka server:registry server:opensearch"
             }
             Self::Feeds => "bin:rtd",
-            Self::Live => "bin:rtd-live server:kafka server:registry",
+            Self::Live => "bin:rtd bin:rtd-live server:kafka server:registry",
             Self::Mec => "bin:mec-sink package:mosquitto server:kafka",
             Self::Priority => "bin:mqtt-priority package:mosquitto",
             Self::Timetable => "bin:rtd-bench",

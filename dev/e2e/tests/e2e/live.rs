@@ -35,6 +35,11 @@ fn flows_filters_invitations_and_persistence_work() -> Result<()> {
 }
 
 #[test]
+fn feeds_batches_sessions_and_products_work() -> Result<()> {
+    pass(&mut node_test("api")?)
+}
+
+#[test]
 fn strangers_and_slow_clients_do_no_harm() -> Result<()> {
     pass(&mut node_test("guards")?)
 }

@@ -25,3 +25,4 @@ mod stops;
 mod subscribe;
 mod tail;
 mod timetables;
+mod trip_updates;
