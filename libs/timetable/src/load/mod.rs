@@ -64,13 +64,13 @@ impl Timetable {
     pub fn load(zip: &[u8]) -> Result<Self, LoadError> {
         let tables = &mut Tables { archive: Archive::open(zip)?, warnings: Warnings::default() };
         // Counting first refuses too many rows before they take any memory.
+        let mut shape_rows = 0;
         for table in tables.archive.tables() {
-            if !matches!(table, "shapes.txt" | "stop_times.txt") {
-                tables.rows(table)?;
+            let rows = tables.rows(table)?;
+            if table == "shapes.txt" {
+                shape_rows = rows;
             }
         }
-        let (shape_rows, stop_time_rows) =
-            (tables.rows("shapes.txt")?, tables.rows("stop_times.txt")?);
 
         let zone = basics::time_zone(tables)?;
         let known = Known {
@@ -80,24 +80,23 @@ impl Timetable {
             shapes: shapes::read(tables, shape_rows)?,
         };
         let mut texts = Texts::default();
-        let listed = trips::read(tables, &known, &mut texts)?;
-        let rows = stop_times::read(tables, stop_time_rows, &known, &listed, &mut texts)?;
-        let rows: Vec<_> =
-            rows.chunk_by(|a, b| a.trip == b.trip).filter(|it| it.len() > 1).collect();
+        let mut listed = trips::read(tables, &known, &mut texts)?;
+        stop_times::read(tables, &known, &mut listed, &mut texts)?;
 
         let mut warnings = std::mem::take(&mut tables.warnings);
-        let (patterns, numbers) = patterns::group(&rows, &listed, &known, &mut warnings)?;
-        let trips = join(&listed, &rows, &patterns, &numbers, &texts);
-        for (id, trip) in listed.iter().filter(|(id, _)| !trips.contains_key(*id)) {
+        for (id, trip) in listed.extract_if(.., |_, trip| trip.stop_times.len() < 2) {
+            let id = quoted(&id);
             warnings.add(
                 "trips.txt",
                 trip.line,
-                format_args!("trip {} has fewer than two stops", quoted(id)),
+                format_args!("trip {id} has fewer than two stops"),
             );
         }
-        if trips.is_empty() {
+        if listed.is_empty() {
             return Err(LoadError::NoTrips(warnings));
         }
+        let (patterns, numbers) = patterns::group(&listed, &known, &mut warnings)?;
+        let trips = join(listed, &patterns, numbers, &texts);
 
         let mut timetable = Self {
             version: tables.archive.version(),
@@ -144,18 +143,16 @@ impl Timetable {
     }
 }
 
-/// Joins each trip to its stop times, given its pattern's number.
+/// Makes each trip, given its pattern's number. Its rows are freed as it is made.
 fn join(
-    listed: &ById<ListedTrip>,
-    rows: &[&[StopTime]],
+    listed: ById<ListedTrip>,
     patterns: &[Pattern],
-    numbers: &[u32],
+    numbers: Vec<u32>,
     texts: &Texts,
 ) -> ById<Trip> {
     let mut timings = foldhash::HashSet::<Arc<[Call]>>::default();
-    let trips = rows.iter().zip(numbers).filter_map(|(rows, &pattern)| {
-        let (id, trip) = listed.get_index(rows[0].trip as usize)?;
-        let (start, calls) = stop_times::calls(rows, &patterns[pattern as usize].stops);
+    let trips = listed.into_iter().zip(numbers).map(|((id, trip), pattern)| {
+        let (start, calls) = stop_times::calls(&trip.stop_times, &patterns[pattern as usize].stops);
         let calls = timings.get(&*calls).cloned().unwrap_or_else(|| calls.into());
         timings.insert(calls.clone());
         let trip = Trip {
@@ -163,16 +160,17 @@ fn join(
             service: trip.service,
             start,
             calls,
-            headsigns: headsigns(trip, rows, texts),
-            block_id: trip.block_id.clone(),
-            frequencies: trip.frequencies.as_slice().into(),
+            headsigns: headsigns(&trip, texts),
+            block_id: trip.block_id,
+            frequencies: trip.frequencies.into(),
         };
-        Some((id.clone(), trip))
+        (id, trip)
     });
     trips.collect()
 }
 
-fn headsigns(trip: &ListedTrip, rows: &[StopTime], texts: &Texts) -> Headsigns {
+fn headsigns(trip: &ListedTrip, texts: &Texts) -> Headsigns {
+    let rows = &trip.stop_times;
     let changes = (0..).zip(rows).filter(|(place, row): &(u32, _)| {
         *place == 0 || rows[*place as usize - 1].headsign != row.headsign
     });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::archive::short_hash;
 use super::faults::quoted;
 use super::placing::place;
-use super::stop_times::StopTime;
+
 use super::trips::ListedTrip;
 use super::{Known, LoadError, Warnings};
 use crate::shape::Shape;
@@ -15,39 +15,33 @@ use crate::{Pattern, PatternStop};
 /// Summed over patterns. It bounds the work of placing stops on the worst of shapes.
 const MAX_STOPS_TIMES_POINTS: u64 = 1_000_000_000;
 
-/// The patterns, and the number of each trip's. Every trip in `rows` has at least two stops.
+/// The patterns, and the number of each trip's. Every trip has at least two stops.
 pub(super) fn group(
-    rows: &[&[StopTime]],
     trips: &ById<ListedTrip>,
     known: &Known,
     warnings: &mut Warnings,
 ) -> Result<(Vec<Pattern>, Vec<u32>), LoadError> {
     let mut examples = indexmap::IndexMap::<_, _, foldhash::fast::RandomState>::default();
-    let numbers = rows.iter().map(|&rows| {
-        let trip = &trips[rows[0].trip as usize];
-        let stops: Vec<_> = rows.iter().map(|row| row.stop).collect();
+    let numbers = trips.values().map(|trip| {
+        let stops: Vec<_> = trip.stop_times.iter().map(|row| row.stop).collect();
         let entry = examples.entry((trip.route, trip.direction_id, trip.shape, stops));
         let number = entry.index() as u32;
-        entry.or_insert((trip, rows));
+        entry.or_insert(trip);
         number
     });
     let numbers = numbers.collect();
 
-    let work = examples.values().filter_map(|(trip, rows)| {
+    let work = examples.values().filter_map(|trip| {
         let drawn = known.shapes[trip.shape? as usize].as_ref()?;
-        Some(rows.len() as u64 * drawn.shape.distances().len() as u64)
+        Some(trip.stop_times.len() as u64 * drawn.shape.distances().len() as u64)
     });
     LoadError::check_size(work.sum(), MAX_STOPS_TIMES_POINTS, "stops times shape points")?;
-    let patterns = examples.values().map(|(trip, rows)| pattern(trip, rows, known, warnings));
+    let patterns = examples.values().map(|trip| pattern(trip, known, warnings));
     Ok((patterns.collect(), numbers))
 }
 
-fn pattern(
-    trip: &ListedTrip,
-    rows: &[StopTime],
-    known: &Known,
-    warnings: &mut Warnings,
-) -> Pattern {
+fn pattern(trip: &ListedTrip, known: &Known, warnings: &mut Warnings) -> Pattern {
+    let rows = &trip.stop_times;
     let stops = rows.iter().map(|row| &known.stops[row.stop as usize]);
     let drawn = trip.shape.and_then(|shape| {
         let (id, drawn) = known.shapes.get_index(shape as usize)?;

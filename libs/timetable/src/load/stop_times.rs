@@ -15,7 +15,6 @@ const MAX_STOPS_OF_A_TRIP: u64 = 5000;
 
 /// There are millions of these at once, so they hold numbers only.
 pub(super) struct StopTime {
-    pub trip: u32,
     pub stop: u32,
     /// `shape_dist_traveled`, or NaN.
     pub mark: f32,
@@ -31,14 +30,13 @@ impl StopTime {
     }
 }
 
-/// The rows by trip and sequence. A trip's first and last rows have times.
+/// Gives each trip its rows in sequence, of which the first and the last have times.
 pub(super) fn read(
     tables: &mut Tables,
-    rows: usize,
     known: &Known,
-    trips: &ById<ListedTrip>,
+    trips: &mut ById<ListedTrip>,
     texts: &mut Texts,
-) -> Result<Vec<StopTime>, LoadError> {
+) -> Result<(), LoadError> {
     let columns = [
         Required("trip_id"),
         Required("stop_id"),
@@ -50,7 +48,8 @@ pub(super) fn read(
         Optional("shape_dist_traveled"),
         Optional("stop_headsign"),
     ];
-    let mut rows = Vec::with_capacity(rows);
+
+    make_room(tables, trips)?;
     tables.read(FILE, columns, |line, fields| {
         let [trip, stop, sequence, arrival, departure, timepoint, pickup, mark, headsign] = fields;
         let time = |field: Field| (!field.is_blank()).then(|| field.seconds()).transpose();
@@ -66,39 +65,53 @@ pub(super) fn read(
             },
             takes_riders: !pickup.is(1),
         };
-        rows.push(StopTime {
-            trip: trip.index_in(trips)?,
-            stop: stop.index_in(&known.stops)?,
-            mark: mark.number_if_any().unwrap_or(f32::NAN),
-            headsign: texts.number(headsign),
-            line,
-            call,
-        });
+        let (trip, stop) = (trip.index_in(trips)?, stop.index_in(&known.stops)?);
+        let mark = mark.number_if_any().unwrap_or(f32::NAN);
+        let row = StopTime { stop, mark, headsign: texts.number(headsign), line, call };
+        trips[trip as usize].stop_times.push(row);
         Ok(())
     })?;
 
-    let warnings = &mut tables.warnings;
-    rows.sort_unstable_by_key(|row| (row.trip, row.call.sequence, row.line));
+    for trip in trips.values_mut() {
+        tidy(&mut trip.stop_times, &mut tables.warnings);
+    }
+    Ok(())
+}
+
+/// Counts each trip's rows. Lists that grew by turns, as in an unsorted file, would need half as
+/// much memory again.
+fn make_room(tables: &mut Tables, trips: &mut ById<ListedTrip>) -> Result<(), LoadError> {
+    let mut counts = vec![0; trips.len()];
+    let warnings = tables.warnings.clone();
+    tables.read(FILE, [Required("trip_id")], |_, [trip]| {
+        counts[trip.index_in(trips)? as usize] += 1;
+        Ok(())
+    })?;
+    // The next reading gives them again.
+    tables.warnings = warnings;
+    for (trip, count) in trips.values_mut().zip(counts) {
+        LoadError::check_size(count, MAX_STOPS_OF_A_TRIP, "stops on one trip")?;
+        trip.stop_times.reserve_exact(count as usize);
+    }
+    Ok(())
+}
+
+fn tidy(rows: &mut Vec<StopTime>, warnings: &mut Warnings) {
+    rows.sort_by_key(|row| row.call.sequence);
     rows.dedup_by(|row, kept| {
-        let is_repeat = (row.trip, row.call.sequence) == (kept.trip, kept.call.sequence);
+        let is_repeat = row.call.sequence == kept.call.sequence;
         if is_repeat {
             warnings.add(FILE, row.line, format_args!("line {} has its stop_sequence", kept.line));
         }
         is_repeat
     });
-    const DROPPED: u32 = u32::MAX;
-    for trip in rows.chunk_by_mut(|a, b| a.trip == b.trip) {
-        LoadError::check_size(trip.len() as u64, MAX_STOPS_OF_A_TRIP, "stops on one trip")?;
-        put_in_order(trip, warnings);
-        let first = trip.iter().position(StopTime::is_timed).unwrap_or(trip.len());
-        let last = trip.iter().rposition(StopTime::is_timed).unwrap_or(0);
-        for (_, row) in trip.iter_mut().enumerate().filter(|(at, _)| !(first..=last).contains(at)) {
-            warnings.add(FILE, row.line, "a trip must start and end with a time");
-            row.trip = DROPPED;
-        }
+    put_in_order(rows, warnings);
+    let end = rows.iter().rposition(StopTime::is_timed).map_or(0, |last| last + 1);
+    let after = rows.split_off(end);
+    let start = rows.iter().position(StopTime::is_timed).unwrap_or(0);
+    for row in rows.drain(..start).chain(after) {
+        warnings.add(FILE, row.line, "a trip must start and end with a time");
     }
-    rows.retain(|row| row.trip != DROPPED);
-    Ok(rows)
 }
 
 /// Carries times over midnight where the clock starts again, and blanks those out of order.

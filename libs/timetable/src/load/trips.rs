@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::LoadError;
 use super::faults::quoted;
+use super::stop_times::StopTime;
 use super::table::Column::{Optional, Required};
 use super::table::{Field, Tables};
 use super::{Known, Texts};
@@ -12,7 +13,7 @@ use crate::trip::Frequency;
 
 const MAX_REPEATS: u64 = 2_000_000;
 
-/// A trip before it has its stops.
+/// A trip as the tables have it.
 pub(super) struct ListedTrip {
     pub line: u32,
     pub route: u32,
@@ -22,6 +23,7 @@ pub(super) struct ListedTrip {
     pub headsign: Option<Arc<str>>,
     pub block_id: Option<Arc<str>>,
     pub frequencies: Vec<Frequency>,
+    pub stop_times: Vec<StopTime>,
 }
 
 pub(super) fn read(
@@ -58,6 +60,7 @@ pub(super) fn read(
                 headsign: texts.share(sign),
                 block_id: texts.share(block),
                 frequencies: Vec::new(),
+                stop_times: Vec::new(),
             };
             if let (None, Some(shape)) = (trip.shape, shape.text()) {
                 lost_shapes.entry(shape.into()).or_insert(line);
