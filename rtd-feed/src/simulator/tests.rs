@@ -135,3 +135,21 @@ fn the_usual_fleet_has_each_kind_of_incident_in_any_half_hour() {
     let (early, late) = (percent(|it| **it < -MINUTE), percent(|it| **it > 5 * MINUTE));
     assert!((1..10).contains(&early) && (5..25).contains(&late), "{early} {late}");
 }
+
+#[test]
+fn the_timetable_loads_without_a_fault_and_depends_on_the_fleet_alone() {
+    for size in [1, 40, Simulator::LARGEST_TIMETABLED_FLEET] {
+        let fleet = Simulator::new(size, 5, INTERVAL);
+        let zip = fleet.timetable().unwrap();
+        let timetable = rtd_timetable::Timetable::load(&zip).unwrap();
+        assert_eq!(timetable.warnings().total, 0, "{}", timetable.warnings());
+        for report in fleet.snapshot_at(START).positions {
+            assert!(timetable.knows_trip(&report.trip_id.unwrap()));
+        }
+        assert!(Simulator::new(size, 5, Duration::from_secs(1)).timetable() == Some(zip));
+        let revised = rtd_timetable::version_of(&fleet.revised_timetable().unwrap());
+        assert_ne!(revised, timetable.version());
+    }
+    let larger = Simulator::new(Simulator::LARGEST_TIMETABLED_FLEET + 1, 5, INTERVAL);
+    assert!(larger.timetable().is_none());
+}

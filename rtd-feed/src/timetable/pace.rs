@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use rtd_service::Backoff;
+use rtd_shelf::Unavailable;
 
 use super::origin::Failure;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(900);
 
-/// The shelf is the user's own, and a replay may be waiting for it.
+/// Kafka is the user's own, and a replay may be waiting for it.
 const FIRST_SHELF_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_SHELF_RETRY: Duration = Duration::from_secs(60);
 
@@ -55,7 +56,9 @@ impl Pace {
 
     pub fn failed(&mut self, now: Instant, failure: &Failure) {
         let pause = match failure {
-            Failure::Shelf(_) => self.shelf_retry.next_delay(),
+            Failure::Shelf(Unavailable::Away(_)) => self.shelf_retry.next_delay(),
+            // Each attempt to write may cost the agency a download.
+            Failure::Shelf(_) => self.retry.next_delay(),
             Failure::Origin { retry_after, .. } => {
                 self.retry.next_delay().max(retry_after.unwrap_or_default())
             }
@@ -92,9 +95,12 @@ mod tests {
 
     #[test]
     fn a_failing_server_is_spared_whatever_the_trips() {
-        let minutes = attempts(|_| true, Some(Failure::of_origin("down")));
-        assert!(minutes.windows(2).skip(9).all(|it| (15..20).contains(&(it[1] - it[0]))));
-        assert!(minutes.len() > 12, "{minutes:?}");
+        for failure in [Failure::of_origin("down"), Unavailable::Failed("no rights".into()).into()]
+        {
+            let minutes = attempts(|_| true, Some(failure));
+            assert!(minutes.windows(2).skip(9).all(|it| (15..20).contains(&(it[1] - it[0]))));
+            assert!(minutes.len() > 12, "{minutes:?}");
+        }
         let retry_after = Some(Duration::from_secs(3000));
         let busy = Failure::Origin { cause: "busy".into(), retry_after };
         assert_eq!(attempts(|_| true, Some(busy)), [0, 50, 100, 150]);

@@ -4,6 +4,7 @@ mod captures;
 mod enrich;
 mod feeds;
 mod run;
+mod timetable;
 
 use std::path::Path;
 use std::process::{Command, Output};

@@ -34,6 +34,8 @@ fn gate(search: &Search) -> Result<(String, Arc<AtomicBool>)> {
 fn embedded(pipeline: &Pipeline) -> Result<Command> {
     let mut command = pipeline.command("rtd")?;
     command.args(["run", "--simulate"]).env_remove("BOOTSTRAP_SERVERS");
+    // The sinks are to be the slow part, and not the job.
+    command.env("GTFS_URL", "none");
     Ok(command)
 }
 
