@@ -17,7 +17,7 @@ pub struct ArchiveSettings {
     #[arg(long, env, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
     pub archive_interval: Duration,
 
-    /// Keep the predictions too, which have some twenty rows for each position
+    /// Keep the predictions too, which have many rows for each position
     #[arg(long, env)]
     pub archive_predictions: bool,
 }

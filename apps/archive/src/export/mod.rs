@@ -93,12 +93,14 @@ impl Export {
         }
 
         let path = |name| self.folder.join(self.format.file_name(name));
-        for name in Table::ALL.map(|table| table.name).into_iter().chain([vehicle_locations::NAME])
-        {
+        let all = Table::ALL.map(|table| (table.name, fields_of(table))).into_iter();
+        for (name, fields) in all.chain([(vehicle_locations::NAME, vehicle_locations::fields())]) {
             let replaced = match written.iter().any(|(known, _)| *known == name) {
                 true => fs::rename(self.scratch.join(name), path(name)),
                 // An earlier run's table would pass for a part of this one.
-                false if path(name).exists() => fs::remove_file(path(name)),
+                false if self.format.is_like_ours(&path(name), &fields) => {
+                    fs::remove_file(path(name))
+                }
                 false => Ok(()),
             };
             replaced.with_context(|| format!("cannot replace {}", path(name).display()))?;

@@ -175,7 +175,30 @@ fn the_timetables_tables_come_and_go_with_it() {
         ]
     );
 
+    fs::write(folder.path().join("headways.csv"), "route,minutes\n15,a user's own\n").unwrap();
     export(folder.path(), Format::Csv, &[], &registry);
-    let plain = ["cell_speeds.csv", "events.csv", "positions.csv", "route_speeds.csv"];
+    let plain =
+        ["cell_speeds.csv", "events.csv", "headways.csv", "positions.csv", "route_speeds.csv"];
     assert_eq!(names_in(folder.path()), plain);
+}
+
+#[test]
+fn a_damaged_file_is_named_and_causes_no_panic() {
+    let (registry, folder) = (Registry::in_memory(), tempfile::tempdir().unwrap());
+    let records = [1, 2, 3].map(|time| record(Table::POSITIONS, &matched(time), &registry));
+    let history = export(folder.path(), Format::Parquet, &records, &registry);
+    let path = folder.path().join("positions.parquet");
+    let (sound, mut refusals) = (fs::read(&path).unwrap(), 0);
+    for place in (0..sound.len()).step_by(7) {
+        let mut bytes = sound.clone();
+        bytes[place] ^= 1 << (place % 8);
+        fs::write(&path, bytes).unwrap();
+        let rows =
+            history.sorted(Table::POSITIONS).and_then(|mut it| it.try_for_each(|it| it.map(drop)));
+        if let Err(error) = rows {
+            assert!(error.to_string().contains("positions.parquet"), "{error:#}");
+            refusals += 1;
+        }
+    }
+    assert!(refusals > 10);
 }

@@ -62,6 +62,10 @@ fn needs_guard(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n']) || is_formula && !is_negative_number
 }
 
+pub(super) fn names(path: &Path) -> Result<Vec<String>> {
+    Ok(csv::Reader::from_path(path)?.headers()?.iter().map(String::from).collect())
+}
+
 pub(super) fn read(path: &Path, fields: &Fields) -> Result<Batches> {
     let open = || {
         let mut reader = csv::Reader::from_path(path)?;

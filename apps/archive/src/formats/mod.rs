@@ -65,6 +65,18 @@ impl Format {
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 
+    /// Whether it looks like one that we wrote with these `fields` or fewer.
+    pub(crate) fn is_like_ours(self, path: &Path, fields: &Fields) -> bool {
+        let names = match self {
+            Self::Parquet => parquet_reader::names(path),
+            Self::Csv => csv::names(path),
+        };
+        names.is_ok_and(|names| {
+            let is_ours = |name: &String| fields.iter().any(|field| field.name == *name);
+            names.iter().any(|name| name == "feed") && names.iter().all(is_ours)
+        })
+    }
+
     /// At least the rows within `time`. A column that the file lacks is null.
     pub(crate) fn read(self, path: &Path, fields: &Fields, time: &Range<i64>) -> Result<Batches> {
         match self {

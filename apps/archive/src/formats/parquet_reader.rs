@@ -125,6 +125,12 @@ impl ParquetFile {
     }
 }
 
+pub(super) fn names(path: &Path) -> Result<Vec<String>> {
+    let reader = SerializedFileReader::new(File::open(path)?)?;
+    let columns = reader.metadata().file_metadata().schema_descr().columns();
+    Ok(columns.iter().map(|column| column.path().string()).collect())
+}
+
 fn leaf(index: usize, column: &ColumnDescriptor) -> Option<Leaf> {
     let (kind, divisor) = match (column.physical_type(), column.logical_type_ref()) {
         _ if column.max_rep_level() > 0 => return None,

@@ -2,6 +2,7 @@
 //! with one module per subject.
 
 mod analytics;
+mod archive;
 mod captures;
 mod confluent;
 mod elastic;

@@ -55,7 +55,7 @@ impl Archive {
     }
 }
 
-fn entity(it: &BusPositionFeed) -> Value {
+pub fn entity(it: &BusPositionFeed) -> Value {
     json!({"vehicle": {
         "vehicle": {"id": it.id},
         "trip": {"trip_id": it.trip_id, "route_id": it.route_id, "direction_id": it.direction_id},

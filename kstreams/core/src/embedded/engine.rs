@@ -148,6 +148,20 @@ impl Embedded {
     /// Like [`process`](Self::process), for a `source` that is read again after a restart and gives
     /// its records the same rising numbers each time. A record is passed over if the state has its
     /// number or a later one.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, embedded::Embedded, RawRecord};
+    /// # let builder = StreamsBuilder::new();
+    /// # builder.stream("in", Consumed::with(Utf8, Utf8)).to("out", Produced::with(Utf8, Utf8));
+    /// # let state_dir = tempfile::tempdir().unwrap();
+    /// # let mut job = Embedded::open(&builder.build()?, &Config::new("copy", state_dir.path()))?;
+    /// let line = RawRecord::new("in", "key", "value", kstreams::now_millis());
+    /// for number in [1, 2, 1, 2, 3] {
+    ///     job.process_once("lines.txt", number, &line)?;
+    /// }
+    /// assert_eq!(job.take_output().len(), 3);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
     pub fn process_once(&mut self, source: &str, number: i64, record: &RawRecord) -> Result<()> {
         if !self.numbers.contains_key(source) {
             self.numbers.insert(source.into(), (self.stores.note(&number_note(source))?, false));
