@@ -1,9 +1,9 @@
 //! Archived positions as the snapshots of their feeds, to be processed again.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use anyhow::{Context, Result};
-use rtd_model::{BusPositionFeed, Location, Table, miles_per_hour};
+use rtd_model::{BusPositionFeed, LONGEST_UNBROKEN_STEP, Location, Table, miles_per_hour};
 
 use crate::History;
 use crate::rows::{Batches, fields_of, place_of};
@@ -12,6 +12,9 @@ use crate::sorting::merge;
 /// The polls are not archived, so a snapshot is what was reported in a slice of time.
 const SLICE_MILLIS: i64 = 10_000;
 
+/// For a feed whose ids never come twice.
+const LARGEST_OPENING: usize = 100_000;
+
 /// A vehicle that was last seen longer ago has certainly had a gap.
 const REMEMBERED_MILLIS: i64 = 3_600_000;
 
@@ -19,7 +22,7 @@ const REMEMBERED_MILLIS: i64 = 3_600_000;
 const USUAL_GAP_SECONDS: f64 = 300.0;
 const JUMP_MPH: f64 = 60.0;
 
-/// One feed's reports of a few seconds, oldest first.
+/// One feed's reports of a few seconds, or those of its first poll, oldest first.
 #[derive(Debug, Default)]
 pub struct PastSnapshot {
     pub feed: Option<String>,
@@ -29,13 +32,21 @@ pub struct PastSnapshot {
     pub restarts: Vec<usize>,
 }
 
+impl PastSnapshot {
+    fn push(&mut self, report: BusPositionFeed, is_restart: bool) {
+        self.feed.clone_from(&report.feed);
+        self.restarts.extend(is_restart.then_some(self.positions.len()));
+        self.positions.push(report);
+    }
+}
+
 /// The snapshots of all feeds, in the order of time.
 pub struct PastSnapshots {
     rows: Batches,
     /// Each with the seconds over which it was measured.
     reports: VecDeque<(BusPositionFeed, Option<f64>)>,
-    ready: Vec<PastSnapshot>,
-    feeds: HashMap<Option<String>, Steps>,
+    ready: VecDeque<PastSnapshot>,
+    feeds: BTreeMap<Option<String>, Feed>,
 }
 
 impl PastSnapshots {
@@ -45,16 +56,17 @@ impl PastSnapshots {
         Ok(Self {
             rows: merge(Table::POSITIONS, &fields_of(Table::POSITIONS), sorted)?,
             reports: VecDeque::new(),
-            ready: Vec::new(),
-            feeds: HashMap::new(),
+            ready: VecDeque::new(),
+            feeds: BTreeMap::new(),
         })
     }
 
     pub fn read(&mut self) -> Result<Option<PastSnapshot>> {
-        if self.ready.is_empty() {
+        while self.ready.is_empty() && self.refill()? {
             self.read_slice()?;
         }
-        Ok(self.ready.pop())
+        let rest = || self.feeds.values_mut().find_map(Feed::take_opening);
+        Ok(self.ready.pop_front().or_else(rest))
     }
 
     fn read_slice(&mut self) -> Result<()> {
@@ -65,14 +77,17 @@ impl PastSnapshots {
                 *slice.get_or_insert(own) == own
             })
         {
-            let snapshot = snapshots.entry(report.feed.clone()).or_default();
-            if self.feeds.entry(report.feed.clone()).or_default().is_restart(&report, seconds) {
-                snapshot.restarts.push(snapshot.positions.len());
+            let feed = self.feeds.entry(report.feed.clone()).or_default();
+            let last = feed.remember(&report, seconds);
+            let is_restart = seconds.is_none() && last.is_some_and(|it| feed.is_jump(it, &report));
+            if feed.is_opening(&report, last) {
+                feed.opening.push(report, is_restart);
+            } else {
+                self.ready.extend(feed.take_opening());
+                snapshots.entry(report.feed.clone()).or_default().push(report, is_restart);
             }
-            snapshot.positions.push(report);
         }
-        let named = snapshots.into_iter().map(|(feed, snapshot)| PastSnapshot { feed, ..snapshot });
-        self.ready.extend(named.rev());
+        self.ready.extend(snapshots.into_values());
         Ok(())
     }
 
@@ -90,29 +105,89 @@ impl PastSnapshots {
     }
 }
 
-/// Tells why a position of one feed has no speed: after a gap, which new rules may bridge, or after
-/// a jump, which they must not.
+type Fix = (i64, Location);
+
+/// Works out what the archive does not say of one feed.
 #[derive(Default)]
-struct Steps {
-    last: HashMap<String, (i64, Location)>,
-    /// The longest that was measured, so the old `MAX_GAP` was no shorter.
-    longest_seconds: f64,
+struct Feed {
+    last: HashMap<String, Fix>,
     pruned_at: i64,
+    /// The longest step that was measured, so the old `MAX_GAP` was no shorter.
+    longest_seconds: f64,
+    /// When it was last seen to be polled.
+    polled_at: i64,
+    opening: PastSnapshot,
+    opening_ids: HashSet<String>,
 }
 
-impl Steps {
-    fn is_restart(&mut self, report: &BusPositionFeed, measured: Option<f64>) -> bool {
+impl Feed {
+    /// Returns the vehicle's fix before this one.
+    fn remember(&mut self, report: &BusPositionFeed, measured: Option<f64>) -> Option<Fix> {
         let now = report.timestamp;
         if now.saturating_sub(self.pruned_at) > REMEMBERED_MILLIS {
             self.last.retain(|_, (time, _)| now.saturating_sub(*time) <= REMEMBERED_MILLIS);
             self.pruned_at = now;
         }
         self.longest_seconds = self.longest_seconds.max(measured.unwrap_or_default());
-        let last = self.last.insert(report.id.clone(), (now, report.location));
-        last.filter(|_| measured.is_none()).is_some_and(|(time, location)| {
-            let seconds = now.saturating_sub(time) as f64 / 1000.0;
-            let speed = miles_per_hour(location.meters_to(report.location), seconds);
-            seconds <= self.longest_seconds || seconds <= USUAL_GAP_SECONDS && speed >= JUMP_MPH
-        })
+        self.last.insert(report.id.clone(), (now, report.location))
+    }
+
+    /// Tells why a position has no speed: after a gap, which new rules may bridge, or after a jump,
+    /// which they must not.
+    fn is_jump(&self, (time, location): Fix, report: &BusPositionFeed) -> bool {
+        let seconds = report.timestamp.saturating_sub(time) as f64 / 1000.0;
+        let speed = miles_per_hour(location.meters_to(report.location), seconds);
+        seconds <= self.longest_seconds || seconds <= USUAL_GAP_SECONDS && speed >= JUMP_MPH
+    }
+
+    /// Whether it belongs to the first poll, or the first after a break. That poll has reports from
+    /// long before, which one by one would make it seem that the feed was watched since then. It
+    /// lasts until a vehicle reports again.
+    fn is_opening(&mut self, report: &BusPositionFeed, last: Option<Fix>) -> bool {
+        let is_recent = |time| report.timestamp.saturating_sub(time) <= LONGEST_UNBROKEN_STEP;
+        let is_opening = !is_recent(self.polled_at)
+            && self.opening_ids.len() < LARGEST_OPENING
+            && self.opening_ids.insert(report.id.clone());
+        if !is_opening && last.is_some_and(|(time, _)| is_recent(time)) {
+            self.polled_at = report.timestamp;
+        }
+        is_opening
+    }
+
+    fn take_opening(&mut self) -> Option<PastSnapshot> {
+        self.opening_ids = HashSet::new();
+        Some(std::mem::take(&mut self.opening)).filter(|it| !it.positions.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kstreams::serdes::Registry;
+    use rtd_model::{BusPositionSpeed, topics};
+
+    use super::*;
+    use crate::{Export, Format, testing};
+
+    #[test]
+    fn the_stale_reports_of_a_first_poll_come_with_it() {
+        const START: i64 = 1_700_000_000;
+        let (folder, registry) = (tempfile::tempdir().unwrap(), Registry::in_memory());
+        let reports = [("x", -3000), ("y", -2500), ("a", 0), ("a", 30), ("z", 5000), ("a", 9000)];
+        let records = reports.map(|(id, second)| {
+            let (id, timestamp) = (id.into(), (START + second) * 1000);
+            let position = BusPositionSpeed { id, timestamp, ..Default::default() };
+            testing::record(Table::POSITIONS, &position, &registry)
+        });
+        let mut export =
+            Export::create(folder.path(), Format::Parquet, topics::ENRICHED, &registry).unwrap();
+        export.add(&records).unwrap();
+        export.finish(&Default::default()).unwrap();
+
+        let mut snapshots = PastSnapshots::of(&[History::open(folder.path()).unwrap()]).unwrap();
+        let ids = |snapshot: PastSnapshot| {
+            String::from_iter(snapshot.positions.into_iter().map(|it| it.id))
+        };
+        let found = Vec::from_iter(std::iter::from_fn(|| snapshots.read().unwrap()).map(ids));
+        assert_eq!(found, ["xya", "a", "za"]);
     }
 }
