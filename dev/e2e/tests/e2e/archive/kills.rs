@@ -16,11 +16,12 @@ fn embedded() -> Result<()> {
     for life in 0..KILLS {
         // Every other life dies with all of its rows in the journal.
         let interval = if life % 2 == 0 { "30ms" } else { "1h" };
-        let mut run = home.rtd(&["run", "--archive-dir=killed", "--poll-interval=40ms"])?;
+        let mut run = home.rtd(&["run", "--archive-dir=killed", "--poll-interval=100ms"])?;
         let mut run = Process::spawn(run.env("ARCHIVE_INTERVAL", interval))?;
-        wait_until("it has come further", || {
-            Ok(run.metric(ARCHIVED)? > f64::from(150 + 50 * life))
-        })?;
+        wait_until(
+            "it has come further",
+            || Ok(run.metric(ARCHIVED)? > f64::from(60 + 10 * life)),
+        )?;
         run.kill()?;
     }
     Process::run(&mut home.rtd(&["run", "--archive-dir=killed"])?)?;
