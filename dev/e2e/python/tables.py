@@ -23,7 +23,7 @@ SQL_TYPES = {
 
 
 def count(query: str) -> int:
-    return int(duckdb.sql(f"SELECT count(*) FROM ({query})").fetchall()[0][0])
+    return int(duckdb.execute(f"SELECT count(*) FROM ({query})").fetchall()[0][0])
 
 
 def tables(folder: Path) -> dict[str, str]:
@@ -50,8 +50,8 @@ def same(expected_folder: Path, found_folder: Path) -> dict[str, int]:
     expected, found = tables(expected_folder), tables(found_folder)
     assert expected.keys() == found.keys(), f"{list(expected)} and {list(found)}"
     for name in expected:
-        missing = duckdb.sql(f"({expected[name]}) EXCEPT ALL ({found[name]})").df()
-        extra = duckdb.sql(f"({found[name]}) EXCEPT ALL ({expected[name]})").df()
+        missing = duckdb.execute(f"({expected[name]}) EXCEPT ALL ({found[name]})").df()
+        extra = duckdb.execute(f"({found[name]}) EXCEPT ALL ({expected[name]})").df()
         assert missing.empty and extra.empty, (
             f"{name} lacks {len(missing)} rows and has {len(extra)} others:\n"
             f"{missing.head(3).to_string()}\n{extra.head(3).to_string()}"
@@ -78,7 +78,7 @@ def tides(folder: Path, schemas: Path) -> dict[str, int]:
     for name in ["stop_visits", "trips_performed", "vehicle_locations"]:
         path = folder / f"{name}.parquet"
         schema = json.loads((schemas / f"{name}.schema.json").read_text())
-        types = {row[0]: row[1] for row in duckdb.sql(f"DESCRIBE '{path}'").fetchall()}
+        types = {row[0]: row[1] for row in duckdb.execute(f"DESCRIBE '{path}'").fetchall()}
         for field in schema["fields"]:
             if field["name"] in types:
                 check_column(path, types[field["name"]], field)

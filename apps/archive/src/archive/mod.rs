@@ -17,6 +17,7 @@ mod tests;
 mod workspace;
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -64,9 +65,11 @@ impl Archive {
             None => Health::ok("writing"),
         });
         let (mut publisher, closing) = (Publisher::new(shared.clone(), monitor)?, Shutdown::new());
-        let stop = closing.clone();
+        let (stop, watched) = (closing.clone(), shared.clone());
         let publisher = std::thread::Builder::new().name("publisher".into()).spawn(move || {
-            publisher.run(interval, &stop);
+            if catch_unwind(AssertUnwindSafe(|| publisher.run(interval, &stop))).is_err() {
+                watched.note(Step::Publish, Err(anyhow!("the publisher panicked; restart it")));
+            }
             publisher
         })?;
         Ok(Self { shared, publisher: Some(publisher), closing })
