@@ -128,26 +128,19 @@ impl Recent {
 
 /// Tells the log and the health check, for as long as `monitor` lives.
 pub(crate) fn watch(monitor: &Monitor, job: Handle) -> std::io::Result<()> {
-    let shown = Arc::new(Mutex::new(BTreeMap::<String, Refusal>::new()));
+    // Each feed that has had reports to judge.
+    let shown = Arc::new(Mutex::new(BTreeMap::<String, Option<Refusal>>::new()));
     let current = Arc::downgrade(&shown);
-    monitor.add_check(CHECK_NAME, move || {
-        let shown = shown.lock();
-        match (shown.values().next(), shown.len()) {
-            (None, _) => Health::ok("no rule refuses most of the reports"),
-            (Some(refusal), 1) => Health::failing(refusal.to_string()),
-            (Some(refusal), feeds) => Health::failing(format!("{feeds} feeds, such as {refusal}")),
-        }
-    });
+    monitor.add_check(CHECK_NAME, move || health(&shown.lock()));
     let body = move || {
         let mut recent = BTreeMap::<String, Recent>::new();
         while let Some(current) = current.upgrade() {
-            for (feed, tally) in judged(&job.metrics().counts) {
+            for (feed, tally) in
+                judged(&job.metrics().counts).filter(|(_, tally)| *tally != Tally::default())
+            {
                 let found =
                     recent.entry(feed.into()).or_default().check(feed, tally, Instant::now());
-                let before = match found.clone() {
-                    Some(refusal) => current.lock().insert(feed.into(), refusal),
-                    None => current.lock().remove(feed),
-                };
+                let before = current.lock().insert(feed.into(), found.clone()).flatten();
                 match found {
                     _ if found.as_ref().map(|it| it.outcome) == before.map(|it| it.outcome) => {}
                     Some(refusal) => tracing::warn!("{refusal}"),
@@ -162,6 +155,19 @@ pub(crate) fn watch(monitor: &Monitor, job: Handle) -> std::io::Result<()> {
         }
     };
     std::thread::Builder::new().name(CHECK_NAME.into()).spawn(body).map(drop)
+}
+
+/// It fails only when every feed is refused, since a restart would interrupt the sound ones.
+fn health(feeds: &BTreeMap<String, Option<Refusal>>) -> Health {
+    let refused = feeds.values().flatten().count();
+    let detail = match feeds.values().flatten().next() {
+        None => return Health::ok("no rule refuses most of the reports"),
+        Some(refusal) if feeds.len() == 1 => refusal.to_string(),
+        Some(refusal) => {
+            format!("{refused} of {} feeds are refused, such as {refusal}", feeds.len())
+        }
+    };
+    if refused == feeds.len() { Health::failing(detail) } else { Health::ok(detail) }
 }
 
 #[cfg(test)]
@@ -183,6 +189,19 @@ mod tests {
         let polls =
             [vec![Outcome::Measured; 100], vec![Outcome::Older; 4], vec![Outcome::Measured; 3]];
         assert_eq!(failing(&polls.concat())[100..], [false, false, true, true, true, true, false]);
+    }
+
+    #[test]
+    fn one_refused_feed_among_sound_ones_is_named_and_fails_nothing() {
+        let refusal = |feed: &str| {
+            Some(Refusal { feed: feed.into(), outcome: Outcome::Older, count: 3, judged: 3 })
+        };
+        let with = |other| health(&[("a".into(), refusal("a")), ("b".into(), other)].into());
+        assert!(
+            with(None).healthy
+                && with(None).detail.starts_with("1 of 2 feeds are refused, such as feed a:")
+        );
+        assert!(!with(refusal("b")).healthy);
     }
 
     #[test]
