@@ -1,6 +1,6 @@
 // What lies under the fleet: tiles where they load, and otherwise a grid of coordinates.
 
-import { element } from "./dom.js";
+import { element } from "./draw/elements.js";
 
 /** Degrees between grid lines. */
 const STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30];
@@ -8,6 +8,7 @@ const LEAST_GRID_PIXELS = 170;
 
 export class Basemap {
   hasTiles = false;
+  #isLoaded = false;
   #map;
 
   /** @param {L.Map} map */
@@ -17,9 +18,15 @@ export class Basemap {
 
   /**
    * @param {{tiles: string | null, credit: string}} config
+   * @param {import("./draw/format.js").Units} units
    * @param {() => void} onChange
    */
-  load({ tiles, credit }, onChange) {
+  load({ tiles, credit }, { isMetric }, onChange) {
+    if (this.#isLoaded) return;
+    this.#isLoaded = true;
+    L.control
+      .scale({ position: "bottomright", metric: isMetric, imperial: !isMetric })
+      .addTo(this.#map);
     if (!tiles) return;
     const credits = this.#map.attributionControl;
     const unavailable = "Base map unavailable";
@@ -33,7 +40,7 @@ export class Basemap {
     });
   }
 
-  /** @param {import("./canvas.js").Surface} surface */
+  /** @param {import("./paint/canvas.js").Surface} surface */
   paintGrid({ context, toPixel, zoom }) {
     if (this.hasTiles) return;
     const view = this.#map.getBounds();
@@ -44,7 +51,7 @@ export class Basemap {
     /** @param {number} degrees @param {string} sides */
     const label = (degrees, sides) => `${+Math.abs(degrees).toFixed(3)}°${sides[+(degrees < 0)]}`;
 
-    Object.assign(context, { strokeStyle: "#172130", fillStyle: "#566780", lineWidth: 1 });
+    Object.assign(context, { strokeStyle: "#172130", fillStyle: "#6f819b", lineWidth: 1 });
     context.beginPath();
     for (let lon = Math.ceil(area.getWest() / step) * step; lon < area.getEast(); lon += step) {
       const [x, top] = pixel(view.getNorth(), lon);

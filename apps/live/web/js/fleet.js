@@ -1,6 +1,7 @@
-// What the page knows: the vehicles, the speed cells, and which of them the visitor has picked.
+// The vehicles of one feed at one moment, with the paths that they came by.
 
-import { MPH_PER_METER_PER_SECOND } from "./speed.js";
+import { mphOf } from "./draw/format.js";
+import { project } from "./places.js";
 
 /** How long a vehicle takes to slide to its new position. */
 const GLIDE_MILLIS = matchMedia("(prefers-reduced-motion)").matches ? 1 : 1200;
@@ -8,25 +9,31 @@ const GLIDE_MILLIS = matchMedia("(prefers-reduced-motion)").matches ? 1 : 1200;
 /** The points of all recent paths together, and of one. */
 const TRACE_POINTS = 20000;
 const LONGEST_TRACE = 60;
+const LONGEST_MISSED_MILLIS = 120_000;
 
 /**
- * An enriched position.
+ * A row of a batch.
  * @typedef {object} Report
  * @property {string} id
  * @property {number} timestamp
- * @property {{lon: number, lat: number}} location
+ * @property {number} lon
+ * @property {number} lat
  * @property {number | null} bearing
  * @property {number | null} milesPerHour
- * @property {string | null} label
- * @property {string | null} routeId
- * @property {string | null} tripId
- * @property {string | null} stopId
  * @property {number | null} meters
  * @property {number | null} seconds
+ * @property {string | null} label
+ * @property {string | null} routeId
+ * @property {string | null} routeName
+ * @property {string | null} tripId
+ * @property {string | null} stopId
+ * @property {string | null} headsign
+ * @property {number | null} delaySeconds
+ * @property {string | null} match
+ * @property {boolean | null} layover
  */
 
 /**
- * Points are in the map's pixels at zoom 0, so drawing needs no trigonometry.
  * @typedef {object} Vehicle
  * @property {Report} report
  * @property {L.Point} from
@@ -35,11 +42,14 @@ const LONGEST_TRACE = 60;
  * @property {L.Point[]} trace
  */
 
-/** @typedef {{milesPerHour: number, corners: L.Point[]}} Cell */
-
-/** @param {number[]} lonLat */
-export function project([lon, lat]) {
-  return L.CRS.EPSG3857.latLngToPoint(L.latLng(lat, lon), 0);
+/** @param {{fields: string[], rows: unknown[][]}} batch @returns {Report[]} */
+export function reportsOf({ fields, rows }) {
+  return rows.map((row) => {
+    /** @type {any} */
+    const report = {};
+    fields.forEach((name, column) => (report[name] = row[column]));
+    return report;
+  });
 }
 
 /** Where a vehicle is drawn at `now`. @param {Vehicle} vehicle @param {number} now */
@@ -56,15 +66,8 @@ export function nameOf(report) {
 export class Fleet {
   /** @type {Map<string, Vehicle>} */
   vehicles = new Map();
-  /** @type {Map<string, Cell>} */
-  cells = new Map();
-  /** The route that is shown alone, or nothing for all. */
-  route = "";
-  /** @type {string | null} */
-  selectedId = null;
-  /** @type {{point: L.Point, milesPerHour: number | null}[]} */
-  selectedTrail = [];
-  showsCells = true;
+  /** Rises with each change. */
+  version = 0;
   glidesUntil = 0;
   /** @type {Map<string, L.Point[]>} The paths of vehicles that have not arrived yet. */
   #seeds = new Map();
@@ -73,6 +76,7 @@ export class Fleet {
   seedTraces(traces) {
     this.#seeds = traces;
     for (const vehicle of this.vehicles.values()) this.#takeSeed(vehicle);
+    this.version++;
   }
 
   /** @param {Vehicle} vehicle */
@@ -85,68 +89,73 @@ export class Fleet {
     this.glidesUntil = vehicle.movedAt + GLIDE_MILLIS;
   }
 
-  /** @param {string} id @param {Report | null} report */
-  setVehicle(id, report) {
-    if (!report) return void this.vehicles.delete(id);
+  /**
+   * @param {Report[]} reports
+   * @param {boolean} areAll Whether every other vehicle is gone.
+   * @param {string[]} [deleted]
+   */
+  apply(reports, areAll, deleted = []) {
+    const kept = new Set(reports.map(({ id }) => id));
+    for (const id of areAll ? this.vehicles.keys() : deleted) {
+      if (!kept.has(id)) this.vehicles.delete(id);
+    }
     const now = performance.now();
-    const known = this.vehicles.get(id);
-    const to = project([report.location.lon, report.location.lat]);
+    for (const report of reports) this.#move(report, now);
+    this.version++;
+  }
+
+  /** @param {Report} report @param {number} now */
+  #move(report, now) {
+    const known = this.vehicles.get(report.id);
+    if (known?.report.timestamp === report.timestamp) return void (known.report = report);
+    const to = project(report.lat, report.lon);
     // With no speed, nothing says that it drove from the one place to the other.
     const drove = known && report.milesPerHour !== null;
-    const trace = drove ? known.trace : [];
+    // A leg that began after the known report means that some were missed, and the way is unknown.
+    const missedMillis =
+      report.timestamp - (report.seconds ?? 0) * 1000 - (known?.report.timestamp ?? 0);
+    const trace = drove && missedMillis < LONGEST_MISSED_MILLIS ? known.trace : [];
     const longest = Math.min(LONGEST_TRACE, Math.max(2, TRACE_POINTS / this.vehicles.size));
     trace.splice(0, trace.push(to) - Math.floor(longest));
     const vehicle = { report, from: drove ? placeAt(known, now) : to, to, movedAt: now, trace };
-    this.vehicles.set(id, vehicle);
+    this.vehicles.set(report.id, vehicle);
     this.#takeSeed(vehicle);
     if (drove) this.glidesUntil = now + GLIDE_MILLIS;
   }
 
-  /** @param {string} id @param {{milesPerHour: number, boundary: number[][]} | null} cell */
-  setCell(id, cell) {
-    if (!cell) return void this.cells.delete(id);
-    this.cells.set(id, { milesPerHour: cell.milesPerHour, corners: cell.boundary.map(project) });
-  }
-
-  get selected() {
-    return this.selectedId === null ? undefined : this.vehicles.get(this.selectedId);
-  }
-
-  /** The vehicles that pass the route filter. */
-  shown() {
+  /** @param {string} route Empty for all. */
+  onRoute(route) {
     const all = [...this.vehicles.values()];
-    return this.route ? all.filter((vehicle) => vehicle.report.routeId === this.route) : all;
+    return route ? all.filter((vehicle) => vehicle.report.routeId === route) : all;
   }
 
-  /** Each route with its number of vehicles, in natural order. */
+  /** The number of vehicles on each route that has any. */
   routes() {
     /** @type {Map<string, number>} */
     const counts = new Map();
     for (const { report } of this.vehicles.values()) {
       if (report.routeId) counts.set(report.routeId, (counts.get(report.routeId) ?? 0) + 1);
     }
-    const { compare } = new Intl.Collator(undefined, { numeric: true });
-    return [...counts].sort(([a], [b]) => compare(a, b));
+    return counts;
   }
+}
 
-  /** Total distance over total time of the shown vehicles' last legs. */
-  averageSpeed() {
-    let [meters, seconds] = [0, 0];
-    for (const { report } of this.shown()) {
-      meters += report.meters ?? 0;
-      seconds += report.seconds ?? 0;
-    }
-    return seconds > 0 ? (meters / seconds) * MPH_PER_METER_PER_SECOND : null;
+/** Total distance over total time of the last legs, without layovers. @param {Vehicle[]} vehicles */
+export function averageSpeed(vehicles) {
+  let [meters, seconds] = [0, 0];
+  for (const { report } of vehicles.filter(({ report }) => !report.layover)) {
+    meters += report.meters ?? 0;
+    seconds += report.seconds ?? 0;
   }
+  return mphOf(meters, seconds);
+}
 
-  /** Where the shown vehicles are, without the odd one that is far from all the others. */
-  bounds() {
-    const places = this.shown().map(({ report }) => report.location);
-    if (places.length === 0) return null;
-    const [south, north] = extent(places.map((place) => place.lat));
-    const [west, east] = extent(places.map((place) => place.lon));
-    return L.latLngBounds([south, west], [north, east]);
-  }
+/** Where vehicles are, without the odd one that is far from all the others. @param {Vehicle[]} vehicles */
+export function boundsOf(vehicles) {
+  if (vehicles.length === 0) return null;
+  const [south, north] = extent(vehicles.map(({ report }) => report.lat));
+  const [west, east] = extent(vehicles.map(({ report }) => report.lon));
+  return L.latLngBounds([south, west], [north, east]);
 }
 
 /** The range of the values that are near the middle nine tenths. @param {number[]} values */

@@ -1,81 +1,117 @@
-// The search box and the route list.
+// The search box: routes, and the vehicles and stops that pass the route filter.
 
-import { byId, element, field, showCount } from "./dom.js";
+import { knownRoutes } from "./controls.js";
+import { byId, field, say } from "./dom.js";
+import { element } from "./draw/elements.js";
 import { nameOf } from "./fleet.js";
+import { pickRoute, pickStop, pickVehicle } from "./picks.js";
+import { scene } from "./scene.js";
 
-/** @typedef {import("./fleet.js").Fleet} Fleet */
-
-const MOST_ROUTES = 3;
 const MOST_RESULTS = 8;
 
-/**
- * The items that mention `query`, exact matches first.
- * @template T
- * @param {T[]} items
- * @param {(item: T) => (string | null)[]} textsOf
- * @param {string} query In lower case.
- */
-function matching(items, textsOf, query) {
-  /** @param {T} item */
-  const texts = (item) => textsOf(item).map((text) => text?.toLowerCase() ?? "");
-  const found = items.filter((item) => texts(item).some((text) => text.includes(query)));
-  return found.sort((a, b) => +texts(b).includes(query) - +texts(a).includes(query));
+/** @typedef {{title: string, note: string, texts: (string | null | undefined)[], pick: () => void}} Result */
+
+/** @returns {Result[][]} Of each kind. */
+function everything() {
+  const counts = scene.fleet.routes();
+  const routes = knownRoutes().map((id) => {
+    const [name, longName] = [scene.routeName(id), scene.network.value?.routes.get(id)?.longName];
+    const texts = [id, name, `route ${name}`, longName];
+    const note = `${counts.get(id) ?? 0} on the map`;
+    return { title: `Route ${name}`, note, texts, pick: () => pickRoute(id) };
+  });
+  const vehicles = scene.vehicles.map(({ report }) => ({
+    title: nameOf(report),
+    note: report.routeId ? `route ${scene.routeName(report.routeId)}` : "vehicle",
+    texts: [report.id, report.label, report.tripId],
+    pick: () => pickVehicle(report.id),
+  }));
+  const { route } = scene.view;
+  const stops = [...(scene.network.value?.stops.values() ?? [])]
+    .filter(({ routes }) => !route || routes.includes(route))
+    .map(({ id, name }) => ({
+      title: name,
+      note: `stop ${id}`,
+      texts: [id, name],
+      pick: () => pickStop(id),
+    }));
+  return [routes, vehicles, stops];
 }
 
-/**
- * @param {Fleet} fleet
- * @param {(route: string) => void} pickRoute
- * @param {(id: string) => void} pickVehicle
- */
-export function startSearch(fleet, pickRoute, pickVehicle) {
-  const [input, results] = [field("search"), byId("results")];
-
-  /** @param {string} title @param {string} note @param {() => void} pick */
-  const result = (title, note, pick) => {
-    const button = element("button", element("span", title), element("small", note));
-    button.onclick = () => {
-      input.value = "";
-      input.blur();
-      results.hidden = true;
-      pick();
-    };
-    return element("li", button);
-  };
-
-  input.oninput = input.onfocus = () => {
-    const query = input.value.trim().toLowerCase();
-    results.hidden = query === "";
-    if (results.hidden) return;
-    const routes = matching(fleet.routes(), ([id]) => [id, `route ${id}`], query)
-      .slice(0, MOST_ROUTES)
-      .map(([id, count]) => result(`Route ${id}`, `${count} on the map`, () => pickRoute(id)));
-    const reports = [...fleet.vehicles.values()].map((vehicle) => vehicle.report);
-    const vehicles = matching(reports, ({ id, label, tripId }) => [id, label, tripId], query)
-      .slice(0, MOST_RESULTS - routes.length)
-      .map((report) => {
-        const note = report.routeId ? `route ${report.routeId}` : "";
-        return result(nameOf(report), note, () => pickVehicle(report.id));
-      });
-    const found = [...routes, ...vehicles];
-    results.replaceChildren(...(found.length > 0 ? found : [element("li", "Nothing matches")]));
-  };
-  input.onkeydown = ({ key }) => {
-    if (key === "Enter" && !results.hidden) results.querySelector("button")?.click();
-  };
-  byId("map").addEventListener("pointerdown", () => (results.hidden = true));
-  field("route").onchange = () => pickRoute(field("route").value);
+/** Without case and accents. @param {string | null | undefined} text */
+function plain(text) {
+  return (text ?? "").normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().trim();
 }
 
-/** Brings the route list up to date. @param {Fleet} fleet */
-export function showRoutes(fleet) {
-  const select = /** @type {HTMLSelectElement} */ (byId("route"));
-  const routes = fleet.routes().map(([id]) => id);
-  showCount("route", fleet.route ? 1 : routes.length);
-  if (fleet.route && !routes.includes(fleet.route)) routes.push(fleet.route);
-  // Replacing the options would disturb a list that is open, so only a real change does it.
-  const listed = [...select.options].slice(1).map((option) => option.value);
-  if (JSON.stringify(listed) !== JSON.stringify(routes)) {
-    select.replaceChildren(select.options[0], ...routes.map((id) => new Option(`Route ${id}`, id)));
-  }
-  if (select.value !== fleet.route) select.value = fleet.route;
+/** Exact matches first, and no kind crowds out the others. @param {string} query */
+function find(query) {
+  /** @param {Result} result */
+  const isExact = ({ texts }) => texts.some((text) => plain(text) === query);
+  /** @param {Result} a @param {Result} b */
+  const exactFirst = (a, b) => +isExact(b) - +isExact(a);
+  /** @param {Result} result */
+  const matches = ({ texts }) => texts.some((text) => plain(text).includes(query));
+  const kinds = everything()
+    .map((kind) => kind.filter(matches))
+    .filter((kind) => kind.length > 0);
+  const each = Math.ceil(MOST_RESULTS / kinds.length);
+  /** @param {Result[]} kind */
+  const best = (kind) => [...new Set([...kind.filter(isExact), ...kind])].slice(0, each);
+  return kinds.flatMap(best).sort(exactFirst).slice(0, MOST_RESULTS);
+}
+
+export function startSearch() {
+  const [input, list] = [field("search"), byId("results")];
+  /** @type {Result[]} */
+  let results = [];
+  let active = 0;
+
+  /** @param {number} index */
+  const activate = (index) => {
+    active = (index + results.length) % results.length;
+    [...list.children].forEach((item, at) =>
+      item.setAttribute("aria-selected", `${at === active}`),
+    );
+    input.setAttribute("aria-activedescendant", `result-${active}`);
+    list.children[active].scrollIntoView({ block: "nearest" });
+  };
+
+  /** @param {string} query Empty to close the list. */
+  const show = (query) => {
+    results = query ? find(query) : [];
+    const items = results.map(({ title, note }, index) => {
+      const item = element("li", element("span", title), element("small", note));
+      item.setAttribute("role", "option");
+      return Object.assign(item, { id: `result-${index}`, onclick: () => pick(index) });
+    });
+    list.replaceChildren(...items);
+    list.hidden = items.length === 0;
+    input.setAttribute("aria-expanded", String(!list.hidden));
+    input.removeAttribute("aria-activedescendant");
+    if (!list.hidden) activate(0);
+    const where = scene.view.route && ` on route ${scene.routeName(scene.view.route)}`;
+    say("no-results", query && list.hidden ? `Nothing matches${where}` : "");
+  };
+
+  /** @param {number} index */
+  const pick = (index) => {
+    const result = results[index];
+    input.value = "";
+    show("");
+    result.pick();
+  };
+
+  input.oninput = input.onfocus = () => show(plain(input.value));
+  input.onblur = () => show("");
+  // A press on the list would take the focus, and so close it before the click.
+  list.onmousedown = (event) => event.preventDefault();
+  input.onkeydown = (event) => {
+    if (event.key === "Escape" && input.value) return event.stopPropagation();
+    if (list.hidden || event.isComposing) return;
+    if (event.key === "ArrowDown") activate(active + 1);
+    else if (event.key === "ArrowUp") activate(active - 1);
+    else if (event.key === "Enter") pick(active);
+    else return;
+    event.preventDefault();
+  };
 }

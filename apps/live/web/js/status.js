@@ -1,8 +1,10 @@
 // The status page: /rest/status as tables.
 
-import { byId, element } from "./dom.js";
+import { byId, refill } from "./dom.js";
+import { element } from "./draw/elements.js";
 
 const REFRESH_MILLIS = 2000;
+const PATIENCE_MILLIS = 10000;
 
 /**
  * @typedef {object} Status
@@ -14,13 +16,14 @@ const REFRESH_MILLIS = 2000;
 /** @param {string} id @param {(string | number)[][]} rows */
 function fill(id, rows) {
   const cell = (/** @type {string | number} */ value) => element("td", String(value));
-  byId(id).replaceChildren(...rows.map((row) => element("tr", ...row.map(cell))));
+  refill(id, ...rows.map((row) => element("tr", ...row.map(cell))));
 }
 
 async function refresh() {
   try {
+    const signal = AbortSignal.timeout(PATIENCE_MILLIS);
     /** @type {Status} */
-    const status = await (await fetch("rest/status")).json();
+    const status = await (await fetch("rest/status", { signal })).json();
     const { sessions } = status.sessionManager;
     const { channels } = status.channelManager;
     const groups = status.channelGroupManager.channelGroups;
@@ -38,6 +41,7 @@ async function refresh() {
     );
     byId("updated").textContent = `As of ${new Date().toLocaleTimeString()}`;
   } catch {
+    for (const id of ["sessions", "channels", "groups"]) fill(id, []);
     byId("updated").textContent = "The gateway does not answer";
   }
   setTimeout(refresh, REFRESH_MILLIS);

@@ -9,7 +9,7 @@ const MARGIN = 0.15;
  * @property {CanvasRenderingContext2D} context
  * @property {number} zoom
  * @property {(point: L.Point) => [number, number]} toPixel From the map's pixels at zoom 0.
- * @property {(pixel: [number, number], reach: number) => boolean} isNear To the painted area.
+ * @property {L.Bounds} area What is painted, in the map's pixels at zoom 0.
  */
 
 export class CanvasLayer {
@@ -75,8 +75,7 @@ export class CanvasLayer {
       context,
       zoom: map.getZoom(),
       toPixel: ({ x, y }) => [x * scale - corner.x, y * scale - corner.y],
-      isNear: ([x, y], reach) =>
-        x > -reach && y > -reach && x < size.x + reach && y < size.y + reach,
+      area: L.bounds(corner.divideBy(scale), corner.add(size).divideBy(scale)),
     };
   }
 }
