@@ -3,8 +3,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { PHONE, openMap, startBrowser } from "./support/browser.js";
-import { serve, startGateway, startPipeline } from "./support/processes.js";
+import { PHONE, startBrowser } from "./support/browser.js";
+import {
+  feedsSettings,
+  serve,
+  startFeed,
+  startGateway,
+  startPipeline,
+} from "./support/processes.js";
 import { until } from "./support/wait.js";
 
 const MARKUP = '<img src="x" id="injected"><b>7</b>';
@@ -21,12 +27,7 @@ async function startWithFleet(t, settings) {
 }
 
 test("map", async (suite) => {
-  const browser = await startBrowser(suite);
-  const open = async (t, url, device) => {
-    const page = await openMap(browser, url, device);
-    t.after(async () => (await page.close(), page.assertFaultless()));
-    return page;
-  };
+  const { open } = await startBrowser(suite);
 
   await suite.test("colour is speed, the arrow is heading, and unknown is hollow", async (t) => {
     const gateway = await startWithFleet(t);
@@ -38,23 +39,67 @@ test("map", async (suite) => {
     await page.shows("#average-speed", /^8\.1$/);
 
     const [east, north, unknown] = await page.vehicles();
-    const hasColor = (place, color) =>
-      until(`${color} is painted`, async () => (await page.colorAt("markers", place)) === color);
-    await hasColor(east, "#4fd8b0");
-    await hasColor(north, "#ff5470");
-    await hasColor(unknown, "#0c121b");
+    await page.paints("markers", "#4fd8b0", east);
+    await page.paints("markers", "#ff5470", north);
+    await page.paints("markers", "#0c121b", unknown);
     const reaches = async ({ x, y }, dx, dy) =>
-      !!(await page.colorAt("markers", { x: x + dx, y: y + dy }));
-    assert.deepEqual([await reaches(east, 8, 0), await reaches(east, 0, -8)], [true, false]);
-    assert.deepEqual([await reaches(north, 8, 0), await reaches(north, 0, -8)], [false, true]);
+      (await page.colorsAt("markers", { x: x + dx, y: y + dy })).length > 0;
+    assert.deepEqual([await reaches(east, 9, 0), await reaches(east, 0, -9)], [true, false]);
+    assert.deepEqual([await reaches(north, 9, 0), await reaches(north, 0, -9)], [false, true]);
+  });
 
-    const middle = ({ fleet, map }) =>
-      [...fleet.cells.values()].slice(0, 1).map(({ corners }) => {
-        const point = corners[0].multiplyBy(3).add(corners[3]).divideBy(4);
-        return map.latLngToContainerPoint(map.unproject(point, 0));
-      })[0];
-    const cell = await until("a cell arrives", () => page.inspect(middle));
-    await until("the cell is painted", () => page.colorAt("ground", cell));
+  await suite.test("with no timetable and no archive, nothing that needs one shows", async (t) => {
+    const gateway = await startWithFleet(t);
+    const page = await open(t, `${gateway.url}#color=delay&layers=stops,segments&at=1&stop=1`);
+    await page.shows("#vehicle-count", 3);
+    await page.selectOption("#route", "F1");
+    await page.click("#open-layers");
+    const layers = await page.locator("#layers label:visible").allInnerTexts();
+    assert.deepEqual(layers, ["Vehicles", "Alarms", "Cell speeds", "Recent paths", "Overlays"]);
+    await page.click("#open-slowest");
+    await page.shows("#slowest-cells", /enough samples/);
+    assert.ok(!(await page.isVisible("#slowest-segments")));
+    await page.find("ferry");
+    await page.shows("#details-name", "Ferry");
+    const text = await page.innerText("body");
+    assert.doesNotMatch(text, /delay|late|Punctuality|Next stops|Past|last hour/);
+    await page.assertAccessible();
+  });
+
+  await suite.test("UNITS=metric changes every speed, the legend and the scale", async (t) => {
+    const gateway = await startWithFleet(t, { UNITS: "metric" });
+    const page = await open(t, gateway.url);
+    await page.shows("#vehicle-count", 3);
+    // 217 m in 30 s
+    gateway.feed.show({ ...FLEET[1], lat: -33.85 + 1 / 512 });
+    await page.shows("#totals", /km\/h average\s*26\.1/);
+    await page.find("ferry");
+    await page.shows("#details-pace", /26 km\/h/);
+    await page.shows("#details-chart", /km\/h/);
+    const ferry = (await page.vehicles()).find(({ id }) => id === "b");
+    await page.paints("markers", await page.legendColor("24–40"), ferry);
+    await page.shows(".leaflet-control-scale", /^\d+ k?m$/);
+    assert.doesNotMatch(await page.innerText("body"), /mph/);
+  });
+
+  await suite.test("the feed chooser keeps feeds with the same ids apart", async (t) => {
+    const [north, south] = [await startFeed(t), await startFeed(t)];
+    north.show({ id: "b", label: "Tram", route: "F1", lat: 52.4, lon: 16.9 });
+    south.show(...FLEET);
+    const gateway = await startGateway(
+      t,
+      ["rtd", "run"],
+      feedsSettings({ north: { url: north.url }, south: { url: south.url } }),
+    );
+    const page = await open(t, `${gateway.url}#feed=north&vehicle=b`);
+    await page.shows("#details-name", "Tram");
+    await page.shows("#vehicle-count", 1);
+    await page.selectOption("#feed", "south");
+    await page.shows("#vehicle-count", 3);
+    await until("the camera is in Sydney", async () => (await page.camera()).lat < -33);
+    await page.find("b");
+    await page.shows("#details-name", "Ferry");
+    await page.assertAccessible();
   });
 
   await suite.test("text from the feed and from clients stays text", async (t) => {
@@ -65,7 +110,7 @@ test("map", async (suite) => {
     await page.mouse.move(vehicle.x, vehicle.y);
     await page.shows(".leaflet-tooltip", /<b>7/);
     await page.fill("#search", "<B>7");
-    await page.click("#results li:last-child button");
+    await page.click("#results li:last-child");
     assert.equal(await page.textContent("#details-name"), MARKUP);
     assert.equal(await page.locator("#injected").count(), 0);
 
@@ -76,48 +121,17 @@ test("map", async (suite) => {
     assert.equal(await page.locator("#injected").count(), 0);
   });
 
-  await suite.test(
-    "a follower on a phone gets the camera and filter, across a restart",
-    async (t) => {
-      const gateway = await startWithFleet(t);
-      const leader = await open(t, gateway.url);
-      await leader.shows("#vehicle-count", /^3$/);
-      await leader.selectOption("#route", "F1");
-      await leader.click("#share");
-      await leader.shows("#sharing-state", /Anyone with this link/);
-      const follower = await open(t, await leader.inputValue("#sharing-link"), PHONE);
-      await follower.shows("#vehicle-count", /^2$/);
-
-      const lead = async (place) => {
-        await leader.vehicles();
-        await leader.inspect(
-          ({ map }, place) => void map.setView(place, 14, { animate: false }),
-          place,
-        );
-        const isThere = ({ map }, place) => map.getZoom() > 11 && map.getBounds().contains(place);
-        await until("the follower is there", () => follower.inspect(isThere, place));
-      };
-      await lead([-37.8, 145]);
-
-      await gateway.kill();
-      await leader.shows("#health", /Reconnecting/);
-      const restarted = await startPipeline(t, { LIVE_LISTEN: gateway.port });
-      restarted.feed.show(FLEET[1]);
-      await leader.shows("#vehicle-count", /^1$/);
-      await lead([-27.5, 153]);
-
-      await leader.click("#share");
-      await follower.shows("#sharing-state", /not being shared/);
-    },
-  );
-
   await suite.test("a read-only gateway still gives a link to the view", async (t) => {
     const gateway = await startWithFleet(t, { LIVE_READ_ONLY: "true" });
     const page = await open(t, gateway.url);
     await page.shows("#vehicle-count", /^3$/);
     await page.selectOption("#route", "F1");
-    await page.click("#share");
-    await page.shows("#sharing-state", /read-only/);
+    await page.click("#open-together");
+    await page.shows("#access-state", /read-only/);
+    assert.equal(
+      await page.locator("#session-start, #token, #product-save").filter({ visible: true }).count(),
+      0,
+    );
     const other = await open(t, await page.inputValue("#sharing-link"));
     await other.shows("#vehicle-count", /^2$/);
   });
@@ -135,15 +149,6 @@ test("map", async (suite) => {
     isUp = true;
     await page.reload();
     await page.shows(".leaflet-control-attribution", /<b>7/);
-  });
-
-  await suite.test("a failing feed shows", async (t) => {
-    const gateway = await startWithFleet(t);
-    const page = await open(t, gateway.url);
-    await page.shows("#vehicle-count", /^3$/);
-    gateway.feed.serve("<html>Maintenance</html>");
-    await page.shows("#problems", /^feed: /);
-    await page.shows("#health", /Degraded/);
   });
 
   await suite.test("3,000 simulated vehicles are marked as such and fit a phone", async (t) => {

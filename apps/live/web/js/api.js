@@ -37,6 +37,7 @@ export class Polled {
   error = "";
   /** @type {{url: string, text: string, dueAt: number} | null} */
   #question = null;
+  #pending = 0;
   #prepare;
   #onChange;
   #pauseMillis;
@@ -61,6 +62,18 @@ export class Polled {
     return this.value;
   }
 
+  /**
+   * As `want`, for a question that changes all the time and whose answer does not. The last answer
+   * stays until the next comes, and one question is asked at a time.
+   * @param {string | null} url
+   */
+  chase(url) {
+    if (this.#pending > 0 || (url === this.#question?.url && !this.error)) return;
+    const { value } = this;
+    this.want(url);
+    this.value = value;
+  }
+
   /** Has the next `want` ask again. */
   expire() {
     if (this.#question) this.#question = { ...this.#question, dueAt: 0 };
@@ -74,10 +87,12 @@ export class Polled {
   /** @param {{url: string, text: string, dueAt: number}} question */
   async #ask(question) {
     question.dueAt = Infinity;
+    this.#pending++;
     const [text, error] = await fetchText(question.url).then(
       (text) => [text, ""],
       (error) => [question.text, error.message],
     );
+    this.#pending--;
     if (question !== this.#question) return;
     question.dueAt = performance.now() + (error ? POLL_MILLIS : this.#pauseMillis);
     if (text !== question.text) this.value = this.#prepare(JSON.parse(text));

@@ -3,7 +3,7 @@
 import { fetchJson } from "./api.js";
 import { connection } from "./connection.js";
 import { unitsOf } from "./draw/format.js";
-import { delayScale, speedScale } from "./draw/scales.js";
+import { speedScale } from "./draw/scales.js";
 import { Fleet, reportsOf } from "./fleet.js";
 import { project } from "./places.js";
 import { scene } from "./scene.js";
@@ -53,7 +53,7 @@ async function loadConfig(onConfig) {
   const config = await fetchJson("map/config");
   scene.units = unitsOf(config.units);
   scene.speedScale = speedScale(scene.units);
-  scene.delayScale = delayScale(config.onTime?.earlySeconds, config.onTime?.lateSeconds);
+  
   scene.hasArchive = config.hasArchive;
   onConfig(config);
   scene.changed();

@@ -13,10 +13,10 @@ const REDRAW_MILLIS = 200;
 
 /** Layers that are made from the timetable, and layers that tell of the present alone. */
 const OF_THE_TIMETABLE = ["routes", "stops", "segments"];
-const OF_THE_PRESENT = ["cells", "segments", "alarms"];
+const OF_THE_PRESENT = ["segments", "alarms"];
 
-/** With a timetable, segments and route lines say the same more exactly. */
-const STAND_INS = ["cells", "paths"];
+/** Layers that start hidden where another says the same more exactly. @type {Record<string, string>} */
+const STANDS_IN_FOR = { cells: "segments", paths: "routes" };
 
 /**
  * An object of `rtd/feeds`.
@@ -87,7 +87,9 @@ class Scene extends EventTarget {
     // The version is in the address so that a new one is fetched.
     const version = this.feed?.timetable;
     this.network.want(version ? this.address("api/network", { version }) : null);
-    this.cells.want(this.shows("cells") ? this.address("api/cells", { route }) : null);
+    if (!this.shows("cells")) this.cells.want(null);
+    else if (this.isPast) this.cells.chase(this.address("api/past/cells", { route, to: this.now }));
+    else this.cells.want(this.address("api/cells", { route }));
     this.segments.want(this.shows("segments") ? this.address("api/segments", { route }) : null);
     this.alarms.want(this.isPast ? null : this.address("api/alarms", { route }));
     this.dispatchEvent(new Event("change"));
@@ -179,7 +181,9 @@ class Scene extends EventTarget {
   shows(layer) {
     const switched = this.view.layers.split(",");
     if (!this.offers(layer) || switched.includes(`-${layer}`)) return false;
-    return switched.includes(layer) || !(this.hasTimetable && STAND_INS.includes(layer));
+    return (
+      switched.includes(layer) || !(layer in STANDS_IN_FOR && this.offers(STANDS_IN_FOR[layer]))
+    );
   }
 
   /** @param {string} layer @param {boolean} isShown */

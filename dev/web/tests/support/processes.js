@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -16,10 +16,30 @@ export function temporaryFolder() {
   return folder;
 }
 
+/** The settings for several feeds, given as `{name: {key: value}}`. */
+export function feedsSettings(feeds) {
+  const lines = Object.entries(feeds).flatMap(([name, keys]) => [
+    "[[feed]]",
+    ...Object.entries({ name, ...keys }).map(([key, value]) => `${key} = ${JSON.stringify(value)}`),
+  ]);
+  const file = join(temporaryFolder(), "feeds.toml");
+  writeFileSync(file, lines.join("\n"));
+  return { FEEDS_FILE: file, FEED_URL: undefined };
+}
+
+/** `script` gives a program a terminal, and hangs it up when it is killed itself. */
+function spawnInTerminal(program, flags, { env }) {
+  const line = [program, ...flags].map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
+  return spawn("script", ["-qefc", `exec ${line}`, "/dev/null"], {
+    env: { ...env, PATH: process.env.PATH },
+  });
+}
+
 /** A program with no settings but these. It is killed when `test` ends. */
-export function start(test, [name, ...flags], settings) {
+export function start(test, [name, ...flags], { inTerminal, ...settings } = {}) {
   const env = { METRICS_LISTEN: "0", LIVE_LISTEN: "0", LIVE_BASEMAP: "none", FEED_URL: "no-feed" };
-  const child = spawn(join(process.env.BINARIES, name), flags, { env: { ...env, ...settings } });
+  const launch = inTerminal ? spawnInTerminal : spawn;
+  const child = launch(join(process.env.BINARIES, name), flags, { env: { ...env, ...settings } });
   const program = { output: "", ended: once(child, "close").then(([code]) => code), child };
   for (const stream of [child.stdout, child.stderr]) {
     stream.on("data", (text) => (program.output += text));
@@ -54,8 +74,8 @@ export async function serve(test, handler) {
 }
 
 /** A feed that shows what the test tells it to. */
-export async function startFeed(test) {
-  let [body, timestamp] = ["", 1_700_000_000];
+export async function startFeed(test, timestamp = 1_700_000_000) {
+  let body = "";
   const feed = {
     url: await serve(test, (_, response) => response.end(body)),
     serve: (bytes) => (body = bytes),

@@ -28,7 +28,7 @@ const MINUTES = 120;
  * @property {import("../draw/punctuality.js").Visits} punctuality
  * @property {Headways} headways
  * @property {{id: string, name: string, meters: number}[]} stops
- * @property {{vehicleId: string, points: [number, number, number | null, boolean][]}[]} trips
+ * @property {{vehicleId: string, points: [number, number, unknown, boolean, number | null][]}[]} trips
  *
  * @typedef {object} Service
  * @property {number} from
@@ -52,11 +52,12 @@ function titleOf({ headsign, stops }) {
 function showTimeDistance({ stops, trips }, span, width) {
   const lines = trips.map(({ vehicleId, points }) => ({
     name: `Vehicle ${vehicleId}`,
-    points: points.map(([time, meters, delay, bunched], index) => {
-      // A stop's delay is that of its first point.
-      const isKnown = delay !== null && points[index - 1]?.[1] !== meters;
-      return { time, meters, bunched, scheduled: isKnown ? time - delay * 1000 : null };
-    }),
+    points: points.map(([time, meters, , bunched, scheduled]) => ({
+      time,
+      meters,
+      scheduled,
+      bunched,
+    })),
   }));
   // A run that began a moment ago fills the chart too.
   const [first] = rangeOf([span.to, ...lines.flatMap(({ points }) => points[0]?.time ?? [])]);

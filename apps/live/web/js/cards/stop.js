@@ -13,6 +13,7 @@ import { countdown } from "./vehicle.js";
  * @property {number} time
  * @property {number | null} predicted
  * @property {number | null} delaySeconds
+ * @property {boolean} isExact False where the timetable promises only a headway.
  * @property {string} routeName
  * @property {string | null} headsign
  * @property {string} tripId
@@ -25,11 +26,13 @@ const board = new Polled(
 );
 
 /** @param {Departure} departure */
-function departureItem({ time, predicted, delaySeconds, routeName, headsign, tripId, vehicleId }) {
+function departureItem(departure) {
+const { time, predicted, delaySeconds, isExact, routeName, headsign, tripId, vehicleId } = departure;
+const planned = isExact ? "by the timetable" : "roughly";
   const known = delaySeconds === null ? "predicted" : delayText(delaySeconds);
   const parts = entry(
     headsign ? `${routeName} to ${headsign}` : `Route ${routeName}`,
-    `${scene.clock(time)}, ${predicted === null ? "by the timetable" : known}`,
+    `${scene.clock(time)}, ${predicted === null ? planned : known}`,
     colored(countdown(time), scene.delayScale.color(delaySeconds)),
   );
   if (vehicleId === null) return element("li", element("div", ...parts));
