@@ -53,7 +53,7 @@ async function loadConfig(onConfig) {
   const config = await fetchJson("map/config");
   scene.units = unitsOf(config.units);
   scene.speedScale = speedScale(scene.units);
-  
+
   scene.hasArchive = config.hasArchive;
   onConfig(config);
   scene.changed();

@@ -6,8 +6,8 @@ import { setTimeout } from "node:timers/promises";
 export const PATIENCE_MILLIS = 60_000;
 
 /** Calls `condition` until it gives something, and returns that. */
-export async function until(what, condition) {
-  const deadline = Date.now() + PATIENCE_MILLIS;
+export async function until(what, condition, patience = PATIENCE_MILLIS) {
+  const deadline = Date.now() + patience;
   for (let pause = 1; Date.now() < deadline; pause = Math.min(pause * 2, 100)) {
     const result = await condition();
     if (result) return result;

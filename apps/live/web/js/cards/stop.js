@@ -27,8 +27,9 @@ const board = new Polled(
 
 /** @param {Departure} departure */
 function departureItem(departure) {
-const { time, predicted, delaySeconds, isExact, routeName, headsign, tripId, vehicleId } = departure;
-const planned = isExact ? "by the timetable" : "roughly";
+  const { time, predicted, delaySeconds, isExact, routeName, headsign, tripId, vehicleId } =
+    departure;
+  const planned = isExact ? "by the timetable" : "roughly";
   const known = delaySeconds === null ? "predicted" : delayText(delaySeconds);
   const parts = entry(
     headsign ? `${routeName} to ${headsign}` : `Route ${routeName}`,

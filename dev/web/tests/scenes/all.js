@@ -1,0 +1,28 @@
+// Everything that a visitor can do, tried on one replay.
+
+import { groups } from "../support/truth.js";
+import { checkHandling } from "./handling.js";
+import { checkService } from "./service.js";
+import { checkSpeeds } from "./speeds.js";
+import { checkTogether } from "./together.js";
+
+/** The last of them restarts the gateway. */
+const CHECKS = {
+  service: checkService,
+  speeds: checkSpeeds,
+  handling: checkHandling,
+  together: checkTogether,
+};
+
+export async function checkAll(suite, { open }, replay, truth) {
+  const bunched = truth
+    .within(truth.table("headways"), 120)
+    .filter((row) => row.spacing === "bunched");
+  const [[{ route_id: route }]] = groups(bunched, (row) => row.route_id).sort(
+    (a, b) => b.length - a.length,
+  );
+  for (const [name, check] of Object.entries(CHECKS)) {
+    if (process.env.SCENES?.split(",").includes(name) === false) continue;
+    await suite.test(name, (t) => check(t, { open, replay, truth, route }));
+  }
+}

@@ -1,0 +1,78 @@
+// A replay that has run to its end and goes on serving the map, and the tables of the same reports.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse } from "csv-parse/sync";
+
+import { start, startGateway, temporaryFolder } from "./processes.js";
+import { until } from "./wait.js";
+
+/** With a plus and a slash, as `openssl rand -base64` makes them. */
+const TOKEN = "c2l4dGVlbi+sZXR0/ZXJz";
+
+/** A replay takes a while on a busy machine. */
+const REPLAY_MILLIS = 300_000;
+
+/**
+ * Embedded, `rtd run` serves the map from a terminal. With KAFKA_SETTINGS, `rtd-live` serves it.
+ * `feed` is the one to open, if there are several.
+ */
+export async function startReplay(test, source, feed) {
+  const kafka = JSON.parse(process.env.KAFKA_SETTINGS ?? "null");
+  const [state, archive] = [temporaryFolder(), temporaryFolder()];
+  const live = { LIVE_TOKEN: TOKEN, STATE_DIR: state, ARCHIVE_DIR: archive };
+  const run = { ...source, POLL_INTERVAL: "0", ARCHIVE_DIR: archive };
+  const serve = (settings) =>
+    kafka
+      ? startGateway(test, ["rtd-live"], { ...kafka, ...live, ...settings })
+      : startGateway(test, ["rtd", "run"], { ...run, ...live, inTerminal: true, ...settings });
+
+  let gateway = await serve();
+  if (kafka) {
+    const job = start(test, ["rtd", "run"], { ...kafka, ...run, STATE_DIR: temporaryFolder() });
+    assert.equal(await job.ended, 0, job.output);
+  }
+  const hasEnded = async () => {
+    const feeds = await gateway.get("api/feeds");
+    return feeds.length > 0 && feeds.every(({ state }) => state === "ended");
+  };
+  await until("the replay has ended", hasEnded, REPLAY_MILLIS);
+
+  return {
+    url: gateway.url + (feed ? `#feed=${feed}` : ""),
+    port: gateway.port,
+    token: TOKEN,
+    state,
+    archive,
+    async restart() {
+      await gateway.kill();
+      await until("the port is free", () =>
+        fetch(gateway.url).then(
+          () => false,
+          () => true,
+        ),
+      );
+      gateway = await serve({ LIVE_LISTEN: gateway.port });
+    },
+  };
+}
+
+/** Instants become epoch milliseconds. Ids stay text, even if they look like numbers. */
+function cast(text, { header, column }) {
+  if (header) return text;
+  if (text === "") return null;
+  if (/^\d{4}-\d\d-\d\dT/.test(text)) return Date.parse(text);
+  if (/meters|seconds|hour|\.lat|\.lon|sequence/i.test(column)) return Number(text);
+  return column === "layover" ? text === "true" : text;
+}
+
+/** Runs `rtd enrich --out`, and returns a function that gives a table's rows. */
+export async function enrichTables(test, source, settings) {
+  const out = temporaryFolder();
+  const enrich = start(test, ["rtd", "enrich", source, "--out", out, "--format", "csv"], settings);
+  assert.equal(await enrich.ended, 0, enrich.output);
+  const tables = {};
+  return (name) =>
+    (tables[name] ??= parse(readFileSync(join(out, `${name}.csv`)), { columns: true, cast }));
+}
