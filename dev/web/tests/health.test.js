@@ -119,7 +119,7 @@ test("health", async (suite) => {
   await suite.test("the status page empties its tables when the gateway is gone", async (t) => {
     const gateway = await startPipeline(t);
     const page = await open(t, `${gateway.url}status.html`);
-    await page.shows("#channels", /rtd\/fleet/);
+    await page.shows("#channels", /rtd\/status/);
     await page.assertAccessible();
     await gateway.kill();
     await page.shows("#updated", /does not answer/);

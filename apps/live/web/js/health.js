@@ -41,7 +41,8 @@ export function showHealth() {
   say("health-headline", headline);
   say("health-detail", detail);
 
-  const problems = Object.entries(scene.feed?.problems ?? {});
+  // After a replay its stages have stopped, which is no fault.
+  const problems = Object.entries((scene.feed?.state !== "ended" && scene.feed?.problems) || {});
   say("problems", problems.map(([check, text]) => `${check}: ${text || "failing"}`).join("\n"));
   byId("problems").hidden = problems.length === 0;
   byId("simulated").hidden = !scene.feed?.simulated;

@@ -5,12 +5,12 @@ import { byId } from "./dom.js";
 import { element } from "./draw/elements.js";
 import { counted, delayText } from "./draw/format.js";
 import { nameOf } from "./fleet.js";
-import { segmentLane, shownStops } from "./paint/ground.js";
+import { segmentLane, shownStops, stopRadius } from "./paint/ground.js";
 import { distanceToLine, keepRight, project, unproject } from "./places.js";
 import { scene } from "./scene.js";
 
 /** How near counts, in pixels. A finger is given more room. */
-const REACH = { vehicle: 14, stop: 8, segment: 7 };
+const REACH = { vehicle: 14, stopRadii: 2, segment: 7 };
 const FINGER = matchMedia("(pointer: coarse)").matches ? 1.4 : 1;
 
 /** @typedef {{place: L.LatLng, title: string, value: string, choice?: {vehicle: string, stop: string}}} Found */
@@ -72,7 +72,9 @@ function findAt(place) {
   const vehicle = nearest(vehicles, ({ to }) => to.distanceTo(point), REACH.vehicle * reach);
   if (vehicle) return describeVehicle(vehicle);
 
-  const stop = nearest(shownStops(zoom), (it) => it.point.distanceTo(point), REACH.stop * reach);
+  // Seen from afar stops are close together, and must leave the segments between them in reach.
+  const stopReach = REACH.stopRadii * stopRadius(zoom) * reach;
+  const stop = nearest(shownStops(zoom), (it) => it.point.distanceTo(point), stopReach);
   if (stop) {
     const choice = { stop: stop.id, vehicle: "" };
     return { place: unproject(stop.point), title: stop.name, value: `Stop ${stop.id}`, choice };

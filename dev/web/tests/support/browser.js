@@ -36,7 +36,9 @@ export async function startBrowser(test) {
 }
 
 /** With PAGE_FILES=apps/live/web, a change to the page is tried without building the binary. */
-function serveFromFolder(page, folder) {
+async function serveFromFolder(page, folder) {
+  // A page that did not come from loopback needs leave to connect to it.
+  await page.context().grantPermissions(["local-network-access"]);
   const fileOf = ({ pathname }) => join(folder, pathname === "/" ? "index.html" : pathname);
   return page.route(
     (url) => existsSync(fileOf(url)),

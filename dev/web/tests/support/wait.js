@@ -3,7 +3,7 @@
 import { setTimeout } from "node:timers/promises";
 
 /** Only there to turn a hang into a failure. */
-export const PATIENCE_MILLIS = 60_000;
+export const PATIENCE_MILLIS = Number(process.env.PATIENCE_MILLIS ?? 60_000);
 
 /** Calls `condition` until it gives something, and returns that. */
 export async function until(what, condition, patience = PATIENCE_MILLIS) {

@@ -63,7 +63,9 @@ function showTimeDistance({ stops, trips }, span, width) {
   const [first] = rangeOf([span.to, ...lines.flatMap(({ points }) => points[0]?.time ?? [])]);
   const from = Math.max(span.from, Math.min(first, span.to - 600_000));
   const { units, timeZone } = scene;
-  const options = { width, height: width > 400 ? 330 : 280, units, timeZone, from, to: span.to };
+  // It takes what the rest of the card leaves of the screen.
+  const height = Math.min(520, Math.max(260, innerHeight - 590));
+  const options = { width, height, units, timeZone, from, to: span.to };
   refill("route-time-distance", timeDistanceChart({ stops, trips: lines }, options));
 }
 

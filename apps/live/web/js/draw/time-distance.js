@@ -5,7 +5,7 @@ import { axisLabel, chartFrame, gridRow, rangeOf, roundStep, timeAxis } from "./
 import { chartKey, classed, element, svg } from "./elements.js";
 import { counted } from "./format.js";
 
-const STOP_NAME_PIXELS = { row: 14, letter: 6.3 };
+const STOP_NAME_PIXELS = { row: 14, letter: 6.7 };
 
 /**
  * @typedef {object} TripPoint

@@ -24,10 +24,15 @@ export function shownStops(zoom) {
   return route ? stops.filter(({ routes }) => routes.includes(route)) : stops;
 }
 
+/** @param {number} zoom */
+export function stopRadius(zoom) {
+  return Math.min(5, Math.max(1.25, (zoom - 11) * 1.1));
+}
+
 /** A segment's width, and how far to the right of the street it lies. @param {number} zoom */
 export function segmentLane(zoom) {
-  const width = Math.min(5, Math.max(1.5, (zoom - 10) * 0.8)) + (scene.view.route ? 1 : 0);
-  return { width, offset: width / 2 + 0.75 };
+  const width = Math.min(5, Math.max(1.2, (zoom - 11) * 0.8)) + (scene.view.route ? 1 : 0);
+  return { width, offset: width / 2 + 0.5 };
 }
 
 /** A cell's rim has the legend's very colour. Its inside is a tint, to let streets show. @param {Surface} surface */
@@ -88,7 +93,7 @@ function paintSegments(surface) {
 function paintStops({ context, toPixel, area, zoom }) {
   const stops = shownStops(zoom).filter(({ point }) => area.contains(point));
   const pixels = stops.map(({ point }) => toPixel(point));
-  const radius = Math.min(4.5, Math.max(1.75, (zoom - 10.5) * 0.8));
+  const radius = stopRadius(zoom);
   const style = { fillStyle: GROUND, strokeStyle: CHALK, lineWidth: zoom < 13 ? 1 : 1.5 };
   for (const pixel of pixels) paintDisc(context, pixel, radius, style);
   if (!isCloseEnough(NAME_ZOOM, zoom) || stops.length > MOST_NAMED_STOPS) return;

@@ -40,19 +40,24 @@ export function paintVehicles(surface, trail) {
   const crowding = visible.length > CROWD ? 0.75 : visible.length < 60 ? 1.3 : 1;
   const radius = Math.min(8, Math.max(3.5, zoom * 0.9 - 4.4)) * crowding;
 
+  if (scene.vehicle) paintTrail(surface, scene.vehicle, trail, now);
   visible.forEach(({ report }, index) => paintMarker(context, pixels[index], report, radius));
   if (zoom >= LABEL_ZOOM && !scene.view.route && visible.length < MOST_LABELLED) {
     const label = labeller(context, pixels);
     visible.forEach(({ report: { routeId } }, index) => {
       const [x, y] = pixels[index];
-      if (routeId) label(scene.routeName(routeId).slice(0, 16), x + radius + 5, y + 4);
+      if (routeId) label(scene.routeName(routeId).slice(0, 16), x + radius + 2, y + 14);
     });
   }
   if (scene.stop) {
     paintDisc(context, toPixel(scene.stop.point), 10, SELECTION);
     paintDisc(context, toPixel(scene.stop.point), 3, { ...SELECTION, fillStyle: "#fff" });
   }
-  if (scene.vehicle) paintSelection(surface, scene.vehicle, trail, now);
+  if (scene.vehicle) {
+    const pixel = toPixel(placeAt(scene.vehicle, now));
+    paintDisc(context, pixel, 16, SELECTION);
+    paintMarker(context, pixel, scene.vehicle.report, 8.5);
+  }
   if (scene.shows("alarms")) paintAlarms(surface, now);
   return now < scene.fleet.glidesUntil;
 }
@@ -63,19 +68,17 @@ export function paintVehicles(surface, trail) {
  * @param {Trail} trail
  * @param {number} now
  */
-function paintSelection(surface, vehicle, trail, now) {
+function paintTrail(surface, vehicle, trail, now) {
   const place = placeAt(vehicle, now);
   const isAhead = (/** @type {number} */ time) => time >= vehicle.report.timestamp;
   const points = trail.map(({ point, timestamp }) => (isAhead(timestamp) ? place : point));
   for (const isCasing of [true, false]) {
     trail.forEach(({ milesPerHour }, index) => {
       if (index === 0 || milesPerHour === null) return;
-      const color = isCasing ? GROUND : ink(scene.speedScale.color(milesPerHour));
-      strokeLine(surface, points.slice(index - 1, index + 1), color, isCasing ? 8 : 4);
+      const color = isCasing ? "#fff" : ink(scene.speedScale.color(milesPerHour));
+      strokeLine(surface, points.slice(index - 1, index + 1), color, isCasing ? 6.5 : 4);
     });
   }
-  paintDisc(surface.context, surface.toPixel(place), 16, SELECTION);
-  paintMarker(surface.context, surface.toPixel(place), vehicle.report, 8.5);
 }
 
 /** A white badge, since every colour already means a speed or a delay. @param {Surface} surface @param {number} now */
