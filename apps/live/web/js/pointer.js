@@ -62,15 +62,45 @@ function describeVehicle({ report, to }) {
   return { place: unproject(to), title: nameOf(report) + route, value: facts.join(" · "), choice };
 }
 
+/** @param {L.Point} point @param {number} zoom @param {number} reach */
+function segmentAt(point, zoom, reach) {
+  const pixel = 2 ** -zoom;
+  const { width, offset } = segmentLane(zoom);
+  const around = L.point(1, 1).multiplyBy(reach + offset * pixel);
+  const area = L.bounds(point.subtract(around), point.add(around));
+  const near = (scene.segments.value ?? []).filter(({ box }) => box.intersects(area));
+  const distances = near.map(({ points }) =>
+    distanceToLine(point, keepRight(points, offset * pixel)),
+  );
+  const limit = Math.min(reach, Math.min(...distances) + (width / 4) * pixel);
+  // Of those that lie on each other, the slowest is the one that is seen.
+  return nearest(
+    near.filter((_, at) => distances[at] < limit),
+    (it) => it.milesPerHour,
+    Infinity,
+  );
+}
+
 /** @param {L.LatLng} place @returns {Found | undefined} */
 function findAt(place) {
   const [point, zoom] = [project(place.lat, place.lng), map.getZoom()];
-  const pixel = 2 ** -zoom;
-  const reach = pixel * FINGER;
+  const reach = FINGER / 2 ** zoom;
 
   const vehicles = scene.shows("vehicles") ? scene.vehicles : [];
   const vehicle = nearest(vehicles, ({ to }) => to.distanceTo(point), REACH.vehicle * reach);
   if (vehicle) return describeVehicle(vehicle);
+
+  // An alarm outlasts its vehicle's place on the map.
+  const alarms = scene.shows("alarms") ? (scene.alarms.value ?? []) : [];
+  const alarm = nearest(
+    alarms,
+    (it) => project(it.lat, it.lon).distanceTo(point),
+    REACH.vehicle * reach,
+  );
+  if (alarm) {
+    const value = `${alarm.kind}, raised at ${scene.clock(alarm.timestamp)}`;
+    return { place: L.latLng(alarm.lat, alarm.lon), title: alarm.label || alarm.vehicleId, value };
+  }
 
   // Seen from afar stops are close together, and must leave the segments between them in reach.
   const stopReach = REACH.stopRadii * stopRadius(zoom) * reach;
@@ -80,13 +110,7 @@ function findAt(place) {
     return { place: unproject(stop.point), title: stop.name, value: `Stop ${stop.id}`, choice };
   }
 
-  const around = L.point(20 * pixel, 20 * pixel);
-  const area = L.bounds(point.subtract(around), point.add(around));
-  const segment = nearest(
-    (scene.segments.value ?? []).filter(({ box }) => box.intersects(area)),
-    ({ points }) => distanceToLine(point, keepRight(points, segmentLane(zoom).offset * pixel)),
-    REACH.segment * reach,
-  );
+  const segment = segmentAt(point, zoom, REACH.segment * reach);
   if (segment) return { place, ...describeSegment(segment) };
 
   const cell = scene.cells.value?.find(

@@ -24,6 +24,17 @@ fn pass(node: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// With topics of its own, whose settings are in `KAFKA_SETTINGS`.
+fn pass_on_kafka(node: &mut Command, name: &str) -> Result<()> {
+    let pipeline = Pipeline::new(name)?;
+    let configured = pipeline.command("rtd-live")?;
+    let settings: BTreeMap<_, _> = (configured.get_envs())
+        .filter_map(|(name, value)| name.to_str().zip(value?.to_str()))
+        .filter(|(name, _)| *name != "STATE_DIR")
+        .collect();
+    pass(node.env("KAFKA_SETTINGS", serde_json::to_string(&settings)?))
+}
+
 #[test]
 fn an_independent_client_passes_every_operation() -> Result<()> {
     pass(&mut node_test("operations")?)
@@ -46,13 +57,7 @@ fn strangers_and_slow_clients_do_no_harm() -> Result<()> {
 
 #[test]
 fn the_pipelines_channels_follow_the_fleet_and_survive_a_restart() -> Result<()> {
-    let pipeline = Pipeline::new("live")?;
-    let configured = pipeline.command("rtd-live")?;
-    let settings: BTreeMap<_, _> = (configured.get_envs())
-        .filter_map(|(name, value)| name.to_str().zip(value?.to_str()))
-        .filter(|(name, _)| *name != "STATE_DIR")
-        .collect();
-    pass(node_test("pipeline")?.env("KAFKA_SETTINGS", serde_json::to_string(&settings)?))
+    pass_on_kafka(&mut node_test("pipeline")?, "live")
 }
 
 #[test]
@@ -60,13 +65,39 @@ fn the_map_works_in_a_browser() -> Result<()> {
     pass(&mut node_test("map")?)
 }
 
+#[test]
+fn the_map_tells_how_current_it_is() -> Result<()> {
+    pass(&mut node_test("health")?)
+}
+
+#[test]
+fn the_map_answers_as_the_tables_do_and_can_be_shared() -> Result<()> {
+    pass(&mut node_test("simulated")?)
+}
+
+#[test]
+fn the_map_answers_as_the_tables_do_on_kafka() -> Result<()> {
+    pass_on_kafka(node_test("simulated")?.env("SCENES", "service,speeds"), "live-map")
+}
+
 mod captures {
     use super::*;
 
+    fn on_captures() -> Result<Command> {
+        let mut node = node_test("captures")?;
+        node.env("CAPTURES", rtd_e2e::capture("")?);
+        Ok(node)
+    }
+
     #[test]
     #[ignore = "needs SHARED_DATA"]
-    fn the_map_shows_a_replay_of_boston() -> Result<()> {
-        let sequence = rtd_e2e::capture("gtfs-rt/mbta/sequence-30s")?;
-        pass(node_test("captures")?.env("MBTA_SEQUENCE", sequence))
+    fn the_map_works_on_real_captures() -> Result<()> {
+        pass(&mut on_captures()?)
+    }
+
+    #[test]
+    #[ignore = "needs SHARED_DATA"]
+    fn the_map_works_on_real_captures_on_kafka() -> Result<()> {
+        pass_on_kafka(&mut on_captures()?, "live-captures")
     }
 }

@@ -1,6 +1,6 @@
 // Everything that a visitor can do, tried on one replay.
 
-import { groups } from "../support/truth.js";
+import { ROUTE_MINUTES, commonest } from "../support/truth.js";
 import { checkHandling } from "./handling.js";
 import { checkService } from "./service.js";
 import { checkSpeeds } from "./speeds.js";
@@ -16,11 +16,9 @@ const CHECKS = {
 
 export async function checkAll(suite, { open }, replay, truth) {
   const bunched = truth
-    .within(truth.table("headways"), 120)
+    .within(truth.table("headways"), ROUTE_MINUTES)
     .filter((row) => row.spacing === "bunched");
-  const [[{ route_id: route }]] = groups(bunched, (row) => row.route_id).sort(
-    (a, b) => b.length - a.length,
-  );
+  const route = commonest(bunched, "route_id");
   for (const [name, check] of Object.entries(CHECKS)) {
     if (process.env.SCENES?.split(",").includes(name) === false) continue;
     await suite.test(name, (t) => check(t, { open, replay, truth, route }));

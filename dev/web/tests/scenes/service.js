@@ -2,7 +2,17 @@
 
 import assert from "node:assert/strict";
 
-import { MINUTE, groups, minutes, mph, percent, placeOf, sum } from "../support/truth.js";
+import {
+  MINUTE,
+  ROUTE_MINUTES,
+  commonest,
+  groups,
+  minutes,
+  mph,
+  percent,
+  placeOf,
+  sum,
+} from "../support/truth.js";
 import { until } from "../support/wait.js";
 
 function delayText({ delaySeconds }) {
@@ -19,8 +29,9 @@ function delayBand({ delaySeconds }) {
 export async function checkService(suite, { open, replay, truth, route }) {
   const { table, clock, time } = truth;
   const page = await open(suite, replay.url);
+  const predictions = truth.within(table("predictions"), 1, "report_time");
   const ahead = (vehicle) =>
-    table("predictions")
+    predictions
       .filter((row) => row.vehicle_id === vehicle.id && row.report_time === vehicle.timestamp)
       .sort((a, b) => a.stop_sequence - b.stop_sequence);
   const running = truth.vehicles.filter(
@@ -119,16 +130,28 @@ export async function checkService(suite, { open, replay, truth, route }) {
     await page.selectOption("#route", route);
     await page.shows("#vehicle-count", truth.vehicles.filter((it) => it.routeId === route).length);
     const ofRoute = (name) => table(name).filter((row) => row.route_id === route);
-    const visits = truth
-      .within(ofRoute("stop_visits"), 120, "schedule_arrival_time")
-      .filter((row) => row.adherence);
+    const dueAt = (row) =>
+      row.actual_arrival_time ? row.schedule_arrival_time : row.schedule_departure_time;
+    // What was due before the first visit was seen is left out, as it is from the coverage.
+    const first = table("stop_visits").reduce(
+      (least, row) => Math.min(least, row.timestamp),
+      clock,
+    );
+    const judged = ofRoute("stop_visits").filter((row) => row.adherence && dueAt(row) >= first);
+    const visits = truth.within(
+      judged.map((row) => ({ ...row, timestamp: dueAt(row) })),
+      ROUTE_MINUTES,
+    );
     const [[, , share, seen, coverage]] = await page.rows("#route-punctuality tbody tr", "td");
     assert.equal(seen, visits.length.toLocaleString("en"));
     assert.equal(share, percent(sum(visits, (row) => row.adherence === "on-time") / visits.length));
     assert.match(coverage, /^\d+%$/);
 
-    const all = truth.within(ofRoute("headways"), 120);
-    const { direction_id: direction } = all.find((row) => row.spacing === "bunched");
+    const all = truth.within(ofRoute("headways"), ROUTE_MINUTES);
+    const direction = commonest(
+      all.filter((row) => row.spacing === "bunched"),
+      "direction_id",
+    );
     const headways = all.filter((row) => row.direction_id === direction);
     await page.selectOption("#route-direction", direction);
     const known = headways.filter((row) => row.scheduled_seconds !== null);
@@ -163,10 +186,10 @@ export async function checkService(suite, { open, replay, truth, route }) {
     );
     assert.ok((await page.locator("#route-time-distance .stop").count()) > 5);
     await page.assertAccessible();
-    await page.selectOption("#route", "");
   });
 
   await suite.test("alarms are listed, and marked on the map", async () => {
+    await page.selectOption("#route", "");
     await page.click("#open-alarms");
     await page.shows("#alarm-count", truth.alarms.length);
     const listed = await page.rows("#alarm-list button", "span > span, small, b");
@@ -175,12 +198,13 @@ export async function checkService(suite, { open, replay, truth, route }) {
       truth.alarms.map((row) => `${row.label || row.id} ${time(row.timestamp)} ${row.kind}`).sort(),
     );
     await page.assertAccessible();
-    const alarmed = truth.vehicles.find(({ id }) => truth.alarms.some((row) => row.id === id));
-    const { x, y } = await page.goTo(placeOf(alarmed), 16);
+    // The mark is on its vehicle, or where it was raised once that has left the map.
+    const [alarm] = truth.alarms;
+    const alarmed = truth.vehicles.find(({ id }) => id === alarm.id) ?? alarm;
+    const { x, y } = await page.goTo(placeOf(alarmed), 19);
     await page.paints("markers", "#ffffff", { x: x + 10, y: y - 10 }, 4);
-    await page.mouse.click(x, y);
-    await page.shows("#details-alarms", /^Alarm: /);
-    await page.keyboard.press("Escape");
+    await page.mouse.move(x, y);
+    await page.shows("#tip", new RegExp(`^${alarm.label || alarm.id}.*${alarm.kind}`));
   });
 
   await suite.test("the slider shows a past moment, plays on, and comes back", async () => {

@@ -1,11 +1,13 @@
 // The speeds of cells and segments on the map, against the tables.
 
 import assert from "node:assert/strict";
+import { cellToBoundary, cellToLatLng, latLngToCell } from "h3-js";
 
 import { PHONE } from "../support/browser.js";
 import { groups, mph, placeOf, samples, speedBand } from "../support/truth.js";
 import { until } from "../support/wait.js";
 
+const cellOf = (row) => latLngToCell(...placeOf(row), 8);
 const pairOf = (row) => `${row.from_stop_id} ${row.to_stop_id}`;
 const titleOf = ([row]) => `${row.from_stop_name} → ${row.to_stop_name}`;
 const valueOf = (rows) => `${mph(rows).toFixed(1)} mph · ${samples(rows)}`;
@@ -16,21 +18,13 @@ function busiest(all, routeOf) {
   return all.sort((a, b) => weight(b) - weight(a))[0];
 }
 
-/** Points around a place until the tooltip tells this. The place may lie between two directions. */
-function pointUntil(page, { x, y }, text, point = (x, y) => page.mouse.move(x, y)) {
-  const around = [
-    [0, 0],
-    [4, 4],
-    [-4, -4],
-    [4, -4],
-    [-4, 4],
-  ];
-  let [tries, told] = [0, []];
-  return until(`the tooltip tells ${text}`, async () => {
-    const [dx, dy] = around[tries++ % around.length];
-    await point(x + dx, y + dy);
+/** Points at a place until the tooltip tells one of these groups, and returns that. */
+function pointAt(page, { x, y }, all, textOf, point = (x, y) => page.mouse.move(x, y)) {
+  let told = [];
+  return until("the tooltip tells what the table has", async () => {
+    await point(x, y);
     told = await page.locator("#tip").allTextContents();
-    return told.some((it) => it.endsWith(text));
+    return all.find((rows) => told[0]?.endsWith(textOf(rows)));
   }).catch((error) => assert.fail(`${error.message}, but it tells ${told}`));
 }
 
@@ -42,34 +36,49 @@ export async function checkSpeeds(suite, { open, replay, truth }) {
     return `${replay.url}${replay.url.includes("#") ? "&" : "#"}layers=${layer},-${hidden.join(",-")}`;
   };
   const segments = groups(truth.segments, pairOf);
-  const cells = groups(truth.legs, (row) => row.h3);
+  const cells = groups(truth.legs, cellOf);
 
   await suite.test("a segment tells its speed and samples, in the legend's colour", async (t) => {
-    const rows = busiest([...segments], (row) => row.route_id);
     const page = await open(t, showing("segments"));
-    await page.shows("#vehicle-count", truth.vehicles.length);
-    for (const zoom of [14.5, 18]) {
-      const place = await page.goTo(placeOf(rows[0]), zoom);
-      await pointUntil(page, place, titleOf(rows) + valueOf(rows));
-      await page.paints("ground", await page.legendColor(speedBand(mph(rows))), place, 7);
-    }
-    await page.selectOption("#route", rows[0].route_id);
-    const own = rows.filter((row) => row.route_id === rows[0].route_id);
-    await pointUntil(page, await page.goTo(placeOf(rows[0]), 17), titleOf(own) + valueOf(own));
-    const painted = await page.inspect(({ scene }) => scene.segments.value.length);
-    assert.equal(
-      painted,
-      segments.filter((it) => it.some((row) => row.route_id === own[0].route_id)).length,
-    );
+    const textOf = (rows) => titleOf(rows) + valueOf(rows);
+    const hasAll = (all) => {
+      const read = ({ scene }) =>
+        scene.segments.value?.map(
+          (it) => `${it.fromStopId} ${it.toStopId} ${it.milesPerHour.toFixed(1)} ${it.samples}`,
+        );
+      const expected = all
+        .map((rows) => `${pairOf(rows[0])} ${mph(rows).toFixed(1)} ${rows.length}`)
+        .sort();
+      return until(
+        "the page has the table's segments",
+        async () => `${(await page.inspect(read))?.sort()}` === `${expected}`,
+      );
+    };
+    // The other direction passes the same place, and so may an express route's segment.
+    const check = async (all, row, zoom) => {
+      const place = await page.goTo(placeOf(row), zoom);
+      const rows = await pointAt(page, place, all, textOf);
+      const color = await page.legendColor(speedBand(mph(rows)));
+      await page.paints("ground", color, place, 7);
+      return { place, color };
+    };
+    const [row] = busiest([...segments], (row) => row.route_id);
+    await hasAll(segments);
+    for (const zoom of [14.5, 18]) await check(segments, row, zoom);
 
-    const place = await page.goTo(placeOf(rows[0]), 17);
+    await page.selectOption("#route", row.route_id);
+    const own = groups(
+      truth.segments.filter((it) => it.route_id === row.route_id),
+      pairOf,
+    );
+    await hasAll(own);
+    const { place, color } = await check(own, row, 17);
     await page.click("#open-layers");
     await page.uncheck("[name=segments]");
-    await page.uncheck("[name=routes]");
-    await until("nothing is painted", async () => {
-      const colors = await page.colorsAt("ground", place, 7);
-      return colors.every((color) => color === "#172130");
-    });
+    await until(
+      "it is hidden",
+      async () => !(await page.colorsAt("ground", place, 7)).includes(color),
+    );
     await page.assertAccessible();
   });
 
@@ -80,24 +89,10 @@ export async function checkSpeeds(suite, { open, replay, truth }) {
       const page = await open(t, showing("cells"), PHONE);
       await page.shows("#legend-window", "10 min average");
       const tap = (x, y) => page.touchscreen.tap(x, y);
-      const { center, edge } = await until("the cell arrives", () =>
-        page.inspect(({ scene, map }, h3) => {
-          const cell = scene.cells.value?.find((cell) => cell.h3 === h3);
-          const [a, b] = cell?.points ?? [];
-          return (
-            cell && {
-              center: map.unproject(cell.box.getCenter(), 0),
-              edge: map.unproject(a.add(b).divideBy(2), 0),
-            }
-          );
-        }, rows[0].h3),
-      );
-      await pointUntil(
-        page,
-        await page.goTo(center, 13),
-        `All routes in this cell${valueOf(rows)}`,
-        tap,
-      );
+      const center = cellToLatLng(cellOf(rows[0]));
+      const [first, second] = cellToBoundary(cellOf(rows[0]));
+      const edge = first.map((degrees, at) => (degrees + second[at]) / 2);
+      await pointAt(page, await page.goTo(center, 13), [rows], valueOf, tap);
       const color = await page.legendColor(speedBand(mph(rows)));
       for (const zoom of [14, 17])
         await page.paints("ground", color, await page.goTo(edge, zoom), 5);
@@ -107,7 +102,7 @@ export async function checkSpeeds(suite, { open, replay, truth }) {
       await page.tap("#route-close");
       const own = rows.filter((row) => row.routeId === routeId);
       assert.ok(own.length < rows.length, "other routes cross the cell");
-      await pointUntil(page, await page.goTo(center, 13), valueOf(own), tap);
+      await pointAt(page, await page.goTo(center, 13), [own], valueOf, tap);
     },
   );
 

@@ -45,7 +45,7 @@ export async function checkTogether(suite, { open, replay, route }) {
       `${url}${url.includes("#") ? "&" : "#"}token=${replay.token}`,
       device,
     );
-    await page.shows("#vehicle-count", /^[1-9]/);
+    await page.shows("#health", /Replay ended/);
     await page.click("#open-together");
     return page;
   };

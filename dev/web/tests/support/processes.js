@@ -10,10 +10,11 @@ import { join } from "node:path";
 import { Client } from "./client.js";
 import { until } from "./wait.js";
 
+const TEMPORARY = mkdtempSync(join(tmpdir(), "rtd-live-"));
+process.on("exit", () => rmSync(TEMPORARY, { recursive: true, force: true, maxRetries: 3 }));
+
 export function temporaryFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "rtd-live-"));
-  process.on("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
-  return folder;
+  return mkdtempSync(join(TEMPORARY, "folder-"));
 }
 
 /** The settings for several feeds, given as `{name: {key: value}}`. */

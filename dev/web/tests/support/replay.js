@@ -43,7 +43,6 @@ export async function startReplay(test, source, feed) {
     url: gateway.url + (feed ? `#feed=${feed}` : ""),
     port: gateway.port,
     token: TOKEN,
-    state,
     archive,
     async restart() {
       await gateway.kill();
@@ -58,13 +57,18 @@ export async function startReplay(test, source, feed) {
   };
 }
 
-/** Instants become epoch milliseconds. Ids stay text, even if they look like numbers. */
-function cast(text, { header, column }) {
-  if (header) return text;
-  if (text === "") return null;
-  if (/^\d{4}-\d\d-\d\dT/.test(text)) return Date.parse(text);
-  if (/meters|seconds|hour|\.lat|\.lon|sequence/i.test(column)) return Number(text);
-  return column === "layover" ? text === "true" : text;
+/** How to read a column. Instants become epoch milliseconds, and ids stay text. */
+function readerOf(column) {
+  if (/^timestamp$|_time$/.test(column)) return Date.parse;
+  if (/meters|seconds|hour|\.lat|\.lon|sequence/i.test(column)) return Number;
+  return column === "layover" ? (text) => text === "true" : String;
+}
+
+function readTable(file) {
+  const [columns, ...rows] = parse(readFileSync(file));
+  const readers = columns.map(readerOf);
+  const valueOf = (text, at) => [columns[at], text === "" ? null : readers[at](text)];
+  return rows.map((row) => Object.fromEntries(row.map(valueOf)));
 }
 
 /** Runs `rtd enrich --out`, and returns a function that gives a table's rows. */
@@ -73,6 +77,5 @@ export async function enrichTables(test, source, settings) {
   const enrich = start(test, ["rtd", "enrich", source, "--out", out, "--format", "csv"], settings);
   assert.equal(await enrich.ended, 0, enrich.output);
   const tables = {};
-  return (name) =>
-    (tables[name] ??= parse(readFileSync(join(out, `${name}.csv`)), { columns: true, cast }));
+  return (name) => (tables[name] ??= readTable(join(out, `${name}.csv`)));
 }

@@ -2,6 +2,9 @@
 
 export const MINUTE = 60_000;
 
+/** What a route's card covers. */
+export const ROUTE_MINUTES = 90;
+
 export const sum = (rows, valueOf) => rows.reduce((total, row) => total + valueOf(row), 0);
 export const placeOf = (row) => [row["location.lat"], row["location.lon"]];
 export const minutes = (seconds) => `${(Math.round(seconds / 6) / 10).toFixed(1)} min`;
@@ -25,6 +28,11 @@ export function groups(rows, keyOf) {
   return [...found.values()];
 }
 
+/** The value that a column has most often. */
+export function commonest(rows, column) {
+  return groups(rows, (row) => row[column]).sort((a, b) => b.length - a.length)[0][0][column];
+}
+
 export function truthOf(table, timeZone) {
   const positions = table("positions").sort((a, b) => a.timestamp - b.timestamp);
   const clock = positions.at(-1).timestamp;
@@ -42,8 +50,13 @@ export function truthOf(table, timeZone) {
     vehicles: vehiclesAt(clock),
     isLeg,
     legs: within(positions, 10).filter(isLeg),
-    segments: within(table("segment_speeds"), 60),
-    alarms: last(events, (row) => row.id).filter(({ kind }) => kind !== "recovered"),
+    get segments() {
+      return within(table("segment_speeds"), 60);
+    },
+    alarms: last(events, (row) => `${row.id} ${row.kind === "bunched"}`).filter(
+      ({ kind, timestamp }) =>
+        kind !== "recovered" && clock - timestamp < (kind === "bunched" ? 10 : 120) * MINUTE,
+    ),
     time: new Intl.DateTimeFormat("en-GB", { timeStyle: "short", timeZone }).format,
   };
 }

@@ -11,7 +11,7 @@ import { timeDistanceChart } from "../draw/time-distance.js";
 import { scene } from "../scene.js";
 import { openCard, widthOf } from "./slot.js";
 
-const MINUTES = 120;
+const MINUTES = 90;
 
 /**
  * @typedef {object} Headways
