@@ -65,5 +65,5 @@ pub const VEHICLES_WITH_LONG_TRAILS: usize = 10_000;
 pub const POSITIONS: usize = 8_000_000;
 /// Stop visits, segment speeds and headways of all feeds together.
 pub const RESULTS: usize = 1_000_000;
-/// How far back those go on a feed's clock, and how long an alarm stays without a recovery.
+/// How far back those go on a feed's clock, and how long the alarm of a vehicle that has gone stays.
 pub const HORIZON_MILLIS: i64 = 2 * 3_600_000;

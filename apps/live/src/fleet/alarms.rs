@@ -30,14 +30,17 @@ impl Alarms {
         is_news
     }
 
-    /// A vehicle that is switched off for the night never recovers, so every alarm lapses at last.
-    pub fn lapse(&mut self, time: i64) {
+    /// `reported` gives the time of a vehicle's newest report, if it is on the map. One that is
+    /// switched off for the night never recovers, and the job may have forgotten it when it returns.
+    pub fn lapse(&mut self, time: i64, reported: impl Fn(&str) -> Option<i64>) {
         self.0.retain(|_, event| {
-            let life = match event.kind {
-                EventKind::Bunched | EventKind::Recovered => BUNCHED_MILLIS,
-                _ => limits::HORIZON_MILLIS,
-            };
-            time.saturating_sub(event.timestamp) < life
+            let age = time.saturating_sub(event.timestamp);
+            match (event.kind, reported(&event.id)) {
+                (EventKind::Bunched | EventKind::Recovered, _) => age < BUNCHED_MILLIS,
+                (EventKind::Silent, Some(report)) => report <= event.timestamp,
+                (_, Some(_)) => true,
+                (_, None) => age < limits::HORIZON_MILLIS,
+            }
         });
     }
 

@@ -70,7 +70,6 @@ impl Clock {
         let report = report.min(published);
         let (time, before) = (self.time.unwrap_or(report), self.published.unwrap_or(0));
         let waited = self.published.map_or(0, |before| published.saturating_sub(before).max(0));
-        self.heard_at = now;
 
         let is_ahead = report.saturating_sub(time) > BELIEVABLE_STEP.saturating_add(waited);
         // Kafka's partitions are read at different speeds, so only a later poll can set time back.
@@ -105,6 +104,11 @@ impl Clock {
     /// Takes note of a report from before a restart, which says nothing of the feed's health.
     pub fn restore(&mut self, report: i64, now: i64) {
         (self.time, self.restored_at) = (self.time.max(Some(report.min(now))), now);
+    }
+
+    /// Takes note that one of the feed's records has arrived, of whatever kind.
+    pub fn hear(&mut self, now: i64) {
+        self.heard_at = now;
     }
 
     pub fn end(&mut self, published: i64, now: i64) {

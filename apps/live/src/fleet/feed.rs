@@ -124,7 +124,7 @@ impl Feed {
             }
             stays
         });
-        self.alarms.lapse(time);
+        self.alarms.lapse(time, |id| self.vehicles.get(id).map(|it| it.timestamp));
         let oldest = time.saturating_sub(horizon);
         if self.results.kept_from().is_none_or(|from| oldest.saturating_sub(from) >= TRIM_MILLIS) {
             self.results.keep_from(oldest);

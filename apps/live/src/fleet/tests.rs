@@ -130,7 +130,16 @@ fn an_alarm_is_open_until_its_recovery_and_bunching_lapses() {
     assert_eq!(fleet.add_event(event("a", 0, EventKind::Stuck)), Outcome::Repeated);
     assert_eq!(open_at(&mut fleet, 1), ["a bunched", "b silent"]);
     assert_eq!(open_at(&mut fleet, 10), ["b silent"]);
-    assert_eq!(open_at(&mut fleet, 120), [""; 0]);
+
+    for (id, kind) in [("a", EventKind::Stuck), ("c", EventKind::Silent)] {
+        fleet.add_event(event(id, 11, kind));
+        fleet.report(
+            &bus(id, NOW + 200 * MINUTE, "1", 39.7),
+            NOW + 200 * MINUTE,
+            NOW + 200 * MINUTE,
+        );
+    }
+    assert_eq!(open_at(&mut fleet, 200), ["a stuck"], "b has gone for good, and c is back");
 }
 
 #[test]

@@ -162,15 +162,12 @@ impl Intake {
                 {
                     feed.clock.end(record.timestamp, now);
                 }
-                (Outcome::Shown, None)
+                return Ok((mark.feed, Outcome::Shown));
             }
         };
+        let is_known = fleet.lock().feed(feed.as_deref()).map(|it| it.clock.hear(now)).is_some();
         // A name that was refused must not become a metric's label.
-        let is_known = |name: &String| {
-            outcome == Outcome::Shown && input != Input::Predictions
-                || fleet.lock().feed(Some(name)).is_some()
-        };
-        Ok((feed.filter(is_known), outcome))
+        Ok((feed.filter(|_| is_known), outcome))
     }
 }
 

@@ -201,6 +201,23 @@ mod captures {
 
     #[test]
     #[ignore = "needs SHARED_DATA"]
+    fn an_old_recording_on_kafka_ends_with_its_results() -> Result<()> {
+        let (source, pipeline) = (rtd_e2e::capture("scheduled/kingston")?, Pipeline::new("ended")?);
+        let mut feed = pipeline.command("rtd-feed")?;
+        feed.env("FEED_URL", source.join("positions")).env("GTFS_URL", source.join("gtfs.zip"));
+        Process::run(feed.env("POLL_INTERVAL", "0").env("FEED_NAME", "kingston"))?;
+        pipeline.run_job()?;
+        let mut map = Map::start(&mut pipeline.command("rtd-live")?)?;
+        map.collect("", |map| Ok(map.json("api/feeds")?[0]["state"] == "ended"))?;
+        wait_until("the segments are restored", || {
+            Ok(map.json("api/segments")?["segments"][100]["samples"].is_u64())
+        })?;
+        map.process.stop()?;
+        map.validate(&source.join("gtfs.zip"))
+    }
+
+    #[test]
+    #[ignore = "needs SHARED_DATA"]
     fn real_agencies_get_valid_trip_updates() -> Result<()> {
         ["kingston", "wmata", "rtd-rail", "capmetro"]
             .into_iter()
