@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rtd_service::{Health, Monitor};
 use serde::Serialize;
 
-use crate::fleet::{FeedStatus, Fleet, Summary};
+use crate::fleet::{Feed, FeedStatus, Fleet, Summary};
 use crate::hub::{Change, Hub};
 use crate::metrics::Metrics;
 use crate::predictions::Predictions;
@@ -134,7 +134,7 @@ impl Shared {
                 );
             }
             names::STATUS => {
-                let problems = self.problems(self.monitor.health());
+                let problems = self.problems(self.health());
                 let status = Status { now, problems, fleet: fleet.lock().summary() };
                 hub.lock().publish(name, [Change::Put(Payload::json("status", &status))], now);
             }
@@ -144,7 +144,7 @@ impl Shared {
     }
 
     pub fn list_feeds(&self) -> Vec<FeedListing> {
-        let (now, of_process) = (now_millis(), self.monitor.health());
+        let (now, of_process) = (now_millis(), self.health());
         let statuses: Vec<_> = self.fleet.lock().listed().map(|feed| feed.status(now)).collect();
         let listing = |status: FeedStatus| {
             let mut checks = of_process.clone();
@@ -155,6 +155,13 @@ impl Shared {
             FeedListing { status, time_zone, problems: self.problems(checks) }
         };
         statuses.into_iter().map(listing).collect()
+    }
+
+    /// The process's checks. After its replays have ended, a job that has stopped is no problem.
+    fn health(&self) -> BTreeMap<String, Health> {
+        let is_over = |feed: &Feed| feed.is_expected && feed.clock.is_over();
+        let all_are_over = self.fleet.lock().listed().map(is_over).reduce(|a, b| a && b);
+        if all_are_over == Some(true) { BTreeMap::new() } else { self.monitor.health() }
     }
 
     fn problems(&self, checks: BTreeMap<String, Health>) -> Problems {

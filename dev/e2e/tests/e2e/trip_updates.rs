@@ -153,6 +153,13 @@ impl Map {
     }
 }
 
+/// It is left running, since predictions come after a repartition and may still be on their way.
+fn job_past_its_input(pipeline: &Pipeline) -> Result<Process> {
+    let mut job = Process::spawn(&mut pipeline.command("rtd-stream")?)?;
+    pipeline.wait_for(&mut job)?;
+    Ok(job)
+}
+
 #[test]
 fn an_embedded_run_serves_valid_trip_updates() -> Result<()> {
     let mut run = binary("rtd")?;
@@ -168,7 +175,7 @@ fn an_embedded_run_serves_valid_trip_updates() -> Result<()> {
 fn a_gateway_that_starts_late_on_kafka_serves_valid_trip_updates() -> Result<()> {
     let pipeline = Pipeline::new("trip-updates")?;
     Process::run(&mut pipeline.simulated_feed(VEHICLES, 20)?)?;
-    pipeline.run_job()?;
+    let _job = job_past_its_input(&pipeline)?;
     let mut map = Map::start(&mut pipeline.command("rtd-live")?)?;
     map.collect("", |_| Ok(true))?;
     map.check_departures()?;
@@ -206,7 +213,7 @@ mod captures {
         let mut feed = pipeline.command("rtd-feed")?;
         feed.env("FEED_URL", source.join("positions")).env("GTFS_URL", source.join("gtfs.zip"));
         Process::run(feed.env("POLL_INTERVAL", "0").env("FEED_NAME", "kingston"))?;
-        pipeline.run_job()?;
+        let _job = job_past_its_input(&pipeline)?;
         let mut map = Map::start(&mut pipeline.command("rtd-live")?)?;
         map.collect("", |map| Ok(map.json("api/feeds")?[0]["state"] == "ended"))?;
         wait_until("the segments are restored", || {
