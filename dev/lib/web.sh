@@ -21,8 +21,8 @@ need_browser() {
 
 lint_web() {
     need_node
-    local tools=$WEB/node_modules/.bin sources=(apps/live/web/js dev/web/tests dev/web/*.js)
-    "$tools/prettier" --log-level warn --print-width 100 --check "${sources[@]}" apps/live/web/*.{css,html}
+    local tools=$WEB/node_modules/.bin sources=(apps/{live,report}/web/js dev/web/tests dev/web/*.js)
+    "$tools/prettier" --log-level warn --print-width 100 --check "${sources[@]}" apps/live/web/*.html apps/*/web/*.css
     "$tools/eslint" --config "$WEB/eslint.config.js" "${sources[@]}"
     "$tools/tsc" --project "$WEB"
 }

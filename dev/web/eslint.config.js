@@ -9,7 +9,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   {
-    files: ["apps/live/web/js/**"],
+    files: ["apps/*/web/js/**"],
     languageOptions: { globals: { ...globals.browser, L: "readonly" } },
     rules: {
       // Text from a feed or a client must stay text.

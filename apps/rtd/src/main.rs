@@ -3,6 +3,7 @@
 mod accuracy;
 mod enrich;
 mod json_lines;
+mod report;
 mod reset;
 mod run;
 mod sources;
@@ -28,6 +29,8 @@ enum Command {
     Enrich(Box<enrich::Settings>),
     /// Load old captures into the sinks; safe to repeat beside a live job
     Backfill(Box<run::backfill::Settings>),
+    /// Turn an archive or a folder of tables into one page to hand over
+    Report(Box<report::Settings>),
     /// Print a topic's committed records as JSON lines
     Tail(tail::Settings),
     /// Print a route, vehicle or area from a topic on demand
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
             Command::Run(settings) => run::run(*settings)?,
             Command::Enrich(settings) => enrich::run(*settings)?,
             Command::Backfill(settings) => run::backfill::run(*settings)?,
+            Command::Report(settings) => report::run(*settings)?,
             Command::Tail(settings) => tail::run(settings)?,
             Command::Subscribe(settings) => subscribe::run(settings)?,
             Command::Reset(settings) => reset::run(*settings)?,
