@@ -53,6 +53,9 @@ pub struct Options {
     #[arg(value_parser = value_parser!(u32).range(1..=20))]
     pub timetable_sizes: Vec<u32>,
 
+    #[command(flatten)]
+    pub report: ReportOptions,
+
     /// Length of the soak
     #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u16).range(1..=1440))]
     pub soak_minutes: u16,
@@ -103,6 +106,8 @@ pub enum Suite {
     Priority,
     /// Time and memory to load a large timetable, and to refuse one that is too large
     Timetable,
+    /// Time and memory of `rtd report` on a month's archive
+    Report,
     /// The whole job's memory over half an hour. Runs only when named
     Soak,
 }
@@ -156,6 +161,17 @@ pub struct MecOptions {
     /// Seconds that the mec suite measures over, after the warm-up
     #[arg(long, value_name = "N", default_value = "20", value_parser = value_parser!(u32).range(1..=600))]
     pub bsm_seconds: u32,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ReportOptions {
+    /// The fleet in the report suite
+    #[arg(long, value_name = "N", default_value = "500", value_parser = value_parser!(u32).range(1..=5000))]
+    pub report_vehicles: u32,
+
+    /// The days of its archive
+    #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u16).range(1..=366))]
+    pub report_days: u16,
 }
 
 impl Options {

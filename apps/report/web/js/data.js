@@ -107,6 +107,11 @@ export function routesText(ids, most = 4) {
   return names.slice(0, most).join(", ") + rest;
 }
 
+/** @param {string[]} ids */
+export function servedBy(ids) {
+  return ids.length === 0 ? "No route" : `Route${ids.length > 1 ? "s" : ""} ${routesText(ids)}`;
+}
+
 /** @template {{of: string | null}} Row @param {Row[]} rows */
 export function byRouteName(rows) {
   return [...rows].sort((a, b) => inReadingOrder(routeName(a.of), routeName(b.of)));

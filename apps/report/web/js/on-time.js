@@ -63,6 +63,7 @@ export function onTimeSection() {
         `They cover ${percent(coverage)} of the ${whole(all.scheduled)} that were due.`;
   const ranked = wellSampled(stops, (stop) => punctualityOf(stop).seen);
   const byRoute = listBlock("on-time-by-route", "By route, least punctual first", {
+    isPrintedWhole: true,
     rows: leastPunctualFirst(byRouteName(routes)),
     first: Math.max(12, Math.min(hours.length, 22)),
     draw: bars("Route", (row) => routeName(row.of)),

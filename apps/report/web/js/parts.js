@@ -53,6 +53,7 @@ export function block(id, title, csv, ...children) {
  * @param {Row[]} [list.all] The rows of the download, if it has more.
  * @param {number} [list.first] How many show at first.
  * @param {number} [list.total] How many there were, if the page does not hold them all.
+ * @param {boolean} [list.isPrintedWhole] Since paper has no button.
  * @param {string} [list.remark]
  */
 export function listBlock(id, title, { rows, draw, cells, all = rows, first = 10, ...more }) {
@@ -67,12 +68,23 @@ export function listBlock(id, title, { rows, draw, cells, all = rows, first = 10
     body.replaceChildren(shown > 0 ? draw(rows.slice(0, shown)) : "");
     count.textContent = `${whole(shown)} of ${whole(more.total ?? rows.length)}`;
     button.textContent =
-      shown > first ? "Show fewer" : `Show ${most < (more.total ?? rows.length) ? most : "all"}`;
+      shown > first ? "Show fewer" : `Show ${most < (more.total ?? rows.length) ? "more" : "all"}`;
   };
   show(first);
   button.addEventListener("click", () => show(shown > first ? first : most));
   const foot = rows.length > first ? classed("p", "more", count, button) : "";
-  return block(id, title, () => all.map(cells), more.remark ? note(more.remark) : "", body, foot);
+  const remark = more.remark ? note(more.remark) : "";
+  const made = block(id, title, () => all.map(cells), remark, body, foot);
+  if (more.isPrintedWhole && rows.length > first) {
+    let onScreen = shown;
+    made.classList.add("long");
+    addEventListener("beforeprint", () => {
+      onScreen = shown;
+      show(rows.length);
+    });
+    addEventListener("afterprint", () => show(onScreen));
+  }
+  return made;
 }
 
 /**

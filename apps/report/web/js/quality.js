@@ -2,7 +2,7 @@
 
 import { chartFrame, timeAxis, valueAxis } from "../../../live/web/js/draw/axes.js";
 import { chartKey, element, figures, svg, table } from "../../../live/web/js/draw/elements.js";
-import { counted, percent, shareOf } from "../../../live/web/js/draw/format.js";
+import { counted, NO_VALUE } from "../../../live/web/js/draw/format.js";
 import { routeCells } from "./csv.js";
 import {
   byRouteName,
@@ -11,7 +11,7 @@ import {
   localTime,
   report,
   routeName,
-  routesText,
+  servedBy,
   timeZone,
   whole,
 } from "./data.js";
@@ -120,8 +120,9 @@ function outcomeShares(row) {
     "unknown trip": row.unknownTrip,
     "no trip": row.noTrip,
   };
+  const checked = checkedOf(row);
   return Object.entries(parts).map(([name, count]) => [
-    percent(shareOf(count, checkedOf(row))),
+    checked > 0 ? `${((100 * count) / checked).toFixed(1)}%` : NO_VALUE,
     name,
   ]);
 }
@@ -152,7 +153,7 @@ function matchBlocks() {
       table(
         ["Trip", "Reports"],
         rows.map((it) => [
-          twoLines(it.id, it.route === null ? "" : `Route ${routeName(it.route)}`),
+          twoLines(it.id, servedBy(it.route === null ? [] : [it.route])),
           whole(it.reports),
         ]),
       ),
@@ -162,13 +163,13 @@ function matchBlocks() {
     rows: stops,
     total: stopCount,
     remark:
-      `Beside ${counted(all.seen, "visit")} with a time, ${whole(all.skipped)} were skipped on a ` +
-      `detour and ${whole(all.missing)} are missing, since no reports were near enough to time them.`,
+      `In all: ${whole(all.skipped)} skipped on a detour, ${whole(all.missing)} missing for lack ` +
+      `of reports nearby, and ${whole(all.seen)} seen.`,
     draw: (rows) =>
       table(
         ["Stop", "Skipped", "Missing", "Seen"],
         rows.map((it) => [
-          twoLines(it.name, `Route ${routesText(it.routes)}`),
+          twoLines(it.name, servedBy(it.routes)),
           ...[it.skipped, it.missing, it.seen].map(whole),
         ]),
       ),

@@ -60,6 +60,7 @@ export function headwaySection() {
       "not report looks like a gap.",
   );
   const byRoute = listBlock("headways-by-route", "By route, most bunched first", {
+    isPrintedWhole: true,
     rows: byRouteName(routes)
       .filter((row) => row.headways > 0)
       .sort((a, b) => b.bunched / b.headways - a.bunched / a.headways),

@@ -42,7 +42,11 @@ function extentOf(values) {
   return rangeOf(values.filter((value) => value >= low - room && value <= high + room));
 }
 
-/** A line moved to its right, so that both directions of a street show. @param {Point[]} points @param {number} by */
+/**
+ * A line moved to its right, so that both directions of a street show.
+ * @param {Point[]} points
+ * @param {number} by
+ */
 function keptRight(points, by) {
   return points.map(([x, y], at) => {
     const [before, after] = [points[at - 1] ?? [x, y], points[at + 1] ?? [x, y]];
@@ -66,7 +70,7 @@ function middleOf(points) {
 /** How far a point is from a line. @param {Point} point @param {Point[]} line */
 function distanceTo([x, y], line) {
   return line.reduce((least, [toX, toY], at) => {
-    const [fromX, fromY] = line.at(at > 0 ? at - 1 : 0) ?? [toX, toY];
+    const [fromX, fromY] = line[Math.max(0, at - 1)];
     const [dx, dy] = [toX - fromX, toY - fromY];
     const share = ((x - fromX) * dx + (y - fromY) * dy) / (dx * dx + dy * dy || 1);
     const along = Math.min(1, Math.max(0, share));
@@ -74,7 +78,12 @@ function distanceTo([x, y], line) {
   }, Infinity);
 }
 
-/** Numbers the slowest places, and names the busiest stops that there is room for. @param {Place[]} shown @param {number} width @param {number} height */
+/**
+ * Numbers the slowest places, and names the busiest stops that there is room for.
+ * @param {Place[]} shown
+ * @param {number} width
+ * @param {number} height
+ */
 function mapLabels(shown, width, height) {
   /** @type {Point[]} */
   const pins = [];
@@ -145,7 +154,7 @@ export function speedMap(located, areAreas) {
 
   const { holder, redraw } = fitted((width) => {
     const [across, down] = [Math.max(east - west, 200), Math.max(south - north, 200)];
-    const height = Math.round(Math.min(Math.max((width * down) / across, 320), 640, width * 1.3));
+    const height = Math.round(Math.min(Math.max((width * down) / across, 320), 700, width * 1.3));
     const fit = Math.min((width - 2 * MAP_MARGIN) / across, (height - 2 * MAP_MARGIN) / down);
     pixelsPerMeter = fit * view.zoom;
     const weight = Math.min(4, Math.max(1.3, pixelsPerMeter * 70));
@@ -250,7 +259,11 @@ export function speedMap(located, areAreas) {
   );
 }
 
-/** Negative within it, roughly. @param {Point} point @param {Point[]} outline Its first corner is also its last. */
+/**
+ * Roughly, and negative within it.
+ * @param {Point} point
+ * @param {Point[]} outline Its first corner is also its last.
+ */
 function distanceFromArea(point, outline) {
   const corners = outline.slice(1);
   const [x, y] = [0, 1].map(

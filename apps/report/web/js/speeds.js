@@ -11,7 +11,16 @@ import {
 import { decodePolyline } from "../../../live/web/js/draw/polyline.js";
 import { speedScale } from "../../../live/web/js/draw/scales.js";
 import { routeCells } from "./csv.js";
-import { hourText, report, routeName, routesText, units, wellSampled, whole } from "./data.js";
+import {
+  hourText,
+  report,
+  routeName,
+  routesText,
+  servedBy,
+  units,
+  wellSampled,
+  whole,
+} from "./data.js";
 import { block, listBlock, note, section, sideBySide, twoLines } from "./parts.js";
 import { speedMap } from "./speed-map.js";
 
@@ -50,11 +59,6 @@ function onMap(place, name, slowest) {
   return { mph, samples, text, rank: slowest.indexOf(place) + 1 };
 }
 
-/** @param {string[]} ids */
-function servedBy(ids) {
-  return ids.length === 0 ? "No route" : `Route${ids.length > 1 ? "s" : ""} ${routesText(ids)}`;
-}
-
 function segmentBlocks() {
   /** @typedef {import("./data.js").Segment} Segment */
   const { segments } = report;
@@ -91,7 +95,7 @@ function segmentBlocks() {
     whole(it.samples),
   ];
   const remark =
-    "Each side of a street is one direction, with travel on the right. Numbers mark the slowest.";
+    "A line lies to the right of its direction of travel. Numbers mark the slowest segments.";
   return [
     mapBlock(
       "segment-speeds",
@@ -210,6 +214,7 @@ export function speedSection() {
     `Vehicles covered ${whole(units.distance(travel.meters))} ${units.distanceUnit} at an average of ` +
     `${units.speedText(mphIn(travel), 1)}, stops included. An average is total distance over total time.`;
   const byRoute = listBlock("speed-by-route", "By route, slowest first", {
+    isPrintedWhole: true,
     rows: routes,
     first: Math.max(12, Math.min(hours.length, 22)),
     draw: speedBars(routes, "Route", (row) => routeName(row.of)),

@@ -47,7 +47,8 @@ function windowsOf(times) {
   for (let from = first - (first % HOUR_MILLIS); from <= last; from += WINDOW_MILLIS) {
     const to = from + WINDOW_MILLIS;
     const visits = times.filter((time) => time >= from && time < to).length;
-    if (visits > 0) windows.push({ from, to, visits, name: `${clock(from)}–${clock(to)}` });
+    const span = { from: Math.max(from, first), to: Math.min(to, last) };
+    if (visits > 0) windows.push({ ...span, visits, name: `${clock(from)}–${clock(to)}` });
   }
   return windows;
 }

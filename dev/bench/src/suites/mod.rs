@@ -7,6 +7,7 @@ mod live;
 mod mec;
 mod operators;
 mod priority;
+mod report;
 mod soak;
 pub mod timetable;
 
@@ -36,6 +37,7 @@ impl Suite {
             Self::Mec => "bin:mec-sink package:mosquitto server:kafka",
             Self::Priority => "bin:mqtt-priority package:mosquitto",
             Self::Timetable => "bin:rtd-bench",
+            Self::Report => "bin:rtd",
             Self::Soak => "bin:rtd-stream server:kafka server:registry",
         }
     }
@@ -51,6 +53,7 @@ impl Suite {
             Self::Mec => mec::run(&options.mec),
             Self::Priority => priority::run(),
             Self::Timetable => timetable::run(&options.timetable_sizes),
+            Self::Report => report::run(&options.report),
             Self::Soak => soak::run(options),
         }
     }

@@ -80,6 +80,11 @@ fn the_map_answers_as_the_tables_do_on_kafka() -> Result<()> {
     pass_on_kafka(node_test("simulated")?.env("SCENES", "service,speeds"), "live-map")
 }
 
+#[test]
+fn the_report_shows_what_the_tables_hold() -> Result<()> {
+    pass(&mut node_test("report")?)
+}
+
 mod captures {
     use super::*;
 
@@ -99,5 +104,11 @@ mod captures {
     #[ignore = "needs SHARED_DATA"]
     fn the_map_works_on_real_captures_on_kafka() -> Result<()> {
         pass_on_kafka(&mut on_captures()?, "live-captures")
+    }
+
+    #[test]
+    #[ignore = "needs SHARED_DATA"]
+    fn the_report_works_on_real_captures() -> Result<()> {
+        pass(node_test("report-captures")?.env("CAPTURES", rtd_e2e::capture("")?))
     }
 }

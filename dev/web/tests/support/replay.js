@@ -59,7 +59,7 @@ export async function startReplay(test, source, feed) {
 
 /** How to read a column. Instants become epoch milliseconds, and ids stay text. */
 function readerOf(column) {
-  if (/^timestamp$|_time$/.test(column)) return Date.parse;
+  if (/^timestamp$|(?<!^on)_time$/.test(column)) return Date.parse;
   if (/meters|seconds|hour|\.lat|\.lon|sequence/i.test(column)) return Number;
   return column === "layover" ? (text) => text === "true" : String;
 }
@@ -77,5 +77,6 @@ export async function enrichTables(test, source, settings) {
   const enrich = start(test, ["rtd", "enrich", source, "--out", out, "--format", "csv"], settings);
   assert.equal(await enrich.ended, 0, enrich.output);
   const tables = {};
-  return (name) => (tables[name] ??= readTable(join(out, `${name}.csv`)));
+  const table = (name) => (tables[name] ??= readTable(join(out, `${name}.csv`)));
+  return Object.assign(table, { folder: out });
 }
