@@ -17,7 +17,8 @@ const EXCERPT = `
   section { margin: 0; min-width: 0; }
   #on-time { grid-column: span 2; margin-bottom: 16px; }
   #headways, #quality, #on-time-by-stop, #on-time-by-day, #slowest-segments, #speeds .columns,
-  #on-time tr:nth-child(n + 6), .more, section > .note { display: none; }`;
+  #stop-headways, .reading,
+  #on-time tr:nth-child(n + 5), .more, section > .note { display: none; }`;
 
 test("three simulated hours", async (t) => {
   const archive = temporaryFolder();

@@ -45,11 +45,8 @@ impl Report {
         let source = Source::open(history, choice)?;
         let tallies = Tallies::of(&source)?;
         let (charts, chartable) = charts::of(&source, choice, &tallies.visits.by_day)?;
-        let (all, zone) = (&tallies.positions, source.calendar.zone_name());
-        let summary = format!(
-            "{} reports and {} stop visits, with times in {zone}",
-            all.outcomes.reports, tallies.visits.all.seen
-        );
+        let (reports, zone) = (tallies.positions.outcomes.reports, source.calendar.zone_name());
+        let summary = format!("{reports} reports, with times in {zone}");
         let data = json!({
             "title": choice.title,
             "feed": source.feed,
@@ -63,6 +60,7 @@ impl Report {
             "positions": tallies.positions,
             "punctuality": tallies.punctuality,
             "segments": tallies.segments,
+            "cells": tallies.cells,
             "visits": tallies.visits,
             "alarms": tallies.alarms,
             "charts": charts,

@@ -166,7 +166,11 @@ async function checkTrips(page, table, dayOf) {
   const names = trips.map(([row]) => `Vehicle ${row.vehicle_id}, trip ${row.trip_id_performed}`);
   assert.ok(drawn.length > trips.length / 2 && drawn.every((name) => names.includes(name)));
 
-  const headways = table("headways").filter((row) => isChosen(row) && row.stop_id === stop);
+  // A vehicle that came before midnight and left after it is on neither day's chart of headways.
+  const departures = new Set(visits.map((row) => line(row, row.actual_departure_time)));
+  const headways = table("headways").filter(
+    (row) => isChosen(row) && row.stop_id === stop && departures.has(line(row, row.timestamp)),
+  );
   const kinds = (bars) => bars.map((bar) => bar.getAttribute("class"));
   assertSameRows(
     await page.locator("#stop-headways rect").evaluateAll(kinds),

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { latLngToCell } from "h3-js";
 
 import {
   checkFigures,
@@ -17,7 +18,7 @@ import {
 import { startBrowser } from "./support/browser.js";
 import { start, temporaryFolder } from "./support/processes.js";
 import { enrichTables } from "./support/replay.js";
-import { commonest, groups, mph } from "./support/truth.js";
+import { groups, mph, placeOf } from "./support/truth.js";
 
 /** With this, so small a fleet has alarms at whatever time the test runs. */
 const RULES = { BUNCHED_BELOW: "0.9" };
@@ -88,9 +89,12 @@ test("a simulated hour", async (suite) => {
       vehicles: "24",
       reports: whole(plain("positions").length),
     });
-    const busiest = commonest(legs, "h3");
-    const cell = (await page.download("cell-speeds")).find(({ h3 }) => h3 === busiest);
-    assert.ok(Math.abs(cell.miles_per_hour - mph(legs.filter(({ h3 }) => h3 === busiest))) < 1e-4);
+    const cellOf = (row) => latLngToCell(...placeOf(row), 9);
+    const saved = new Map((await page.download("cell-speeds")).map((row) => [row.h3, row]));
+    assert.equal(saved.size, groups(legs, cellOf).length);
+    for (const rows of groups(legs, cellOf)) {
+      assert.ok(Math.abs(saved.get(cellOf(rows[0])).miles_per_hour - mph(rows)) < 1e-4);
+    }
     assert.equal((await page.download("reports"))[0].matched, "");
     await page.shows("#no-timetable", /on-time performance/);
     await page.assertAccessible();

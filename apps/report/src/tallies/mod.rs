@@ -1,6 +1,7 @@
-//! The sums of each table, which is read once and on a thread of its own.
+//! The sums of the tables, of which the large ones are read side by side.
 
 mod alarms;
+mod cells;
 mod positions;
 mod punctuality;
 mod segments;
@@ -23,6 +24,8 @@ pub struct Tallies {
     pub positions: positions::Positions,
     pub punctuality: punctuality::Punctuality,
     pub segments: segments::Segments,
+    /// Only if there are no segments.
+    pub cells: Vec<cells::Cell>,
     pub visits: visits::Visits,
     pub alarms: alarms::Alarms,
 }
@@ -34,6 +37,7 @@ impl Tallies {
             let segments = scope.spawn(|| segments::tally(source));
             let punctuality = scope.spawn(|| punctuality::tally(source));
             anyhow::Ok(Self {
+                cells: Vec::new(),
                 visits: visits::tally(source)?,
                 alarms: alarms::tally(source)?,
                 positions: result_of(positions)?,
@@ -45,9 +49,8 @@ impl Tallies {
             return Err(Unanswerable::Route(id.clone()).into());
         }
         ensure!(tallies.positions.outcomes.reports > 0, Unanswerable::Nothing);
-        if !tallies.segments.is_empty() {
-            // The map then shows the segments.
-            tallies.positions.cells = Default::default();
+        if tallies.segments.is_empty() {
+            tallies.cells = cells::tally(source)?;
         }
         Ok(tallies)
     }

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use h3o::CellIndex;
 use rtd_model::{Match, Table};
 use serde::Serialize;
 
 use super::MOST_LISTED;
 use super::timeline::{Outcomes, Timeline};
 use crate::calendar::MINUTE;
-use crate::groups::{ByRoute, Groups, RouteList, listed};
-use crate::source::Source;
+use crate::groups::{ByRoute, Groups, listed};
+use crate::source::{Cell, Source};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,7 +22,6 @@ pub struct Positions {
     pub routes: ByRoute<Route>,
     #[serde(serialize_with = "listed")]
     hours: BTreeMap<i8, Travel>,
-    pub cells: Groups<Cell>,
     unknown_trip_count: usize,
     unknown_trips: Groups<UnknownTrip>,
     timeline: Timeline,
@@ -54,37 +52,23 @@ pub struct Route {
 }
 
 #[derive(Serialize)]
-pub struct Cell {
-    h3: String,
-    /// Latitude and longitude of each corner.
-    outline: Vec<[f64; 2]>,
-    routes: RouteList,
-    #[serde(flatten)]
-    travel: Travel,
-}
-
-impl Cell {
-    fn new(h3: &str) -> Self {
-        let corners =
-            |cell: CellIndex| cell.boundary().iter().map(|it| [it.lat(), it.lng()]).collect();
-        let outline = h3.parse().map(corners).unwrap_or_default();
-        Self { h3: h3.into(), outline, routes: RouteList::default(), travel: Travel::default() }
-    }
-}
-
-#[derive(Serialize)]
 struct UnknownTrip {
     id: String,
     route: Option<String>,
     reports: u64,
 }
 
+/// A report's metres and seconds. As in the job's own windows, a layover is no sample of speed.
+#[inline]
+pub fn leg([meters, seconds, layover]: [Cell; 3]) -> Option<(f64, f64)> {
+    meters.real().zip(seconds.real()).filter(|_| layover.integer() != Some(1))
+}
+
 pub fn tally(source: &Source) -> Result<Positions> {
     let (mut sums, mut vehicles) = (Positions::default(), Groups::default());
     let mut minutes = HashMap::<i64, Outcomes>::default();
-    let columns = ["id", "match", "tripId", "layover", "meters", "seconds", "h3"];
-    source.scan(Table::POSITIONS, columns, |seen, cells| {
-        let [id, outcome, trip, layover, meters, seconds, h3] = cells;
+    let columns = ["id", "match", "tripId", "meters", "seconds", "layover"];
+    source.scan(Table::POSITIONS, columns, |seen, [id, outcome, trip, travel @ ..]| {
         let outcome = outcome.text().and_then(Match::named);
         vehicles.place(&[id.name()], || ());
         minutes.entry(seen.time.div_euclid(MINUTE)).or_default().count(outcome);
@@ -95,15 +79,10 @@ pub fn tally(source: &Source) -> Result<Positions> {
             let new = || UnknownTrip { id: id.into(), route: route.map(String::from), reports: 0 };
             sums.unknown_trips.of(&[id], new).reports += 1;
         }
-        // As in the job's own windows, a layover is no sample of speed.
-        let leg = meters.real().zip(seconds.real()).filter(|_| layover.integer() != Some(1));
-        if let Some(leg) = leg {
+        if let Some(leg) = leg(travel) {
             sums.travel.add(leg);
             route.travel.add(leg);
             sums.hours.entry(seen.local.hour).or_default().add(leg);
-            let cell = sums.cells.of(&[h3.name()], || Cell::new(h3.name()));
-            cell.travel.add(leg);
-            cell.routes.add(seen.route);
         }
     })?;
     minutes.values().for_each(|outcomes| sums.outcomes.add(outcomes));

@@ -17,7 +17,7 @@ pub type VisitsByDay = BTreeMap<Date, ByRoute<usize>>;
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Visits {
-    pub all: Counts,
+    all: Counts,
     /// Of those with a skipped or missing visit.
     stop_count: usize,
     stops: Groups<Stop>,
@@ -26,8 +26,8 @@ pub struct Visits {
 }
 
 #[derive(Default, Serialize)]
-pub struct Counts {
-    pub seen: u64,
+struct Counts {
+    seen: u64,
     skipped: u64,
     missing: u64,
 }

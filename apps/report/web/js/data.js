@@ -54,11 +54,12 @@ import { unitsOf } from "../../../live/web/js/draw/format.js";
  * @property {string[]} routes
  * @property {[string, string][]} routeNames
  * @property {{outcomes: Outcomes, vehicles: number, travel: Travel, routes: ByRoute<Outcomes & Travel>,
- *   hours: ByTime<Travel>, cells: Cell[], timeline: Timeline, unknownTripCount: number,
+ *   hours: ByTime<Travel>, timeline: Timeline, unknownTripCount: number,
  *   unknownTrips: {id: string, route: string | null, reports: number}[]}} positions
  * @property {{all: Service, routes: ByRoute<Service>, hours: ByTime<Service>, days: ByTime<Service>,
  *   stops: (Stop & Due)[]}} punctuality
  * @property {Segment[]} segments
+ * @property {Cell[]} cells Only if there are no segments.
  * @property {{all: Calls, stopCount: number, stops: (Stop & Calls)[]}} visits
  * @property {ByRoute<Alarms>} alarms
  * @property {Chart[]} charts

@@ -14,8 +14,9 @@ function timetableOffer() {
   const text =
     "These positions were processed without a timetable. With one, this report also has on-time " +
     "performance, speeds from stop to stop, headways, time-distance charts and match outcomes. " +
-    "To add it: rtd enrich FOLDER --gtfs-url gtfs.zip --out NEW_FOLDER";
-  return section("no-timetable", "What a timetable would add", text);
+    "To add it, make the report from the tables that this command writes:";
+  const command = element("code", "rtd enrich FOLDER --gtfs-url gtfs.zip --out NEW_FOLDER");
+  return section("no-timetable", "What a timetable would add", text, command);
 }
 
 const sections = hasTimetable

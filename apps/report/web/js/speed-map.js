@@ -209,7 +209,9 @@ export function speedMap(located, areAreas) {
       const distance = areAreas
         ? distanceFromArea(point, place.points)
         : distanceTo(point, place.points);
-      if (distance < least) [nearest, least] = [place, distance];
+      // Of places that lie on each other, the one with the lowest number is meant.
+      const score = distance - (place.rank ? 1 - place.rank / 100 : 0);
+      if (score < least) [nearest, least] = [place, score];
     }
     pick(nearest);
   }

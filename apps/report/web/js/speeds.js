@@ -125,9 +125,10 @@ function lengthText(meters) {
 
 function cellBlocks() {
   /** @typedef {import("./data.js").Cell} Cell */
-  const cells = report.positions.cells.filter(({ outline }) => outline.length > 0);
+  const { cells } = report;
   const { least, rows } = wellSampled(cells, ({ samples }) => samples);
-  const slowest = slowestFirst(rows);
+  const onRoutes = rows.filter(({ routes }) => routes.length > 0);
+  const slowest = slowestFirst(onRoutes.length > 0 ? onRoutes : rows);
   const pinned = slowest.slice(0, PINNED);
   /** @param {Cell} cell */
   const centerOf = ({ outline }) =>
@@ -169,7 +170,7 @@ function cellBlocks() {
     ),
     listBlock("slowest-cells", "The slowest cells", {
       rows: slowest,
-      remark: `Cells with at least ${least} samples. Terminals and garages are likely to be among them.`,
+      remark: `Cells ${onRoutes.length > 0 ? "on a route " : ""}with at least ${least} samples. Terminals are likely to be among them.`,
       draw: (shown) =>
         table(["Latitude and longitude", units.speedUnit, "Samples"], shown.map(line)),
       cells: csv,

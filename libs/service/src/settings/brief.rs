@@ -44,6 +44,11 @@ const FLAGS: &[(&str, &str)] = &[
     ("client-id", ""),
     ("qos", ""),
     ("num-messages", ""),
+    ("from", "The first day, such as 2026-03-01"),
+    ("to", "The last day"),
+    ("days", "Such as mon-fri"),
+    ("hours", "Such as 7-9,16-18"),
+    ("route", ""),
 ];
 
 /// `command` and its subcommands, with nothing but their short help.

@@ -49,7 +49,8 @@ fn simulate(vehicles: u32, archive: &Path) -> Result<()> {
     let mut command = binary("rtd")?;
     command.args(["run", "--simulate"]).env("NO_LIVE", "true").env("ARCHIVE_DIR", archive);
     command.env("SIMULATE_VEHICLES", vehicles.to_string());
-    let output = command.env("SIMULATE_SNAPSHOTS", (month::SAMPLE_HOURS * 120).to_string()).output()?;
+    let output =
+        command.env("SIMULATE_SNAPSHOTS", (month::SAMPLE_HOURS * 120).to_string()).output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(())
 }

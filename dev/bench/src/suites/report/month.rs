@@ -73,8 +73,10 @@ fn write_copies(files: &[PathBuf], shifts: impl Iterator<Item = i64>, path: &Pat
     let first = SerializedFileReader::new(File::open(files.first().context("a table is empty")?)?)?;
     let schema = first.metadata().file_metadata().schema_descr().root_schema_ptr();
     let zstd = Compression::ZSTD(ZstdLevel::default());
-    let properties = WriterProperties::builder().set_compression(zstd).set_offset_index_disabled(true);
-    let mut writer = SerializedFileWriter::new(File::create(path)?, schema, Arc::new(properties.build()))?;
+    let properties =
+        WriterProperties::builder().set_compression(zstd).set_offset_index_disabled(true);
+    let mut writer =
+        SerializedFileWriter::new(File::create(path)?, schema, Arc::new(properties.build()))?;
     for shift in shifts {
         for path in files {
             let (file, reader) = (File::open(path)?, SerializedFileReader::new(File::open(path)?)?);
