@@ -12,6 +12,7 @@ import { decodePolyline } from "../../../live/web/js/draw/polyline.js";
 import { speedScale } from "../../../live/web/js/draw/scales.js";
 import { routeCells } from "./csv.js";
 import {
+  hasTimetable,
   hourText,
   report,
   routeName,
@@ -151,7 +152,7 @@ function cellBlocks() {
   };
   /** @param {Cell} it @param {number} at */
   const line = (it, at) => [
-    twoLines(`${at + 1}. ${nameOf(it)}`, servedBy(it.routes)),
+    twoLines(`${at + 1}. At ${nameOf(it)}`, servedBy(it.routes)),
     speedFigure(it),
     whole(it.samples),
   ];
@@ -213,7 +214,8 @@ export function speedSection() {
   const routes = slowestFirst(report.positions.routes);
   const lead =
     `Vehicles covered ${whole(units.distance(travel.meters))} ${units.distanceUnit} at an average of ` +
-    `${units.speedText(mphIn(travel), 1)}, stops included. An average is total distance over total time.`;
+    `${units.speedText(mphIn(travel), 1)}, with stops${hasTimetable ? " and without layovers" : ""}. ` +
+    "An average is total distance over total time.";
   const byRoute = listBlock("speed-by-route", "By route, slowest first", {
     isPrintedWhole: true,
     rows: routes,
