@@ -2,7 +2,7 @@
 // whenever it changes, which is at least once a second.
 
 import { Polled, address } from "./api.js";
-import { throttled } from "./dom.js";
+import { changeDetector, throttled } from "./dom.js";
 import { clockOf, unitsOf } from "./draw/format.js";
 import { delayScale, speedScale } from "./draw/scales.js";
 import { Fleet } from "./fleet.js";
@@ -61,6 +61,9 @@ class Scene extends EventTarget {
   /** The one that is shown. @type {Feed | undefined} */
   feed;
   gatewayNow = 0;
+  /** Gives a time of day in the feed's zone. */
+  clock = clockOf();
+  #zoneChanged = changeDetector();
   present = new Fleet();
   past = new Fleet();
 
@@ -82,6 +85,8 @@ class Scene extends EventTarget {
     const candidates = [this.feeds.get(this.feed?.name ?? ""), ...feeds];
     const named = this.view.feed ? this.feeds.get(this.view.feed) : undefined;
     this.feed = named ?? candidates.find((feed) => feed?.vehicles) ?? feeds[0];
+
+    if (this.#zoneChanged(this.timeZone)) this.clock = clockOf(this.timeZone);
 
     const { route } = this.view;
     // The version is in the address so that a new one is fetched.
@@ -151,14 +156,10 @@ class Scene extends EventTarget {
     return this.feed?.timeZone ?? undefined;
   }
 
-  get clock() {
-    return clockOf(this.timeZone);
-  }
-
   /** @param {number} millis */
   dateText(millis) {
     const { timeZone } = this;
-    const format = /** @type {const} */ ({ dateStyle: "medium", timeStyle: "medium" });
+    const format = /** @type {const} */ ({ dateStyle: "medium", timeStyle: "short" });
     return new Date(millis).toLocaleString("en", { ...format, hourCycle: "h23", timeZone });
   }
 

@@ -63,7 +63,7 @@ export function labeller(context, marks) {
     const isInTheWay = (other) =>
       other.left < right && left < other.right && Math.abs(other.y - y) < other.height;
     if (taken.some(isInTheWay)) return;
-    taken.push({ left: left - 8, right: right + 8, y, height: 15 });
+    taken.push({ left: left - 8, right: right + 8, y, height: 20 });
     Object.assign(context, { strokeStyle: GROUND, fillStyle: CHALK, lineWidth: 3 });
     context.strokeText(text, left, y + 4);
     context.fillText(text, left, y + 4);

@@ -147,6 +147,10 @@ class Session {
   async #join() {
     const [ticket, { client }] = [this.#ticket, connection];
     if (!this.role || !client || this.isJoined || this.#isJoining) return;
+    if (this.role === "leader" && !client.canWrite) {
+      this.error = "this tab may not write";
+      return;
+    }
     this.#isJoining = true;
     // Every request is sent at once, so that nothing the visitor does can come between them.
     const created = this.role === "leader" ? this.#create() : [];
