@@ -11,6 +11,9 @@ import { readView } from "./view.js";
 
 const REDRAW_MILLIS = 200;
 
+/** A city's segments are a large answer, and an hour's average changes slowly. */
+const SEGMENT_POLL_MILLIS = 20_000;
+
 /** Layers that are made from the timetable, and layers that tell of the present alone. */
 const OF_THE_TIMETABLE = ["routes", "stops", "segments"];
 const OF_THE_PRESENT = ["segments", "alarms"];
@@ -72,7 +75,7 @@ class Scene extends EventTarget {
 
   network = new Polled(prepareNetwork, this.changed, Infinity);
   cells = new Polled(prepareCells, this.changed);
-  segments = new Polled(prepareSegments, this.changed);
+  segments = new Polled(prepareSegments, this.changed, SEGMENT_POLL_MILLIS);
   alarms = new Polled(({ alarms }) => /** @type {Alarm[]} */ (alarms), this.changed);
 
   /** @param {() => void} draw */

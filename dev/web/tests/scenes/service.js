@@ -64,7 +64,7 @@ export async function checkService(suite, { open, replay, truth, route }) {
     await page.click("#open-layers");
     await page.check("[name=color][value=delay]");
     await page.find(vehicle.id);
-    await page.shows("#details-headsign", `To ${vehicle.headsign}`);
+    await page.shows("#details-headsign", `→ ${vehicle.headsign}`);
     await page.shows("#details-delay", delayText(vehicle));
     await page.shows("#details-speed", vehicle.milesPerHour.toFixed(0));
     await page.shows(
@@ -97,7 +97,7 @@ export async function checkService(suite, { open, replay, truth, route }) {
     const wait = Math.floor((next.departure_time - clock) / MINUTE);
     const own = departures.find(
       ([title, note]) =>
-        title === `${vehicle.routeName} to ${vehicle.headsign}` &&
+        title === `${vehicle.routeName} → ${vehicle.headsign}` &&
         note.startsWith(time(next.departure_time)),
     );
     assert.equal(own?.[2], wait < 1 ? "due" : `${wait} min`, `${departures}`);

@@ -3,9 +3,7 @@
 import { Polled } from "../api.js";
 import { byId, changeDetector, field, offer, onPress, refill, say } from "../dom.js";
 import { rangeOf } from "../draw/axes.js";
-import { figures } from "../draw/elements.js";
-import { minutesText, percent, shareOf } from "../draw/format.js";
-import { headwayChart } from "../draw/headways.js";
+import { headwayChart, headwayMeanFigures } from "../draw/headways.js";
 import { punctualityBars } from "../draw/punctuality.js";
 import { timeDistanceChart } from "../draw/time-distance.js";
 import { scene } from "../scene.js";
@@ -14,13 +12,8 @@ import { openCard, widthOf } from "./slot.js";
 const MINUTES = 90;
 
 /**
- * @typedef {object} Headways
- * @property {number} count
- * @property {number} bunched
- * @property {number | null} meanSeconds
- * @property {number | null} scheduledMeanSeconds
- * @property {number | null} excessWaitSeconds
- * @property {(import("../draw/headways.js").Headway & {stopId: string})[]} all
+ * @typedef {import("../draw/headways.js").Headway & {stopId: string}} StopHeadway
+ * @typedef {import("../draw/headways.js").HeadwayMeans & {all: StopHeadway[]}} Headways
  *
  * @typedef {object} Direction
  * @property {number | null} directionId
@@ -71,13 +64,7 @@ function showTimeDistance({ stops, trips }, span, width) {
 
 /** @param {Direction} direction @param {number} width */
 function showHeadways({ headways, stops }, width) {
-  const totals = figures([
-    [minutesText(headways.meanSeconds), "mean headway"],
-    [minutesText(headways.scheduledMeanSeconds), "scheduled"],
-    [percent(shareOf(headways.bunched, headways.count)), "bunched"],
-    [minutesText(headways.excessWaitSeconds), "excess wait"],
-  ]);
-  refill("route-headways", totals);
+  refill("route-headways", headwayMeanFigures(headways));
 
   /** @param {string} id */
   const at = (id) => headways.all.filter(({ stopId }) => stopId === id);

@@ -32,7 +32,7 @@ function departureItem(departure) {
   const planned = isExact ? "by the timetable" : "roughly";
   const known = delaySeconds === null ? "predicted" : delayText(delaySeconds);
   const parts = entry(
-    headsign ? `${routeName} to ${headsign}` : `Route ${routeName}`,
+    headsign ? `${routeName} → ${headsign}` : `Route ${routeName}`,
     `${scene.clock(time)}, ${predicted === null ? planned : known}`,
     colored(countdown(time), scene.delayScale.color(delaySeconds)),
   );

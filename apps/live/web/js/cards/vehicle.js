@@ -98,7 +98,7 @@ export function showVehicle() {
   const { units, timeZone } = scene;
   const speed = report.milesPerHour;
   say("details-name", nameOf(report));
-  say("details-headsign", report.headsign ? `To ${report.headsign}` : "");
+  say("details-headsign", report.headsign ? `→ ${report.headsign}` : "");
   const speedText = speed === null ? NO_VALUE : units.speed(speed).toFixed(0);
   refill("details-speed", colored(speedText, scene.speedScale.color(speed)));
   say("details-unit", speed === null ? "speed unknown" : units.speedUnit);

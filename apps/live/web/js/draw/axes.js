@@ -73,7 +73,7 @@ export function valueAxis(frame, greatest, unit) {
 export function timeAxis({ root, left, right, top, bottom }, from, to, timeZone) {
   /** @param {number} time */
   const xOf = (time) => left + ((time - from) / (to - from)) * (right - left);
-  const least = (to - from) / 60_000 / Math.max(2, (right - left) / 56);
+  const least = (to - from) / 60_000 / Math.max(3.1, (right - left) / 56);
   const step = TICK_MINUTES.find((minutes) => minutes >= least) ?? Math.ceil(least);
   const clock = clockOf(timeZone);
   const day = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone }).format;

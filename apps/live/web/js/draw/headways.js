@@ -37,14 +37,34 @@ export function excessWait(sums) {
   return actual === null || scheduled === null ? null : actual - scheduled;
 }
 
+/**
+ * @typedef {object} HeadwayMeans
+ * @property {number} count
+ * @property {number} bunched
+ * @property {number | null} meanSeconds
+ * @property {number | null} scheduledMeanSeconds
+ * @property {number | null} excessWaitSeconds
+ */
+
+/** @param {HeadwayMeans} means */
+export function headwayMeanFigures(means) {
+  return figures([
+    [minutesText(means.meanSeconds), "mean headway"],
+    [minutesText(means.scheduledMeanSeconds), "scheduled"],
+    [percent(shareOf(means.bunched, means.count)), "bunched"],
+    [minutesText(means.excessWaitSeconds), "excess wait"],
+  ]);
+}
+
 /** @param {HeadwaySums} sums */
 export function headwayFigures(sums) {
-  return figures([
-    [minutesText(shareOf(sums.headwaySeconds, sums.headways)), "mean headway"],
-    [minutesText(shareOf(sums.scheduledHeadwaySeconds, sums.headways)), "scheduled"],
-    [percent(shareOf(sums.bunched, sums.headways)), "bunched"],
-    [minutesText(excessWait(sums)), "excess wait"],
-  ]);
+  return headwayMeanFigures({
+    count: sums.headways,
+    bunched: sums.bunched,
+    meanSeconds: shareOf(sums.headwaySeconds, sums.headways),
+    scheduledMeanSeconds: shareOf(sums.scheduledHeadwaySeconds, sums.headways),
+    excessWaitSeconds: excessWait(sums),
+  });
 }
 
 /**

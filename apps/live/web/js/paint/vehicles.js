@@ -46,7 +46,9 @@ export function paintVehicles(surface, trail) {
     const label = labeller(context, pixels);
     visible.forEach(({ report: { routeId } }, index) => {
       const [x, y] = pixels[index];
-      if (routeId) label(scene.routeName(routeId).slice(0, 16), x + radius + 2, y + 14);
+      const name = scene.routeName(routeId ?? "").slice(0, 16);
+      // At the left, since stops have their names at the right.
+      label(name, x - radius - 2 - context.measureText(name).width, y + 14);
     });
   }
   if (scene.stop) {
