@@ -44,8 +44,10 @@ test("the simulated fleet, five minutes after the start", async (t) => {
   const page = await (await startBrowser(t)).open(t, gateway.url);
   await page.shows("#average-speed", /\d/);
   const isGoodSubject = (it) =>
-    it.milesPerHour > 18 && it.bearing && it.delaySeconds > 60 && it.x > 1050;
-  const { x, y } = (await page.vehicles()).find(isGoodSubject);
+    it.milesPerHour > 18 && it.bearing && it.delaySeconds > 60 && it.x > 950;
+  const subjects = (await page.vehicles()).filter(isGoodSubject);
+  const answers = await Promise.all(subjects.map(({ id }) => gateway.get(`api/vehicle?id=${id}`)));
+  const { x, y } = subjects[answers.findIndex(({ nextStops }) => nextStops.length > 6)];
   await page.mouse.click(x, y);
   await page.shows("#details-chart svg", /mph/);
   await page.shows("#details-stops", /min/);

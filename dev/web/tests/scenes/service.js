@@ -190,21 +190,23 @@ export async function checkService(suite, { open, replay, truth, route }) {
 
   await suite.test("alarms are listed, and marked on the map", async () => {
     await page.selectOption("#route", "");
+    const vehicleOf = (alarm) => truth.vehicles.find(({ id }) => id === alarm.id);
+    const nameOf = (alarm) => alarm.label || vehicleOf(alarm)?.label || alarm.id;
     await page.click("#open-alarms");
     await page.shows("#alarm-count", truth.alarms.length);
     const listed = await page.rows("#alarm-list button", "span > span, small, b");
     assert.deepEqual(
       listed.map(([name, note, kind]) => `${name} ${note.slice(-5)} ${kind}`).sort(),
-      truth.alarms.map((row) => `${row.label || row.id} ${time(row.timestamp)} ${row.kind}`).sort(),
+      truth.alarms.map((row) => `${nameOf(row)} ${time(row.timestamp)} ${row.kind}`).sort(),
     );
     await page.assertAccessible();
     // The mark is on its vehicle, or where it was raised once that has left the map.
     const [alarm] = truth.alarms;
-    const alarmed = truth.vehicles.find(({ id }) => id === alarm.id) ?? alarm;
-    const { x, y } = await page.goTo(placeOf(alarmed), 19);
+
+    const { x, y } = await page.goTo(placeOf(vehicleOf(alarm) ?? alarm), 19);
     await page.paints("markers", "#ffffff", { x: x + 10, y: y - 10 }, 4);
     await page.mouse.move(x, y);
-    await page.shows("#tip", new RegExp(`^${alarm.label || alarm.id}.*${alarm.kind}`));
+    await page.shows("#tip", new RegExp(`^${nameOf(alarm)}.*${alarm.kind}`));
   });
 
   await suite.test("the slider shows a past moment, plays on, and comes back", async () => {

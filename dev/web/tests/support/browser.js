@@ -165,11 +165,12 @@ async function openMap(browser, url, device = DESKTOP) {
         [x, y, reach],
       ),
 
-    /** The colour that the legend gives the band with this label. */
+    /** The colour of the band with this label. With two scales, the vehicles' is the first. */
     legendColor: (label) =>
       page
         .locator("#legend-scales")
         .getByText(label, { exact: true })
+        .first()
         .evaluate((band) => {
           const parts = getComputedStyle(band).borderTopColor.match(/\d+/g);
           return `#${parts.map((part) => (+part).toString(16).padStart(2, "0")).join("")}`;

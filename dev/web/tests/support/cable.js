@@ -21,6 +21,10 @@ export async function startCable(test, gateway) {
       isCut = true;
       for (const socket of sockets) socket.unpipe().pause();
     },
-    mend: () => (isCut = false),
+    /** The old connections turn out to be dead, and new ones work. */
+mend() {
+isCut = false;
+for (const socket of sockets.splice(0)) socket.destroy();
+},
   };
 }

@@ -15,7 +15,8 @@ const TOKEN = "c2l4dGVlbi+sZXR0/ZXJz";
 const REPLAY_MILLIS = 300_000;
 
 /**
- * Embedded, `rtd run` serves the map from a terminal. With KAFKA_SETTINGS, `rtd-live` serves it.
+ * `rtd run` serves the map from a terminal, on Kafka if there are KAFKA_SETTINGS. There `rtd-live`
+ * serves a recording instead; it cannot tell the end of a simulation, whose last reports are of now.
  * `feed` is the one to open, if there are several.
  */
 export async function startReplay(test, source, feed) {
@@ -23,13 +24,20 @@ export async function startReplay(test, source, feed) {
   const [state, archive] = [temporaryFolder(), temporaryFolder()];
   const live = { LIVE_TOKEN: TOKEN, STATE_DIR: state, ARCHIVE_DIR: archive };
   const run = { ...source, POLL_INTERVAL: "0", ARCHIVE_DIR: archive };
+  const isApart = kafka && !source.SIMULATE;
   const serve = (settings) =>
-    kafka
+    isApart
       ? startGateway(test, ["rtd-live"], { ...kafka, ...live, ...settings })
-      : startGateway(test, ["rtd", "run"], { ...run, ...live, inTerminal: true, ...settings });
+      : startGateway(test, ["rtd", "run"], {
+          ...kafka,
+          ...run,
+          ...live,
+          inTerminal: true,
+          ...settings,
+        });
 
   let gateway = await serve();
-  if (kafka) {
+  if (isApart) {
     const job = start(test, ["rtd", "run"], { ...kafka, ...run, STATE_DIR: temporaryFolder() });
     assert.equal(await job.ended, 0, job.output);
   }
@@ -37,7 +45,9 @@ export async function startReplay(test, source, feed) {
     const feeds = await gateway.get("api/feeds");
     return feeds.length > 0 && feeds.every(({ state }) => state === "ended");
   };
-  await until("the replay has ended", hasEnded, REPLAY_MILLIS);
+  await until("the replay has ended", hasEnded, REPLAY_MILLIS).catch(async ({ message }) =>
+    assert.fail(`${message}: ${JSON.stringify(await gateway.get("api/feeds"))}\n${gateway.output}`),
+  );
 
   return {
     url: gateway.url + (feed ? `#feed=${feed}` : ""),

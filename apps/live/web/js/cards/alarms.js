@@ -18,7 +18,7 @@ function alarmItem({ kind, vehicleId, label, routeId, timestamp, lat, lon }) {
       ? pickVehicle(vehicleId)
       : camera.visit([[lat, lon]], ALARM_ZOOM);
   const parts = entry(
-    label || vehicleId,
+    label || scene.fleet.vehicles.get(vehicleId)?.report.label || vehicleId,
     `${route}raised at ${scene.clock(timestamp)}`,
     classed("span", `alarm ${kind}`, kind),
   );
