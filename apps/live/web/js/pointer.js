@@ -87,7 +87,12 @@ function findAt(place) {
   const reach = FINGER / 2 ** zoom;
 
   const vehicles = scene.shows("vehicles") ? scene.vehicles : [];
-  const vehicle = nearest(vehicles, ({ to }) => to.distanceTo(point), REACH.vehicle * reach);
+  // At a terminal several stand on one spot, and the one with an alarm is the one that is looked for.
+  const alarmed = new Set(scene.alarms.value?.map(({ vehicleId }) => vehicleId));
+  /** @param {import("./fleet.js").Vehicle} vehicle */
+  const distanceOf = ({ to, report }) =>
+    to.distanceTo(point) - (alarmed.has(report.id) ? 2 * reach : 0);
+  const vehicle = nearest(vehicles, distanceOf, REACH.vehicle * reach);
   if (vehicle) return describeVehicle(vehicle);
 
   // An alarm outlasts its vehicle's place on the map.

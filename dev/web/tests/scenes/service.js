@@ -206,7 +206,9 @@ export async function checkService(suite, { open, replay, truth, route }) {
     const { x, y } = await page.goTo(placeOf(vehicleOf(alarm) ?? alarm), 19);
     await page.paints("markers", "#ffffff", { x: x + 10, y: y - 10 }, 4);
     await page.mouse.move(x, y);
-    await page.shows("#tip", new RegExp(`^${nameOf(alarm)}.*${alarm.kind}`));
+    const spotOf = (it) => `${placeOf(vehicleOf(it) ?? it)}`;
+    const here = truth.alarms.filter((it) => spotOf(it) === spotOf(alarm));
+    await page.shows("#tip", new RegExp(here.map((it) => `^${nameOf(it)}.*${it.kind}`).join("|")));
   });
 
   await suite.test("the slider shows a past moment, plays on, and comes back", async () => {

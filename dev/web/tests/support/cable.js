@@ -22,9 +22,9 @@ export async function startCable(test, gateway) {
       for (const socket of sockets) socket.unpipe().pause();
     },
     /** The old connections turn out to be dead, and new ones work. */
-mend() {
-isCut = false;
-for (const socket of sockets.splice(0)) socket.destroy();
-},
+    mend() {
+      isCut = false;
+      for (const socket of sockets.splice(0)) socket.destroy();
+    },
   };
 }

@@ -85,7 +85,7 @@ let isBusy = false;
 async function attempt(deed, name) {
   if (isBusy) return;
   isBusy = true;
-say("product-state", "Working…");
+  say("product-state", "Working…");
   say("product-state", await deed(name).catch(({ message }) => `That did not work: ${message}`));
   isBusy = false;
   products.expire();
