@@ -14,6 +14,8 @@ pub struct Totals {
     pub entities: EntityCounts,
     pub job: Counts,
     pub output: Output,
+    /// Positions that an interrupted run of the same replay had processed.
+    pub read_before: u64,
 }
 
 /// Sums over enriched records.
@@ -45,6 +47,13 @@ impl Totals {
         Outcome::tally(&self.job)
             .map(|(outcome, count)| (outcome.name(), count))
             .chain(self.entities.skipped())
+            .chain([("read-before", self.read_before)])
+    }
+
+    /// For a resumed replay that the job has finished: it passed over what has no outcome.
+    pub fn count_the_rest_as_read_before(&mut self) {
+        let counted = self.outcomes().map(|(_, count)| count).sum();
+        self.read_before += self.entities.total().saturating_sub(counted);
     }
 }
 

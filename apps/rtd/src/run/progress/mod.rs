@@ -125,8 +125,11 @@ impl Progress {
         }
     }
 
-    pub fn summarize(&mut self, job: &Handle) {
+    pub fn summarize(&mut self, job: &Handle, can_resume: bool) {
         self.refresh(job);
+        if can_resume {
+            self.totals.count_the_rest_as_read_before();
+        }
         let mut several = self.several.as_ref().map(|several| several.lock());
         several.iter_mut().flat_map(|several| several.due_lines(job, true)).for_each(show);
         show(format_args!("\n{}", self.totals.summary(self.units)));
