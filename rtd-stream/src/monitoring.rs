@@ -43,14 +43,7 @@ impl Collector for JobMetrics {
 
     fn collect(&self) -> Vec<MetricFamily> {
         // The same names were accepted at registration.
-        let collectors = collectors(&self.handle.metrics());
-        let mut families: Vec<_> = collectors.iter().flatten().flat_map(|c| c.collect()).collect();
-        // A feed without a name has no label.
-        for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
-            let labels = metric.take_label().into_iter().filter(|label| !label.value().is_empty());
-            metric.set_label(labels.collect());
-        }
-        families
+        collectors(&self.handle.metrics()).iter().flatten().flat_map(|c| c.collect()).collect()
     }
 }
 
