@@ -1,7 +1,8 @@
 //! A feed's own time, and what its pace says of its health.
 //!
 //! The clock is the time of the newest report. Between polls it runs on as the gateway's does, so
-//! the vehicles of a feed that stops still expire. At the end of a replay it stands.
+//! the vehicles of a feed that stops still expire. That of a replay runs on only once the replay has
+//! fallen silent without an end.
 
 use std::collections::VecDeque;
 
@@ -87,7 +88,7 @@ impl Clock {
         }
         self.doubted = 0;
         self.time = Some(if is_back { report } else { time.max(report) });
-        self.published = self.published.max(Some(published));
+        (self.published, self.heard_at) = (self.published.max(Some(published)), now);
         self.count_poll(published);
         is_back
     }
@@ -126,8 +127,15 @@ impl Clock {
 
     /// The feed's time when the gateway's is `now`.
     pub fn at(&self, now: i64) -> Option<i64> {
-        let since = now.saturating_sub(self.published.unwrap_or(self.restored_at)).max(0);
-        Some(self.time?.saturating_add(if self.is_over() { 0 } else { since }))
+        let runs_from = match self.published.unwrap_or(self.restored_at) {
+            _ if self.is_over() => now,
+            // After a restart, its end may be read later than its reports.
+            _ if self.is_replay() && self.published.is_some() => {
+                self.heard_at + self.longest_silence()
+            }
+            published => published,
+        };
+        Some(self.time?.saturating_add(now.saturating_sub(runs_from).max(0)))
     }
 
     /// How old the newest report was when it was published.
@@ -215,6 +223,14 @@ mod tests {
         assert_eq!(clock.time(), Some(then + HOUR));
         assert!(poll(&mut clock, then, NOW + 3));
         assert_eq!(clock.time(), Some(then));
+    }
+
+    #[test]
+    fn a_replay_that_is_read_again_later_waits_for_its_end() {
+        let mut clock = Clock::default();
+        clock.observe(7, NOW, NOW + 5 * MINUTE, 0, 10 * MINUTE);
+        assert_eq!(clock.at(NOW + 6 * MINUTE), Some(7));
+        assert_eq!(clock.at(NOW + 6 * MINUTE + FIRST_SILENCE), Some(7 + MINUTE));
     }
 
     #[test]

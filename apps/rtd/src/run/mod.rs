@@ -156,7 +156,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         Ok(())
     });
     progress.await_end(&*job);
-    let finished = job::finish(job, stages).inspect(|handle| progress.summarize(handle, replay.is_some()));
+    let finished =
+        job::finish(job, stages).inspect(|handle| progress.summarize(handle, replay.is_some()));
     replay
         .filter(|_| finished.is_ok() && !shutdown.is_requested())
         .map(Replay::finish)
