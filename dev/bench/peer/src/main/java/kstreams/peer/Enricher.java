@@ -141,6 +141,15 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
     output.setStopId(report.getStopId());
     output.setReportedSpeed(report.getReportedSpeed());
     output.setTimeSource(report.getTimeSource());
+    output.setFeed(report.getFeed());
+    output.setCurrentStatus(report.getCurrentStatus());
+    output.setCurrentStopSequence(report.getCurrentStopSequence());
+    output.setStartDate(report.getStartDate());
+    output.setStartTime(report.getStartTime());
+    output.setScheduleRelationship(report.getScheduleRelationship());
+    output.setOccupancyStatus(report.getOccupancyStatus());
+    output.setOccupancyPercentage(report.getOccupancyPercentage());
+    output.setOdometer(report.getOdometer());
   }
 
   private void reject(Record<byte[], byte[]> record, String reason) {
