@@ -49,6 +49,8 @@ pub struct Clock {
     restored_at: i64,
     /// When something last reached the gateway.
     heard_at: i64,
+    /// How long after that a replay's clock stands still.
+    patience: i64,
     /// When the feed's end was published.
     ended_at: Option<i64>,
     /// Reports in a row that were too far from the clock.
@@ -89,6 +91,7 @@ impl Clock {
         self.doubted = 0;
         self.time = Some(if is_back { report } else { time.max(report) });
         (self.published, self.heard_at) = (self.published.max(Some(published)), now);
+        self.patience = window / 5;
         self.count_poll(published);
         is_back
     }
@@ -130,9 +133,7 @@ impl Clock {
         let runs_from = match self.published.unwrap_or(self.restored_at) {
             _ if self.is_over() => now,
             // After a restart, its end may be read later than its reports.
-            _ if self.is_replay() && self.published.is_some() => {
-                self.heard_at + self.longest_silence()
-            }
+            _ if self.is_replay() && self.published.is_some() => self.heard_at + self.patience,
             published => published,
         };
         Some(self.time?.saturating_add(now.saturating_sub(runs_from).max(0)))
@@ -230,7 +231,7 @@ mod tests {
         let mut clock = Clock::default();
         clock.observe(7, NOW, NOW + 5 * MINUTE, 0, 10 * MINUTE);
         assert_eq!(clock.at(NOW + 6 * MINUTE), Some(7));
-        assert_eq!(clock.at(NOW + 6 * MINUTE + FIRST_SILENCE), Some(7 + MINUTE));
+        assert_eq!(clock.at(NOW + 8 * MINUTE), Some(7 + MINUTE));
     }
 
     #[test]
