@@ -35,7 +35,7 @@ pub mod fuzzing {
     pub use parking_lot::Mutex;
 
     pub use crate::fleet::Fleet;
-    pub use crate::hub::{Access, Client, Hub};
+    pub use crate::hub::{Access, Change, Client, Hub};
     pub use crate::publisher::Publisher;
     pub use crate::request::decode;
 }

@@ -2,7 +2,7 @@
 //! of each message chooses who sends it.
 
 use prost::Message;
-use rtd_live::fuzzing::{Access, Client, Hub, decode};
+use rtd_live::fuzzing::{Access, Change, Client, Hub, decode};
 use rtd_live::wire::*;
 use uuid::Uuid;
 
@@ -13,7 +13,7 @@ const MAX_CHANNELS: usize = 4;
 
 pub fn run(input: &[u8]) {
     let mut hub = Hub::new(MAX_CHANNELS, |name| name == "rtd/fleet");
-    hub.publish("rtd/fleet", Payload::default(), NOW);
+    hub.publish("rtd/fleet", [Change::Put(Payload::default())], NOW);
     let connect = |(access, number)| {
         let id = Uuid::from_u128(number);
         (id, access, hub.connect(Client { id, identity: id, access }, String::new()))
@@ -47,7 +47,7 @@ pub fn run(input: &[u8]) {
         restarted.restore(&saved).expect("what was saved can be restored");
     }
     clients.iter().for_each(|(id, ..)| hub.disconnect(*id));
-    restarted.publish("rtd/fleet", Payload::default(), NOW);
+    restarted.publish("rtd/fleet", [Change::Put(Payload::default())], NOW);
     assert_eq!(restarted.report_channels(), hub.report_channels());
 }
 
