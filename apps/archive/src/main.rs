@@ -10,7 +10,7 @@ use rtd_service::{
 
 /// Keeps the pipeline's Kafka topics as Parquet in ARCHIVE_DIR.
 #[derive(clap::Parser)]
-#[command(version)]
+#[command(name = "archive-sink", version)]
 struct Settings {
     #[command(flatten)]
     archive: ArchiveSettings,
