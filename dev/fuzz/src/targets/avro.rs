@@ -105,7 +105,8 @@ fn deliver(bus: &BusPositionSpeed) {
     let fleet = Mutex::new(Fleet::new(1000, Resolution::Eight));
     let publisher = Publisher::new(Resolution::Six);
     fleet.lock().report(bus, NOW, NOW);
-    for now in [NOW, NOW + 1000] {
+    // A report that is dated a little ahead, or comes from a recording, stays for under two windows.
+    for now in [NOW, NOW + 1000, NOW + 2000] {
         fleet.lock().tick(now);
         publisher.update_vehicles(&fleet, &hub, now);
         publisher.update_cells(&fleet, &hub, now);
