@@ -27,4 +27,4 @@ pub use refusals::Refusal;
 pub use rules::{Limits, Outcome};
 pub use service::{Settings, run};
 pub use settings::{RuntimeSettings, StreamSettings};
-pub use topology::{enrichment, topology};
+pub use topology::topology;

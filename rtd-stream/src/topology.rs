@@ -12,7 +12,7 @@ use crate::matching::{Matching, MatchingStores};
 use crate::track::TrackSerde;
 use crate::{StreamSettings, analytics};
 
-/// The whole job: [`enrichment`], and the analytics unless they are turned off.
+/// The whole job: the enrichment, and the analytics unless they are turned off.
 pub fn topology(
     settings: &StreamSettings,
     topics: &TopicSettings,
@@ -35,19 +35,8 @@ pub fn topology(
     builder.build()
 }
 
-/// Reads positions and writes them with speed, H3 cell and what the timetable tells. Refused ones go to the position topic's
-/// `-rejected` topic.
-pub fn enrichment(
-    settings: &StreamSettings,
-    topics: &TopicSettings,
-    registry: &Registry,
-    shelf: &Shelf,
-) -> kstreams::Result<Topology> {
-    let builder = StreamsBuilder::new();
-    enrich(&builder, &FeedRules::read(settings)?, topics, registry, shelf);
-    builder.build()
-}
-
+/// Reads positions and writes them with speed, H3 cell and what the timetable tells. Refused ones go
+/// to the position topic's `-rejected` topic.
 fn enrich(
     builder: &StreamsBuilder,
     rules: &FeedRules,

@@ -187,14 +187,6 @@ impl Run {
         }
     }
 
-    /// The trips that have begun and not ended, as they stand: one, or seldom two.
-    pub fn performed(&self, timetables: &[Arc<Timetable>]) -> Vec<TripPerformed> {
-        let performed = |stint: &Stint| {
-            stint.performed(&Journey::of(timetables, &stint.trip)?, &self.vehicle_id)
-        };
-        self.stints().filter_map(performed).collect()
-    }
-
     /// When the vehicle will be at each stop ahead, as of its last sighting.
     pub fn predict(
         &self,
@@ -221,19 +213,9 @@ impl Run {
         self.current.as_ref().map(|stint| &stint.trip)
     }
 
-    /// The id that [`trip`](Self::trip) has in visits and trips.
-    pub fn trip_id_performed(&self) -> Option<String> {
-        self.current.as_ref().map(|stint| records::performed_id(stint, &self.vehicle_id))
-    }
-
     /// The versions of the timetable that its trips began with: at most two.
     pub fn versions(&self) -> impl Iterator<Item = &str> {
         self.stints().map(|stint| stint.trip.version())
-    }
-
-    /// The time of its last sighting.
-    pub fn last_seen(&self) -> i64 {
-        self.seen.0
     }
 
     fn stints(&self) -> impl Iterator<Item = &Stint> {

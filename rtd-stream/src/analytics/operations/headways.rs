@@ -51,12 +51,12 @@ impl Entry for Last {
 }
 
 /// A vehicle's bunching on its present trip. Keyed by vehicle.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Streak {
     trip_id_performed: String,
     time: i64,
+    /// It stays at [`STOPS_FOR_ALARM`] once the alarm is raised.
     stops: u32,
-    has_alarmed: bool,
 }
 
 impl Stored for Streak {}
@@ -178,18 +178,14 @@ fn watch_bunching(turn: &mut Turn, headway: &Headway, trip_id: Option<String>) -
         .ledger
         .get::<Streak>(key)?
         .filter(|it| it.trip_id_performed == headway.trip_id_performed);
-    let Streak { stops, has_alarmed, .. } = known.unwrap_or_default();
-    if has_alarmed || (stops == 0 && !is_bunched) || turn.ledger.is_rehearsing() {
+    let stops = known.map_or(0, |streak| streak.stops);
+    if stops == STOPS_FOR_ALARM || (stops == 0 && !is_bunched) || turn.ledger.is_rehearsing() {
         return Ok(());
     }
     let stops = if is_bunched { stops + 1 } else { 0 };
-    let (trip_id_performed, has_alarmed) =
-        (headway.trip_id_performed.clone(), stops == STOPS_FOR_ALARM);
-    turn.ledger.put(
-        key,
-        &Streak { trip_id_performed, time: headway.departure_time, stops, has_alarmed },
-    )?;
-    if !has_alarmed {
+    let trip_id_performed = headway.trip_id_performed.clone();
+    turn.ledger.put(key, &Streak { trip_id_performed, time: headway.departure_time, stops })?;
+    if stops < STOPS_FOR_ALARM {
         return Ok(());
     }
     let Headway { feed, timestamp, vehicle_id: id, route_id, stop_id, location, seconds, .. } =
