@@ -2,6 +2,7 @@
 //! and the test driver. Most programs depend on `kstreams`, which has all of it at the same paths.
 #![warn(missing_docs)]
 
+mod bell;
 mod clock;
 mod config;
 mod dsl;

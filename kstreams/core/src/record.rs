@@ -1,5 +1,7 @@
 //! Records: typed inside a topology, bytes outside it.
 
+use crate::processor::Origin;
+
 /// A typed record, as processors see it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record<K, V> {
@@ -72,6 +74,7 @@ impl RawRecord {
             value: self.value.as_deref(),
             timestamp: self.timestamp,
             headers: &self.headers,
+            source: None,
         }
     }
 }
@@ -92,10 +95,18 @@ pub struct RecordView<'a> {
     pub value: Option<&'a [u8]>,
     pub timestamp: i64,
     pub headers: &'a Headers,
+    /// In a repartition topic: the application's input that the record came from, if any.
+    pub source: Option<&'a Origin<'a>>,
 }
 
 #[allow(missing_docs)]
-impl RecordView<'_> {
+impl<'a> RecordView<'a> {
+    /// Where it, or the input that it came from, was read.
+    pub fn origin(&self) -> Origin<'a> {
+        let Self { topic, partition, offset, timestamp, source, .. } = *self;
+        source.copied().unwrap_or(Origin { topic, partition, offset, timestamp })
+    }
+
     pub fn to_raw(self) -> RawRecord {
         RawRecord {
             topic: self.topic.to_owned(),

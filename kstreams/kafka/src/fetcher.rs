@@ -11,7 +11,7 @@ use super::native::Consumer;
 use super::reader::unmanaged_consumer;
 use super::{Connection, failure};
 use kstreams_core::Result;
-use kstreams_core::runtime::{Fetched, Fetcher, Offsets, Partition};
+use kstreams_core::runtime::{Bell, Fetched, Fetcher, Offsets, Partition};
 
 pub(super) struct KafkaFetcher {
     consumer: Consumer,
@@ -21,8 +21,8 @@ pub(super) struct KafkaFetcher {
 }
 
 impl KafkaFetcher {
-    pub fn new(connection: &Connection, group: &str) -> Result<Self> {
-        let consumer = unmanaged_consumer(connection, group, "error")?;
+    pub fn new(connection: &Connection, group: &str, bell: &Bell) -> Result<Self> {
+        let consumer = unmanaged_consumer(connection, group, "error")?.ringing(bell);
         Ok(Self { consumer, reading: BTreeMap::new(), paused: BTreeSet::new() })
     }
 }

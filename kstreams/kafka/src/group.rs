@@ -13,13 +13,14 @@ use super::cluster::{REQUEST_TIMEOUT, commit_list, fetch_commits};
 use super::native::{Consumer, Polled};
 use super::reader::committed_consumer;
 use super::{Connection, failure};
-use kstreams_core::runtime::{Commits, Group, Partition, Rebalance, Ticket};
+use kstreams_core::runtime::{Bell, Commits, Group, Partition, Rebalance, Ticket};
 use kstreams_core::{Config, Error, Result};
 
 pub(super) struct KafkaGroup {
     settings: ClientConfig,
     topic: Option<String>,
     consumer: Arc<Consumer>,
+    bell: Bell,
     owned: BTreeSet<Partition>,
     /// The id under which it was given `owned`.
     member_id: Option<String>,
@@ -33,6 +34,7 @@ impl KafkaGroup {
         config: &Config,
         name: Option<String>,
         topic: Option<String>,
+        bell: &Bell,
     ) -> Result<Self> {
         let mut settings = connection.consumer_config();
         settings.set("group.id", &config.application_id).set("group.protocol", "classic");
@@ -45,11 +47,11 @@ impl KafkaGroup {
             Some(name) => settings.set("group.instance.id", name),
             None => settings.remove("group.instance.id"),
         };
-        Self::subscribe(settings, topic)
+        Self::subscribe(settings, topic, bell)
     }
 
-    fn subscribe(settings: ClientConfig, topic: Option<String>) -> Result<Self> {
-        let consumer = Arc::new(committed_consumer(settings.clone())?);
+    fn subscribe(settings: ClientConfig, topic: Option<String>, bell: &Bell) -> Result<Self> {
+        let consumer = Arc::new(committed_consumer(settings.clone())?.ringing(bell));
         if let Some(topic) = &topic {
             consumer.client().subscribe(&[topic]).map_err(failure::to("subscribe"))?;
         }
@@ -59,6 +61,7 @@ impl KafkaGroup {
             settings,
             topic,
             consumer,
+            bell: bell.clone(),
             owned,
             member_id: None,
             owes_assignment,
@@ -109,7 +112,7 @@ impl Group for KafkaGroup {
             }
             Some(Polled::Failed(_, error)) if self.is_fenced() => {
                 tracing::warn!("{error}; joining the group again");
-                *self = Self::subscribe(self.settings.clone(), self.topic.clone())?;
+                *self = Self::subscribe(self.settings.clone(), self.topic.clone(), &self.bell)?;
                 Ok(Some(Rebalance::Lost))
             }
             Some(Polled::Failed(_, error)) => Err(error),

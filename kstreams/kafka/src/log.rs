@@ -10,7 +10,7 @@ use super::transaction::KafkaProducer;
 use super::{Connection, TopicSpec, failure};
 use kstreams_core::runtime::offsets_topic;
 use kstreams_core::runtime::{
-    Clock, Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
+    Bell, Clock, Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
 };
 use kstreams_core::{Config, Error, Result};
 
@@ -70,11 +70,11 @@ impl Log for KafkaLog {
         purged.map(drop).map_err(failure::to("purge repartition topics"))
     }
 
-    fn fetcher(&self, is_brief: bool) -> Result<Box<dyn Fetcher>> {
+    fn fetcher(&self, is_brief: bool, bell: &Bell) -> Result<Box<dyn Fetcher>> {
         let connection = self.connection.clone();
         let connection =
             if is_brief { connection.set("fetch.wait.max.ms", "10") } else { connection };
-        Ok(Box::new(KafkaFetcher::new(&connection, &self.config.application_id)?))
+        Ok(Box::new(KafkaFetcher::new(&connection, &self.config.application_id, bell)?))
     }
 
     fn producer(&self, name: &str) -> Result<Box<dyn Producer>> {
@@ -82,8 +82,13 @@ impl Log for KafkaLog {
         Ok(Box::new(KafkaProducer::new(&self.connection, &self.config, name, any_topic)?))
     }
 
-    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>> {
-        Ok(Box::new(KafkaGroup::join(&self.connection, &self.config, name, topic)?))
+    fn join(
+        &self,
+        name: Option<String>,
+        topic: Option<String>,
+        bell: &Bell,
+    ) -> Result<Box<dyn Group>> {
+        Ok(Box::new(KafkaGroup::join(&self.connection, &self.config, name, topic, bell)?))
     }
 
     fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kstreams_core::Result;
 use kstreams_core::runtime::TopicSpec;
 use kstreams_core::runtime::{
-    Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
+    Bell, Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -115,7 +115,7 @@ impl Log for Connection {
         Ok(())
     }
 
-    fn fetcher(&self, _is_brief: bool) -> Result<Box<dyn Fetcher>> {
+    fn fetcher(&self, _is_brief: bool, _: &Bell) -> Result<Box<dyn Fetcher>> {
         Ok(Box::new(Reader::new(self.clone())))
     }
 
@@ -123,7 +123,12 @@ impl Log for Connection {
         Ok(Box::new(Sender::new(self.clone(), name)))
     }
 
-    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>> {
+    fn join(
+        &self,
+        name: Option<String>,
+        topic: Option<String>,
+        _: &Bell,
+    ) -> Result<Box<dyn Group>> {
         let partitions = topic.iter().flat_map(|topic| {
             let count = self.cluster.lock().broker.topics[topic].info.partitions;
             (0..count).map(|number| (topic.clone(), number))

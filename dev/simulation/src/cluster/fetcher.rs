@@ -94,7 +94,16 @@ impl Fetcher for Reader {
                 let RawRecord { offset, timestamp, ref headers, .. } = *record;
                 let (key, value) = (record.key.as_deref(), record.value.as_deref());
                 cursor.next = offset + 1;
-                let view = RecordView { topic, partition, offset, key, value, timestamp, headers };
+                let view = RecordView {
+                    topic,
+                    partition,
+                    offset,
+                    key,
+                    value,
+                    timestamp,
+                    headers,
+                    source: None,
+                };
                 if !take(Fetched::Record(view))? {
                     return Ok(());
                 }

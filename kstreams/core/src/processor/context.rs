@@ -92,11 +92,10 @@ impl<K, V> Context<'_, K, V> {
         self.scope.task.counts.borrow_mut().increase_labelled(name, label, 1);
     }
 
-    /// Where the current record was read. `None` in a punctuator, and for a record that comes from
+    /// Where the current record was read, before any repartition. `None` in a punctuator, and for a record that comes from
     /// a store, such as a final window result.
     pub fn origin(&self) -> Option<Origin<'_>> {
-        let RecordView { topic, partition, offset, timestamp, .. } = *self.scope.input?;
-        (offset >= 0).then_some(Origin { topic, partition, offset, timestamp })
+        Some(self.scope.input?.origin()).filter(|origin| origin.offset >= 0)
     }
 
     /// Moves the time of the windows downstream to `timestamp` without a record, as if one of that
@@ -146,7 +145,7 @@ impl<K, V> Context<'_, K, V> {
         timestamp: i64,
     ) -> RecordView<'a> {
         let (topic, partition, headers) = (changelog, self.task_id().partition, &NO_HEADERS);
-        RecordView { topic, partition, offset: -1, key, value, timestamp, headers }
+        RecordView { topic, partition, offset: -1, key, value, timestamp, headers, source: None }
     }
 
     /// Counts the record in hand as late, and leaves it to the node that feeds the late stream.

@@ -88,9 +88,19 @@ fn compose<T>(
     };
     headers.add(REASON, reason);
     headers.add(MESSAGE, message);
-    headers.add(TOPIC, input.topic);
-    headers.add(PARTITION, input.partition.to_string());
-    headers.add(OFFSET, input.offset.to_string());
+    let origin = input.origin();
+    headers.add(TOPIC, origin.topic);
+    headers.add(PARTITION, origin.partition.to_string());
+    headers.add(OFFSET, origin.offset.to_string());
     let headers = &headers;
-    take(RecordView { topic, partition: BY_KEY, offset: 0, key, value, timestamp: now, headers })
+    take(RecordView {
+        topic,
+        partition: BY_KEY,
+        offset: 0,
+        key,
+        value,
+        timestamp: now,
+        headers,
+        source: None,
+    })
 }

@@ -106,8 +106,16 @@ pub(crate) fn sink_factory<K: Data, V: Data>(
     keyless_partition: i32,
 ) -> Factory {
     Arc::new(move |setup, _| {
+        let is_repartition = matches!(topic, TopicName::Repartition(_));
         let (topic, gate) = (topic.resolve(&setup.task.application_id), setup.gate());
-        let sink = Sink { topic, gate, key: key.clone(), value: value.clone(), keyless_partition };
+        let sink = Sink {
+            topic,
+            is_repartition,
+            gate,
+            key: key.clone(),
+            value: value.clone(),
+            keyless_partition,
+        };
         let link: Link<K, V> = Rc::new(RefCell::new(sink));
         Node::Inner { link: Box::new(link), punctuated: None }
     })
@@ -115,6 +123,7 @@ pub(crate) fn sink_factory<K: Data, V: Data>(
 
 struct Sink<K, V> {
     topic: String,
+    is_repartition: bool,
     /// If it is a repartition that leads to windows.
     gate: Option<Rc<Gate>>,
     key: Codec<K>,
@@ -133,6 +142,7 @@ impl<K, V> Receiver<K, V> for Sink<K, V> {
         }
         let topic = &self.topic;
         let key = self.key.encode(Place::key(topic), &record.key)?;
+        let source = scope.input.filter(|_| self.is_repartition).map(RecordView::origin);
         scope.collector.collect(RecordView {
             topic,
             partition: key.map_or(self.keyless_partition, |_| BY_KEY),
@@ -141,6 +151,7 @@ impl<K, V> Receiver<K, V> for Sink<K, V> {
             value: self.value.encode(Place::value(topic), &record.value)?,
             timestamp: record.timestamp,
             headers: &record.headers,
+            source: source.as_ref(),
         })
     }
 }

@@ -12,7 +12,7 @@ use super::ports::{Fetched, Fetcher};
 use super::running::RunningTask;
 use super::tasks::{Phase, Tasks};
 use super::turns::Turns;
-use super::{BYTES_PER_BATCH, Instance};
+use super::{BYTES_PER_BATCH, Bell, Instance};
 use crate::processor::{Breaker, Collector};
 use crate::{Result, TaskId};
 
@@ -28,21 +28,24 @@ pub(super) struct Feeder {
     has_backlog: bool,
     /// Whether the last fetch brought anything, so that the next will hardly wait.
     has_fetched: bool,
+    /// On the clock's uptime.
+    fetched_at: Duration,
     /// How many tasks had been tended when the last batch ran out of time.
     tended: Option<usize>,
 }
 
 impl Feeder {
-    pub fn new(instance: &Instance) -> Result<Self> {
+    pub fn new(instance: &Instance, bell: &Bell) -> Result<Self> {
         let breakers = instance.layout.subs.iter().map(|sub| {
             sub.inputs.iter().map(|it| Rc::new(Breaker::new(&it.name, &instance.config))).collect()
         });
         Ok(Self {
-            fetcher: instance.log.fetcher(false)?,
+            fetcher: instance.log.fetcher(false, bell)?,
             breakers: breakers.collect(),
             turns: Turns::new(instance.clock.uptime()),
             has_backlog: false,
             has_fetched: false,
+            fetched_at: instance.clock.uptime(),
             tended: None,
         })
     }
@@ -83,7 +86,7 @@ impl Feeder {
         if self.tended.is_none() {
             let wait = if std::mem::take(&mut self.has_backlog) { Duration::ZERO } else { wait };
             self.has_fetched = self.fetch(instance, tasks, output, wait)?;
-            self.take_turns(instance, tasks, !self.has_fetched && wait == IDLE_WAIT);
+            self.take_turns(instance, tasks);
             if !self.has_fetched {
                 output.begin_batch();
             }
@@ -149,8 +152,12 @@ impl Feeder {
         running.owned_mut().try_for_each(|input| input.apply_backpressure(&mut *self.fetcher))
     }
 
-    fn take_turns(&mut self, instance: &Instance, tasks: &mut Tasks, is_idle: bool) {
+    fn take_turns(&mut self, instance: &Instance, tasks: &mut Tasks) {
         let now = instance.clock.uptime();
+        if self.has_fetched {
+            self.fetched_at = now;
+        }
+        let is_idle = now - self.fetched_at >= IDLE_WAIT;
         if is_idle || self.turns.is_over(now) {
             let inputs = tasks.running_mut().flat_map(RunningTask::owned_mut).map(|input| {
                 input.check_lag(&*self.fetcher);

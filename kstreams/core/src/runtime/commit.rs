@@ -87,6 +87,7 @@ fn log_state(instance: &Instance, running: &RunningTask, output: &mut Output) ->
                 value,
                 timestamp,
                 headers,
+                source: None,
             })
         })?;
         numbers.get(*logged).raise(reach);
@@ -110,6 +111,7 @@ fn log_offsets(instance: &Instance, running: &mut RunningTask, output: &mut Outp
             value: Some(&copy.to_bytes()),
             timestamp: instance.clock.wall(),
             headers: &NO_HEADERS,
+            source: None,
         })?;
     }
     Ok(())

@@ -69,7 +69,9 @@ impl GlobalTables {
             let starts = tables.iter().flat_map(|table| {
                 (0..).zip(&table.progress).map(|(n, (at, _))| ((table.topic.clone(), n), at.offset))
             });
-            fetcher.insert(instance.log.fetcher(false)?).start(&starts.collect())?;
+            fetcher
+                .insert(instance.log.fetcher(false, &instance.bells[worker])?)
+                .start(&starts.collect())?;
         }
         Ok(Self { instance: instance.clone(), tables, fetcher, unsaved_since: None })
     }

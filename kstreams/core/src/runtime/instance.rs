@@ -12,6 +12,7 @@ use super::placement::Witnesses;
 use super::ports::{Clock, Log};
 use super::survey::Notice;
 use super::topics;
+use crate::bell::Bell;
 use crate::metrics::Shared;
 use crate::query::{Query, Router};
 use crate::state::StateDirectory;
@@ -27,6 +28,8 @@ pub struct Instance {
     /// The tasks whose folders some thread is using.
     claimed: Shared<BTreeSet<TaskId>>,
     pub(super) workers: Vec<Shared<WorkerStatus>>,
+    /// For each worker.
+    pub(super) bells: Vec<Bell>,
     /// Each worker takes its own.
     pub(super) queries: Shared<BTreeMap<usize, Receiver<Query>>>,
     /// From the supervisor to the running tasks.
@@ -70,6 +73,7 @@ impl Instance {
             topology: topology.clone(),
             config: config.clone(),
             workers: (0..config.threads).map(status).collect(),
+            bells: (0..config.threads).map(|_| Bell::default()).collect(),
             log,
             clock,
             layout,
@@ -108,6 +112,7 @@ impl Instance {
         if !self.is_stopping.swap(true, Ordering::Relaxed) {
             *problem = Some(reason());
         }
+        self.bells.iter().for_each(Bell::ring);
     }
 
     /// Whether this instance's tasks all run, and the application has committed all of its input.

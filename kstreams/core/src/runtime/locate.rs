@@ -164,7 +164,7 @@ fn read_copies(instance: &Instance) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
     if next >= end {
         return Ok(copies);
     }
-    let mut fetcher = instance.log.fetcher(true)?;
+    let mut fetcher = instance.log.fetcher(true, &super::Bell::default())?;
     fetcher.start(&[(place.clone(), next)].into())?;
     while next < end {
         let mut has_heard = false;

@@ -38,6 +38,7 @@ pub use reset::Reset;
 pub use supervisor::Supervisor;
 pub use worker::Worker;
 
+pub use crate::bell::Bell;
 pub use crate::config::is_legal_name;
 pub use crate::error::catch_panic;
 pub use crate::metrics::Shared;

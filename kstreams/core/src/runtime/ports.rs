@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::Result;
+use crate::bell::Bell;
 pub use crate::record::RecordView;
 
 /// A topic and a partition number.
@@ -85,14 +86,20 @@ pub trait Log: Send + Sync {
     fn purge(&self, offsets: &Offsets) -> Result<()>;
 
     /// One that `is_brief` reads up to a known end, and so does not wait long for more.
-    fn fetcher(&self, is_brief: bool) -> Result<Box<dyn Fetcher>>;
+    /// It rings `bell` when something arrives, and waits on it.
+    fn fetcher(&self, is_brief: bool, bell: &Bell) -> Result<Box<dyn Fetcher>>;
 
     /// A producer that fences any earlier one of this name.
     fn producer(&self, name: &str) -> Result<Box<dyn Producer>>;
 
     /// Joins the group, which shares out the partitions of `topic`. A member with a `name` takes
-    /// the place of an earlier one of that name.
-    fn join(&self, name: Option<String>, topic: Option<String>) -> Result<Box<dyn Group>>;
+    /// the place of an earlier one of that name. It uses `bell` as a fetcher does.
+    fn join(
+        &self,
+        name: Option<String>,
+        topic: Option<String>,
+        bell: &Bell,
+    ) -> Result<Box<dyn Group>>;
 
     /// Runs questions that may take long, without holding up the caller.
     fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()>;

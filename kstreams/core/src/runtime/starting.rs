@@ -11,7 +11,7 @@ use super::locate::{Location, locate};
 use super::ports::{Fetched, Fetcher, Group};
 use super::restore::{Restore, why_stale};
 use super::tasks::{Phase, Slot, Tasks};
-use super::{BYTES_PER_BATCH, Instance, steps};
+use super::{BYTES_PER_BATCH, Bell, Instance, steps};
 use crate::{Error, Result, TaskId};
 
 const RECORDS_PER_STEP: usize = 2000;
@@ -29,8 +29,12 @@ pub(super) struct Starter {
 }
 
 impl Starter {
-    pub fn new(instance: &Arc<Instance>) -> Result<Self> {
-        Ok(Self { fetcher: instance.log.fetcher(true)?, instance: instance.clone(), lookup: None })
+    pub fn new(instance: &Arc<Instance>, bell: &Bell) -> Result<Self> {
+        Ok(Self {
+            fetcher: instance.log.fetcher(true, bell)?,
+            instance: instance.clone(),
+            lookup: None,
+        })
     }
 
     /// The part of the worker's cache budget that the starting tasks have.

@@ -58,6 +58,12 @@ impl Consumer {
         Ok(Self { queue, client })
     }
 
+    /// It rings `bell` when something arrives, and any ring ends the wait of a `poll`.
+    pub fn ringing(mut self, bell: &runtime::Bell) -> Self {
+        self.queue.ring(bell);
+        self
+    }
+
     /// For everything but polling.
     pub fn client(&self) -> &BaseConsumer {
         &self.client
@@ -213,6 +219,7 @@ impl Fetched<'_> {
                 value: bytes(message.payload, message.len),
                 timestamp: sys::rd_kafka_message_timestamp(message, ptr::null_mut()),
                 headers: &self.headers,
+                source: None,
             }
         }
     }

@@ -5,11 +5,16 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{self, NonNull};
 use std::time::Duration;
 
+use kstreams_core::runtime::Bell;
 use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode;
 
 /// Must be dropped before the client that it came from.
-pub(super) struct Queue(*mut sys::rd_kafka_queue_t);
+pub(super) struct Queue {
+    handle: *mut sys::rd_kafka_queue_t,
+    /// Boxed, since librdkafka has its address.
+    bell: Option<Box<Bell>>,
+}
 
 // SAFETY: librdkafka's queues take a lock in every call.
 unsafe impl Send for Queue {}
@@ -20,19 +25,43 @@ impl Queue {
     /// # Safety
     /// `queue` is a live queue handle that nothing else will destroy.
     pub unsafe fn new(queue: *mut sys::rd_kafka_queue_t) -> Self {
-        Self(queue)
+        Self { handle: queue, bell: None }
     }
 
     pub fn ptr(&self) -> *mut sys::rd_kafka_queue_t {
-        self.0
+        self.handle
+    }
+
+    /// From now on an event that finds the queue empty rings `bell`, and `poll` waits on that.
+    pub fn ring(&mut self, bell: &Bell) {
+        unsafe extern "C" fn ring(_: *mut sys::rd_kafka_t, bell: *mut c_void) {
+            // SAFETY: the queue keeps the bell until it has taken this callback back.
+            unsafe { &*bell.cast::<Bell>() }.ring();
+        }
+        let bell = Box::new(bell.clone());
+        let address = ptr::from_ref(&*bell).cast_mut().cast();
+        // SAFETY: the queue is live, and the call replaces any earlier callback under its lock.
+        unsafe { sys::rd_kafka_queue_cb_event_enable(self.handle, Some(ring), address) };
+        self.bell = Some(bell);
     }
 
     /// The next event other than a log line, which is logged.
     pub fn poll(&self, timeout: Duration) -> Option<Event> {
+        match &self.bell {
+            Some(bell) if !timeout.is_zero() => self.next(Duration::ZERO).or_else(|| {
+                bell.wait(timeout);
+                self.next(Duration::ZERO)
+            }),
+            _ => self.next(timeout),
+        }
+    }
+
+    fn next(&self, timeout: Duration) -> Option<Event> {
         let mut timeout = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32;
         loop {
             // SAFETY: the queue is live, and the caller of `poll` owns the event that it returns.
-            let event = Event(NonNull::new(unsafe { sys::rd_kafka_queue_poll(self.0, timeout) })?);
+            let event =
+                Event(NonNull::new(unsafe { sys::rd_kafka_queue_poll(self.handle, timeout) })?);
             if event.kind() != sys::RD_KAFKA_EVENT_LOG {
                 return Some(event);
             }
@@ -44,8 +73,13 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: we own the handle.
-        unsafe { sys::rd_kafka_queue_destroy(self.0) }
+        // SAFETY: we own the handle. The callback runs under the queue's lock, so none is left.
+        unsafe {
+            if self.bell.is_some() {
+                sys::rd_kafka_queue_cb_event_enable(self.handle, None, ptr::null_mut());
+            }
+            sys::rd_kafka_queue_destroy(self.handle)
+        }
     }
 }
 

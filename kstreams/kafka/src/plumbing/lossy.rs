@@ -45,6 +45,7 @@ impl LossyWriter {
     /// Queues a value, if there is room.
     pub fn send(&self, value: &[u8]) {
         let record = RecordView {
+            source: None,
             topic: &self.topic,
             partition: BY_KEY,
             offset: 0,

@@ -64,12 +64,12 @@ impl Worker {
             let Name(lead) = Name::of(&lead.name, &lead.info.partitions.to_string());
             format!("{id}-{lead:08x}-{index}")
         });
-        let now = instance.clock.uptime();
+        let (now, bell) = (instance.clock.uptime(), &instance.bells[index]);
         Ok(Self {
-            group: instance.log.join(name, lead.map(|lead| lead.name.clone()))?,
+            group: instance.log.join(name, lead.map(|lead| lead.name.clone()), bell)?,
             output: Output::new(instance, index)?,
-            starter: Starter::new(instance)?,
-            feeder: Feeder::new(instance)?,
+            starter: Starter::new(instance, bell)?,
+            feeder: Feeder::new(instance, bell)?,
             instance: instance.clone(),
             index,
             status: instance.workers[index].clone(),

@@ -1,10 +1,12 @@
 //! The library benchmarks' jobs. The peer's `Operators` class has the first two on Kafka Streams.
 
+mod launch;
+
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use kstreams::prelude::*;
-use rtd_e2e::{run_job, setting};
+use launch::{run_job, setting};
 
 /// As in `rtd-stream`.
 #[global_allocator]
