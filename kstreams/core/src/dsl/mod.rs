@@ -4,6 +4,8 @@ mod branch;
 mod builder;
 mod grouped;
 mod grouped_table;
+#[allow(dead_code)]
+mod held;
 mod join;
 mod late;
 mod rows;

@@ -66,6 +66,19 @@ impl<K: Data, V: Data> Context<'_, K, V> {
         self.forward_own(record, in_hand, Some(stored))
     }
 
+    /// Asks for a flush before the next commit.
+    pub(crate) fn hold(&mut self) {
+        self.scope.task.is_holding.set(true);
+    }
+
+    /// Sends a record that was kept back for a flush. It may stand for several inputs.
+    pub(crate) fn forward_held(&mut self, record: Record<K, V>) -> Result<()> {
+        let in_hand = InHand { timestamp: Some(record.timestamp), source_time: UNKNOWN };
+        let (Scope { task, .. }, children) = (&self.scope, self.children);
+        let scope = Scope { task, collector: self.scope.collector, input: None };
+        Context { scope, children, gates: &[] }.forward_own(record, in_hand, None)
+    }
+
     pub(crate) fn forward_to(&mut self, child: usize, record: Record<K, V>) -> Result<()> {
         self.children[child].borrow_mut().receive(self.scope.reborrow(), record)
     }

@@ -66,6 +66,11 @@ impl TaskClock {
         self.stream_time().filter(|_| !self.is_global).map_or(timestamp, |now| now.max(timestamp))
     }
 
+    /// Whether the source of the record in hand is more than `grace` past `timestamp`.
+    pub fn is_behind(&self, timestamp: i64, grace: i64) -> bool {
+        self.in_hand.get().source_time.saturating_sub(timestamp) > grace
+    }
+
     pub fn record_time(&self) -> i64 {
         self.record.get()
     }
@@ -96,6 +101,8 @@ pub(super) struct TaskEnvironment {
     pub counts: RefCell<Counts>,
     /// Whether an operator has work left that should come before more input.
     pub is_busy: Cell<bool>,
+    /// Whether an operator keeps records that must go on before the commit.
+    pub is_holding: Cell<bool>,
     /// Whether the operator that has just had a record found it late.
     pub was_late: Cell<bool>,
     pub numbers: Numbers,

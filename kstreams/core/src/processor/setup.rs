@@ -28,6 +28,8 @@ pub struct Setup<'a> {
     pub(super) swept_stores: Vec<String>,
     pub(super) timers: Vec<Timer>,
     pub(super) follows_time: bool,
+    pub(super) may_hold: bool,
+    pub(super) flushes: bool,
 }
 
 impl<'a> Setup<'a> {
@@ -37,8 +39,20 @@ impl<'a> Setup<'a> {
         node: usize,
         gates: &'a [(&'a GatePlan, Rc<Gate>)],
     ) -> Self {
-        let (used_stores, swept_stores, timers) = Default::default();
-        Self { task, stores, node, gates, used_stores, swept_stores, timers, follows_time: false }
+        let (used_stores, swept_stores, timers, follows_time, may_hold, flushes) =
+            Default::default();
+        Self {
+            task,
+            stores,
+            node,
+            gates,
+            used_stores,
+            swept_stores,
+            timers,
+            follows_time,
+            may_hold,
+            flushes,
+        }
     }
 
     /// The stores that `create` asks for.
@@ -75,6 +89,14 @@ impl<'a> Setup<'a> {
     /// Punctuates whenever time may have moved: after each batch, and often while idle.
     pub(crate) fn follow_time(&mut self) {
         self.follows_time = true;
+    }
+
+    /// Says whether the node may keep records back until the commit. If so, it is punctuated with
+    /// [`TimerId::FLUSH`] before each commit that follows a `Context::hold`. It may not where time
+    /// would overtake them: in the embedded runner, and ahead of windows in the same task.
+    pub(crate) fn flush_before_commit(&mut self) -> bool {
+        self.flushes = self.may_hold;
+        self.flushes
     }
 
     /// This node's gate, if time matters at it.

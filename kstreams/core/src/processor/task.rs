@@ -36,6 +36,8 @@ pub(crate) struct Task {
     timers: Vec<(Timer, Owner)>,
     /// The operators that act when time moves, upstream first.
     followers: Vec<Owner>,
+    /// Those that keep records back until the commit, upstream first.
+    holders: Vec<Owner>,
     gates: Vec<Rc<Gate>>,
     /// Those of `gates` that write a repartition topic.
     sink_gates: Vec<Rc<Gate>>,
@@ -80,12 +82,14 @@ impl Task {
 
         let (mut sources, mut timers, mut followers) = (Vec::new(), Vec::new(), Vec::new());
         let (mut links, mut swept) = (HashMap::<usize, Box<dyn Any>>::new(), Vec::new());
+        let mut holders = Vec::new();
         // Children are added after their parents, so backwards they are ready first.
         for &index in sub_topology.nodes.iter().rev() {
             let spec = topology.node(index);
             let children: Vec<&dyn Any> =
                 spec.children.iter().map(|child| &*links[child]).collect();
             let mut setup = Setup::new(&environment, stores, index, &gates);
+            setup.may_hold = order == Order::ByPartition && !topology.time_overtakes(index);
             let node = (spec.factory)(&mut setup, &children);
             if let Some(store) = setup.used_stores.iter().find(|store| !spec.uses(&store.name)) {
                 let problem = format!("its supplier asks for {} only sometimes", store.name);
@@ -96,6 +100,7 @@ impl Task {
                 Node::Source(source) => sources.insert(0, source),
                 Node::Inner { link, punctuated } => {
                     followers.splice(0..0, punctuated.clone().filter(|_| setup.follows_time));
+                    holders.splice(0..0, punctuated.clone().filter(|_| setup.flushes));
                     let owned = setup.timers.into_iter().zip(punctuated.into_iter().cycle());
                     timers.splice(0..0, owned);
                     links.insert(index, link);
@@ -116,6 +121,7 @@ impl Task {
             sources,
             timers,
             followers,
+            holders,
             sweepers,
             idle_timeout: config.idle_timeout.map(millis),
             next_timer: 0,
@@ -204,6 +210,20 @@ impl Task {
         }
         self.sink_gates.iter().for_each(|gate| gate.passed.set(gate.watermark()));
         Ok(())
+    }
+
+    /// Passes on the records that operators have kept back. It must come before every commit.
+    pub fn flush(&mut self, collector: &mut (impl Collector + 'static)) -> Result<()> {
+        let task = &self.environment;
+        for owner in self.holders.iter().filter(|_| task.is_holding.get()) {
+            punctuate(task, owner, TimerId::FLUSH, task.clock.wall.get(), collector)?;
+        }
+        task.is_holding.set(false);
+        Ok(())
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.environment.is_holding.get()
     }
 
     /// Whether an operator wants another `tick` before more input.

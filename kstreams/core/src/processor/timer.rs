@@ -14,6 +14,11 @@ pub enum PunctuationType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimerId(pub(super) usize);
 
+impl TimerId {
+    /// The call that [`Setup::flush_before_commit`](super::Setup::flush_before_commit) asks for.
+    pub(crate) const FLUSH: Self = Self(usize::MAX - 1);
+}
+
 /// One tick of a timer. Missed ticks collapse into one.
 #[derive(Clone, Copy, Debug)]
 pub struct Punctuation {

@@ -98,6 +98,7 @@ impl RunningTask {
     pub fn has_changes(&self) -> bool {
         self.metadata.is_none()
             || self.owned().any(|input| input.position() != input.committed)
+            || self.task.is_holding()
             || self.task.numbers().have_changed()
             || self.stores.iter().any(|store| store.borrow().has_unlogged())
     }

@@ -67,6 +67,16 @@ impl Topology {
         Some(&self.0.time.gates[self.0.time.writer(topic, self.nodes())?])
     }
 
+    /// Whether a gate could move past a record that `node` keeps back until the commit. That of a
+    /// repartition shows its time only with the commit, unless it has to see every timestamp.
+    pub(crate) fn time_overtakes(&self, node: usize) -> bool {
+        let is_plain_sink = |gate: &GatePlan| {
+            matches!(self.node(gate.node).role, Role::Sink(..)) && gate.rewriters.is_empty()
+        };
+        let mut gates = self.0.time.gates.iter().filter(|gate| !is_plain_sink(gate));
+        gates.any(|gate| gate.node != node && self.0.graph.upstream(gate.node).contains(&node))
+    }
+
     /// Whether a missing source topic is to be created: the application asks for it, or writes it.
     pub(crate) fn creates(&self, topic: &TopicName) -> bool {
         self.0.graph.created_sources.contains(&topic.label())
