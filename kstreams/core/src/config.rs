@@ -57,10 +57,15 @@ pub struct Config {
     /// How long a transaction may stay open, which also bounds the time that processing one record
     /// may take. Default: 10 s.
     pub transaction_timeout: Duration,
-    /// An instance that restarts with its state folder within the session timeout gets its
-    /// partitions back at once. In exchange, those of one that has stopped for good wait out that
-    /// timeout. Default: on.
+    /// An instance that crashes, and restarts with its state folder within the session timeout, goes
+    /// on with its tasks at once. Without this it waits out that timeout. Default: on.
     pub static_membership: bool,
+    /// How many other instances keep a copy of each task's state up to date, so that they can take
+    /// over at once. An instance that runs alone keeps none. Default: 1.
+    pub standbys: usize,
+    /// Where this instance answers queries, in any form that you like, such as
+    /// `http://10.0.0.7:8080`. The other instances name it for the keys that it has. Default: none.
+    pub advertised_address: Option<String>,
     /// A record dated further ahead of the wall clock is dead-lettered, since it would move stream
     /// time for its whole partition. Default: 10 minutes.
     pub max_clock_skew: Duration,
@@ -98,6 +103,8 @@ impl Config {
             session_timeout: Duration::from_secs(10),
             transaction_timeout: Duration::from_secs(10),
             static_membership: true,
+            standbys: 1,
+            advertised_address: None,
             max_clock_skew: Duration::from_secs(600),
             idle_timeout: Some(IDLE_TIMEOUT),
             max_refused_in_a_row: Some(100),
@@ -121,6 +128,10 @@ impl Config {
             (
                 self.max_refused_in_a_row != Some(0),
                 "max_refused_in_a_row must be at least 1".into(),
+            ),
+            (
+                self.advertised_address.as_ref().is_none_or(|it| (1..=1024).contains(&it.len())),
+                "advertised_address must have 1 to 1024 bytes".into(),
             ),
             (commit_fits, "commit_interval must be at most half of transaction_timeout".into()),
         ];

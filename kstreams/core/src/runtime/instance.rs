@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crossbeam_channel::Receiver;
 
 use super::health::WorkerStatus;
+use super::hosts::Hosts;
 use super::layout::Layout;
 use super::placement::Witnesses;
 use super::ports::{Clock, Log};
@@ -35,6 +36,7 @@ pub struct Instance {
     /// From the supervisor to the running tasks.
     pub(super) notices: Shared<BTreeMap<TaskId, Notice>>,
     pub(super) witnesses: Witnesses,
+    pub(super) hosts: Hosts,
     pub(super) handle: Handle,
     is_stopping: AtomicBool,
 }
@@ -82,6 +84,7 @@ impl Instance {
             queries: Shared::new(queries.into_iter().enumerate().collect()),
             notices: Shared::default(),
             witnesses: Witnesses::default(),
+            hosts: Hosts::default(),
             handle: Handle { router: Arc::new(router), ..Handle::default() },
             is_stopping: AtomicBool::new(false),
         }))
@@ -100,6 +103,10 @@ impl Instance {
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    pub fn hosts(&self) -> Hosts {
+        self.hosts.clone()
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -12,6 +12,7 @@ mod bookmark;
 mod commit;
 mod globals;
 mod health;
+mod hosts;
 mod input;
 mod instance;
 mod layout;
@@ -31,6 +32,7 @@ mod topics;
 mod turns;
 mod worker;
 
+pub use hosts::{Holders, Host, Hosts};
 pub use instance::Instance;
 pub use layout::offsets_topic;
 pub use ports::*;

@@ -104,6 +104,13 @@ impl Tasks {
         })
     }
 
+    /// The copies of tasks that run elsewhere, each with the changelog offsets that it lacks. They
+    /// hold committed state only.
+    #[allow(dead_code)]
+    pub fn standbys(&self) -> impl Iterator<Item = (TaskId, &StoreSet, u64)> {
+        std::iter::empty()
+    }
+
     pub fn phase_mut(&mut self, sub_topology: usize, partition: i32) -> Option<&mut Phase> {
         Some(&mut self.0.get_mut(&TaskId { sub_topology, partition })?.phase)
     }

@@ -11,6 +11,11 @@ use crate::runtime::tasks::Phase;
 use crate::{Error, Recovery, Result, TaskId};
 
 impl Worker {
+    /// Whether it is known which tasks this worker has.
+    pub(super) fn is_assigned(&self) -> bool {
+        self.assignments_due == 0
+    }
+
     pub(super) fn follow_group(&mut self, wait: Duration) -> Result<()> {
         let outcome = match self.group.poll(wait) {
             Ok(None) => return Ok(()),

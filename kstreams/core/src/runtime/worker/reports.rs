@@ -15,7 +15,7 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(2);
 
 impl Worker {
     fn is_settled(&self) -> bool {
-        self.assignments_due == 0
+        self.is_assigned()
             && !self.tasks.any(Slot::is_starting)
             && self.globals.as_ref().is_some_and(GlobalTables::are_loaded)
     }
@@ -35,7 +35,7 @@ impl Worker {
 
     pub(super) fn report(&mut self, has_worked: bool) {
         let (now, is_settled, mut status) = (self.now(), self.is_settled(), self.status.lock());
-        (status.is_assigned, status.is_settled) = (self.assignments_due == 0, is_settled);
+        (status.is_assigned, status.is_settled) = (self.is_assigned(), is_settled);
         status.refusals = (self.feeder.breakers().find_map(|breaker| breaker.problem()))
             .or_else(|| self.globals.as_ref()?.problem());
         if has_worked || is_settled {
@@ -67,7 +67,7 @@ impl Worker {
             Some(Slot { phase: Phase::Running(running), stores: Some(stores), .. }) => {
                 stores.find(store).map(|store| (store.clone(), running.task.clock().clone()))
             }
-            None if self.assignments_due == 0 => return Held::Elsewhere,
+            None if self.is_assigned() => return Held::Elsewhere,
             _ => None,
         };
         open.map_or(Held::Restoring, Held::Ready)
