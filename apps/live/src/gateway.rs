@@ -38,9 +38,6 @@ const LAST_WRITE: Duration = Duration::from_millis(200);
 /// For answers, for saving and for bringing channels up to date, when many clients ask at once.
 const BLOCKING_THREADS: usize = 16;
 
-/// Open files that the rest of the process may need, beside the connections.
-const SPARE_FILES: u64 = 4096;
-
 pub struct Gateway {
     shared: Arc<Shared>,
     address: SocketAddr,
@@ -58,11 +55,6 @@ impl Gateway {
         monitor: &Monitor,
     ) -> anyhow::Result<Self> {
         let (policy, tiles) = (Policy::new(settings)?, settings.tiles()?);
-        let files = u64::from(settings.live_max_connections) + SPARE_FILES;
-        if rlimit::increase_nofile_limit(files).is_ok_and(|allowed| allowed < files) {
-            tracing::warn!("the limit on open files is too low for LIVE_MAX_CONNECTIONS");
-        }
-
         let areas = settings.live_area_resolution;
         let mut hub = Hub::new(settings.live_max_channels.into(), move |name| {
             names::is_possible(name, areas)

@@ -2,12 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
-use std::time::Duration;
 
+use rtd_service::server::{Limits, Listener, Peer, Protocol};
 use subtle::ConstantTimeEq;
-use tokio::net::TcpListener;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
+use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
 use crate::allow_list::Refusal;
@@ -22,27 +20,20 @@ use crate::proto::{
 };
 
 const MAX_REQUEST_BYTES: usize = 4096;
-const MAX_CALLS_PER_CONNECTION: u32 = 64;
-const KEEP_ALIVE: Duration = Duration::from_secs(60);
+const MAX_CONNECTIONS: usize = 512;
 
 struct Calls(Arc<Manager>);
 
-pub(crate) async fn serve(manager: Arc<Manager>, listener: TcpListener) {
+pub(crate) async fn serve(manager: Arc<Manager>, listener: Listener) {
     // A topic made before then would be started for want of knowledge. Callers wait in the backlog.
     manager.has_looked.wait().await;
     let calls = Arc::new(Calls(manager));
     let publishers = PubSubServer::from_arc(Arc::clone(&calls));
     let subscribers = SamplePublisherServer::from_arc(calls);
-    let served = Server::builder()
-        .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
-        .add_service(publishers.max_decoding_message_size(MAX_REQUEST_BYTES))
-        .add_service(subscribers.max_decoding_message_size(MAX_REQUEST_BYTES))
-        .serve_with_incoming(
-            TcpIncoming::from(listener).with_nodelay(Some(true)).with_keepalive(Some(KEEP_ALIVE)),
-        );
-    if let Err(error) = served.await {
-        tracing::error!("the gRPC server has stopped: {error}");
-    }
+    let routes = Routes::new(publishers.max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(subscribers.max_decoding_message_size(MAX_REQUEST_BYTES));
+    let limits = Limits { connections: MAX_CONNECTIONS, ..Limits::default() };
+    listener.serve(Protocol::Grpc, limits, routes.into_axum_router()).await;
 }
 
 impl Calls {
@@ -55,7 +46,8 @@ impl Calls {
                 return Err(Status::unauthenticated("send `authorization: Bearer PUBSUB_TOKEN`"));
             }
         }
-        let peer = request.remote_addr().ok_or_else(|| Status::internal("no peer address"))?;
+        let peer = request.extensions().get::<Peer>();
+        let Peer(peer) = peer.ok_or_else(|| Status::internal("no peer address"))?;
         let address = peer.ip().to_canonical();
         Ok(if address.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { address })
     }

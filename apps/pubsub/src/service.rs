@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use kstreams::serdes::{Avro, Registry};
 use rtd_inbox::{Inbox, Start, Subscription};
 use rtd_mqtt::{Endpoint, PrioritySettings};
+use rtd_service::server::Listener;
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings};
-use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
@@ -39,9 +39,9 @@ impl Service {
     ) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(2).thread_name(Self::STAGE).enable_all().build()?;
-        let listener = (runtime.block_on(TcpListener::bind(config.listen)))
+        let listener = Listener::bind(config.listen)
             .with_context(|| format!("PUBSUB_LISTEN: cannot listen on {}", config.listen))?;
-        let address = listener.local_addr()?;
+        let address = listener.address();
 
         let folder =
             application.state_dir()?.join(format!("{}.pubsub", application.application_id));

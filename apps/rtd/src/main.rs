@@ -18,6 +18,9 @@ use kstreams::serdes::Registry;
 use rtd_service::TopicSettings;
 use rtd_stream::StreamSettings;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs and inspects the transit pipeline, which reads GTFS-Realtime positions.
 /// To see it work with no network and no servers: rtd run --simulate
 #[derive(clap::Parser)]

@@ -1,5 +1,5 @@
 //! What every stage of the pipeline shares: reading settings, logging, the metrics and health
-//! endpoint, shutdown, backoff and the [`http`] client.
+//! endpoint, shutdown, backoff, the [`server`] and the [`http`] client.
 //!
 //! ```no_run
 //! use rtd_service::{Health, KafkaSettings, Monitor, MonitorSettings, Shutdown};
@@ -32,6 +32,7 @@ mod logging;
 mod monitor;
 mod process;
 mod secret;
+pub mod server;
 pub mod settings;
 mod shutdown;
 mod startup;

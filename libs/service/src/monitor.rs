@@ -1,11 +1,9 @@
 //! A process's metrics and health checks, and the HTTP endpoint that serves them.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Context;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -13,6 +11,8 @@ use axum::routing::get;
 use axum::{Json, Router};
 use parking_lot::RwLock;
 use serde::Serialize;
+
+use crate::server::{Limits, Listener, Protocol, host_name, only_for_hosts};
 
 /// Each binary's default port, so that all can run on one machine.
 pub mod ports {
@@ -37,6 +37,10 @@ pub struct MonitorSettings {
     /// 9466 for the relay, 9467 for rtd-live, 8082 for mec-sink, or a free port if that is taken]
     #[arg(long, env, value_name = "ADDRESS", value_parser = crate::settings::listen_address)]
     pub metrics_listen: Option<SocketAddr>,
+
+    /// On loopback, the names that it answers to besides localhost, such as a reverse proxy's
+    #[arg(long, env, value_name = "NAMES", value_delimiter = ',', value_parser = host_name)]
+    pub metrics_allowed_hosts: Vec<String>,
 }
 
 /// The result of one health check.
@@ -117,38 +121,26 @@ impl Monitor {
         default_port: u16,
         routes: Router,
     ) -> anyhow::Result<SocketAddr> {
-        let routes = Router::new()
+        let mut routes = Router::new()
             .route("/metrics", get(metrics))
             .route("/health", get(health))
             .with_state(self.clone())
             .merge(routes);
-        let listener = bind(settings.metrics_listen, default_port)?;
-        let address = listener.local_addr()?;
-        listener.set_nonblocking(true)?;
+        let listener =
+            Listener::for_setting("METRICS_LISTEN", settings.metrics_listen, default_port)?;
+        let address = listener.address();
+        if address.ip().is_loopback() {
+            let names = settings.metrics_allowed_hosts.clone();
+            routes = only_for_hosts(routes, "METRICS_ALLOWED_HOSTS", names);
+        }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        let serving = listener.serve(Protocol::Http, Limits::default(), routes);
         std::thread::Builder::new()
             .name("monitor".into())
-            .spawn(move || runtime.block_on(async { axum::serve(listener, routes).await }))?;
+            .spawn(move || runtime.block_on(serving))?;
         tracing::info!("serving http://{address}/metrics and /health");
         Ok(address)
     }
-}
-
-/// Somebody scrapes an address that was asked for, so only the default may give way.
-fn bind(given: Option<SocketAddr>, default_port: u16) -> anyhow::Result<TcpListener> {
-    if let Some(address) = given {
-        return TcpListener::bind(address)
-            .with_context(|| format!("METRICS_LISTEN: cannot listen on {address}"));
-    }
-    match TcpListener::bind((Ipv4Addr::LOCALHOST, default_port)) {
-        Err(error) if error.kind() == ErrorKind::AddrInUse => {
-            tracing::info!("port {default_port} is taken; METRICS_LISTEN can fix another");
-            TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
-        }
-        bound => bound,
-    }
-    .context("cannot listen on loopback for metrics; set METRICS_LISTEN")
 }
 
 async fn metrics(State(monitor): State<Monitor>) -> Response {
@@ -206,13 +198,5 @@ mod tests {
             .inc();
         assert!(fetch(address, "/metrics").1.contains("polls_total 1"));
         assert_eq!(fetch(address, "/own").1, "mine");
-    }
-
-    #[test]
-    fn a_taken_default_port_gives_way_but_a_given_address_does_not() {
-        let holder = TcpListener::bind("127.0.0.1:0").unwrap();
-        let taken = holder.local_addr().unwrap();
-        assert_ne!(bind(None, taken.port()).unwrap().local_addr().unwrap(), taken);
-        assert!(bind(Some(taken), 0).unwrap_err().to_string().contains("METRICS_LISTEN"));
     }
 }

@@ -3,8 +3,8 @@
 use anyhow::ensure;
 use axum::http::{HeaderMap, header};
 use rtd_service::Secret;
+use rtd_service::server::is_loopback_host;
 use subtle::ConstantTimeEq;
-use url::{Host, Url};
 
 use crate::hub::Access;
 use crate::{LiveSettings, limits};
@@ -51,7 +51,7 @@ impl Policy {
         }
         // A site can point its own name at 127.0.0.1, and is then its own origin here.
         let is_our_host = !self.is_loopback
-            || is_loopback_name(host)
+            || is_loopback_host(host)
             || self.origins.iter().any(|allowed| authority(allowed).eq_ignore_ascii_case(host));
         let is_our_origin = |origin: &str| {
             authority(origin).eq_ignore_ascii_case(host) || self.origins.iter().any(|o| o == origin)
@@ -91,15 +91,6 @@ pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 /// Some Java clients send an origin with no scheme.
 fn authority(origin: &str) -> &str {
     origin.split_once("://").map_or(origin, |(_, authority)| authority)
-}
-
-fn is_loopback_name(host: &str) -> bool {
-    Url::parse(&format!("http://{host}")).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        None => false,
-    })
 }
 
 #[cfg(test)]

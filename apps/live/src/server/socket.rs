@@ -12,6 +12,7 @@ use axum::{Extension, Router};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use kstreams::now_millis;
+use rtd_service::server::open_files_allowed;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout};
 use uuid::Uuid;
@@ -71,7 +72,12 @@ impl Fault {
 }
 
 pub fn routes(shared: &Shared) -> Router<Arc<Shared>> {
-    let places = Arc::new(Semaphore::new(shared.settings.live_max_connections.into()));
+    // Half of the descriptors stay for HTTP and for the process's own work.
+    let (wanted, room) = (shared.settings.live_max_connections.into(), open_files_allowed() / 2);
+    if room < wanted {
+        tracing::warn!("the limit on open files lowers LIVE_MAX_CONNECTIONS to {room}");
+    }
+    let places = Arc::new(Semaphore::new(room.min(wanted)));
     Router::new().route("/mirrorcache", get(handshake)).layer(Extension(places))
 }
 
