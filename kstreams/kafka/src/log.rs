@@ -24,6 +24,11 @@ impl Clock for SystemClock {
     fn uptime(&self) -> Duration {
         self.0.elapsed()
     }
+
+    fn rough_uptime(&self) -> Duration {
+        coarsetime::Duration::from_ticks(coarsetime::Instant::now_without_cache_update().as_ticks())
+            .into()
+    }
 }
 
 pub(super) struct KafkaLog {

@@ -17,6 +17,8 @@ use crate::processor::{Breaker, Collector};
 use crate::{Result, TaskId};
 
 const RECORDS_PER_BATCH: usize = 500;
+/// More than a fetch can add, even with a full pack.
+const BUFFERED_PER_BATCH: usize = 4096;
 pub(super) const IDLE_WAIT: Duration = Duration::from_millis(25);
 
 pub(super) struct Feeder {
@@ -129,8 +131,8 @@ impl Feeder {
                 running.inputs[index].iter_mut().for_each(|input| input.reach_end(next));
                 return Ok(true);
             };
-            running.receive(index, &record, now, output)?;
-            (records, bytes) = (records + 1, bytes + record.size());
+            records += running.receive(index, &record, now, output)?;
+            bytes += record.size();
             let is_full = records >= RECORDS_PER_BATCH || bytes >= BYTES_PER_BATCH;
             Ok(!is_full && !running.task.is_busy() && !output.is_overdue())
         })?;
@@ -141,7 +143,7 @@ impl Feeder {
     fn tend(&mut self, running: &mut RunningTask, now: i64, output: &mut Output) -> Result<()> {
         running.check_lag(&*self.fetcher);
         running.tick(now, output)?;
-        let mut budget = 2 * RECORDS_PER_BATCH;
+        let mut budget = BUFFERED_PER_BATCH;
         while !running.task.is_busy() && running.process_buffered(now, output)? {
             budget -= 1;
             self.has_backlog = true;

@@ -30,7 +30,7 @@ pub(super) fn commit(
     // after a crash they would make the replayed input look handled.
     let keep_order = |output: &mut Output| match output.is_transactional() {
         true => Ok(()),
-        false => output.producer.flush(),
+        false => output.flush(),
     };
     keep_order(output)?;
     // 1. Log each changed key once, and then a copy of the offsets. A crash from here to step 3
@@ -40,7 +40,7 @@ pub(super) fn commit(
     changed.iter_mut().try_for_each(|task| log_offsets(instance, task, output))?;
     steps::reached("logged");
     // 2. Wait for every delivery, which also gives the changelog offsets.
-    output.producer.flush()?;
+    output.flush()?;
     steps::reached("delivered");
     // 3. Commit, with the offsets of every task, since one that only punctuated needs fencing too.
     //    A crash after this leaves the saved state behind its changelog, and the next owner replays

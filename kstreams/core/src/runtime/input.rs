@@ -1,17 +1,18 @@
 //! One input partition of a running task: what has been received, what waits, and what is committed.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::backlog::Backlog;
 use super::ports::{Fetcher, Partition};
 use super::turns::Share;
-use crate::processor::Breaker;
+use crate::Result;
+use crate::processor::{Breaker, Number, UNKNOWN};
 use crate::record::RecordView;
-use crate::{RawRecord, Result};
 
 /// Past this, a partition is paused until half of its buffer is processed.
 const MAX_BUFFERED_BYTES: usize = 4 << 20;
-const BUFFERED_RECORD_OVERHEAD: usize = 200;
+/// Of the number that says how far a pack is processed, the low bits count its records.
+const INDEX_BITS: u32 = 16;
 /// An input that is never empty has no backlog if its last record is this recent, in milliseconds.
 const CURRENT_WITHIN: i64 = 5000;
 
@@ -27,9 +28,10 @@ pub(super) struct Input {
     pub is_at_end: bool,
     /// The offset after the last one received.
     received: i64,
-    /// Each with its timestamp.
-    buffer: VecDeque<(i64, RawRecord)>,
-    buffered_bytes: usize,
+    pub backlog: Backlog,
+    /// For a repartition topic. A commit can fall inside a pack, and then has the pack's offset and
+    /// the count of its processed records here.
+    within_pack: Option<Number>,
     is_paused: bool,
     /// The Kafka timestamp of the last record received.
     last_timestamp: i64,
@@ -46,43 +48,67 @@ impl Input {
             has_more_on_broker: true,
             is_at_end: false,
             received: offset,
-            buffer: VecDeque::new(),
-            buffered_bytes: 0,
+            backlog: Backlog::default(),
+            within_pack: None,
             is_paused: false,
             last_timestamp: 0,
             share: Share::default(),
         }
     }
 
-    /// The first offset that is not yet processed.
+    /// For a topic whose messages are packs.
+    pub fn packed(self, within_pack: Number) -> Self {
+        Self { within_pack: Some(within_pack), ..self }
+    }
+
+    pub fn is_packed(&self) -> bool {
+        self.within_pack.is_some()
+    }
+
+    /// The first offset that is not yet wholly processed.
     pub fn position(&self) -> i64 {
-        self.head().map_or(self.received, |(_, record)| record.offset)
+        self.backlog.head().map_or(self.received, |head| head.offset)
     }
 
-    /// The first record that waits, with its timestamp.
-    pub fn head(&self) -> Option<&(i64, RawRecord)> {
-        self.buffer.front()
+    pub fn is_waiting(&self) -> bool {
+        self.backlog.head().is_some()
     }
 
-    pub fn hold(&mut self, timestamp: i64, record: &RecordView<'_>) {
-        self.buffered_bytes += record.size() + BUFFERED_RECORD_OVERHEAD;
-        self.buffer.push_back((timestamp, record.to_raw()));
+    /// How many records of the pack at `offset` have been processed.
+    pub fn done_in(&self, offset: i64) -> u32 {
+        let within = self.within_pack.as_ref().map_or(UNKNOWN, Number::get);
+        if within >> INDEX_BITS == offset { (within - (offset << INDEX_BITS)) as u32 } else { 0 }
+    }
+
+    /// Notes that everything before this record of a message has been processed or held.
+    pub fn reach(&mut self, offset: i64, index: u32) {
+        self.received = offset;
+        self.note_place((offset, index));
     }
 
     pub fn drop_head(&mut self) {
-        if let Some((_, record)) = self.buffer.pop_front() {
-            self.buffered_bytes -= record.size() + BUFFERED_RECORD_OVERHEAD;
-        }
+        self.backlog.drop_head();
+        self.note_place((self.received, 0));
     }
 
-    /// For a record that has been processed or held.
-    pub fn pass(&mut self, record: &RecordView<'_>) {
-        (self.received, self.last_timestamp) = (record.offset + 1, record.timestamp);
+    /// For a message that has been processed or held.
+    pub fn pass(&mut self, message: &RecordView<'_>) {
+        self.reach(message.offset + 1, 0);
+        self.last_timestamp = message.timestamp;
         (self.is_at_end, self.share.was_served_in_turn) = (false, true);
+    }
+
+    fn note_place(&self, unless_waiting: (i64, u32)) {
+        let Some(within) = &self.within_pack else { return };
+        within.set(match self.backlog.head().map_or(unless_waiting, |it| (it.offset, it.index)) {
+            (_, 0) => UNKNOWN,
+            (offset, index) => (offset << INDEX_BITS) + i64::from(index),
+        });
     }
 
     pub fn reach_end(&mut self, offset: i64) {
         self.received = self.received.max(offset);
+        self.backlog.shrink();
         (self.is_at_end, self.share.reached_end_in_turn) = (true, true);
     }
 
@@ -99,18 +125,18 @@ impl Input {
 
     /// Whether all that it holds has been processed.
     pub fn is_exhausted(&self) -> bool {
-        self.buffer.is_empty() && self.is_at_end && !self.has_more_on_broker
+        !self.is_waiting() && self.is_at_end && !self.has_more_on_broker
     }
 
     pub fn is_drained(&self, now: i64) -> bool {
         let recent = now - CURRENT_WITHIN..now + CURRENT_WITHIN;
-        self.is_exhausted() || (self.buffer.is_empty() && recent.contains(&self.last_timestamp))
+        self.is_exhausted() || (!self.is_waiting() && recent.contains(&self.last_timestamp))
     }
 
     /// Pauses it if its buffer is full or its turn is over, and resumes it otherwise.
     pub fn apply_backpressure(&mut self, fetcher: &mut dyn Fetcher) -> Result<()> {
         let limit = if self.is_paused { MAX_BUFFERED_BYTES / 2 } else { MAX_BUFFERED_BYTES };
-        let is_paused = self.buffered_bytes > limit || self.share.is_resting();
+        let is_paused = self.backlog.size() > limit || self.share.is_resting();
         match std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
             true => Ok(()),
             false => fetcher.set_paused(&self.partition, is_paused),

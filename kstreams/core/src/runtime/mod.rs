@@ -7,6 +7,7 @@
 //! It is public for this project's own crates, and is no stable interface.
 #![allow(missing_docs)]
 
+mod backlog;
 mod batch;
 mod bookmark;
 mod commit;
@@ -18,11 +19,13 @@ mod instance;
 mod layout;
 mod locate;
 mod output;
+mod pack;
 mod placement;
 mod ports;
 mod reset;
 mod restore;
 mod running;
+mod shuffle;
 mod starting;
 mod steps;
 mod supervisor;
@@ -35,6 +38,7 @@ mod worker;
 pub use hosts::{Holders, Host, Hosts};
 pub use instance::Instance;
 pub use layout::offsets_topic;
+pub use pack::{Pack, unpack};
 pub use ports::*;
 pub use reset::Reset;
 pub use supervisor::Supervisor;

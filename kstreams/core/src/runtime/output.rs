@@ -1,13 +1,13 @@
 //! A worker's producer and its transaction, as the tasks see them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ports::{Clock, Commits, Group, Producer, TopicInfo};
+use super::ports::{Clock, Commits, Group, Producer};
+use super::shuffle::Shuffle;
 use super::{Instance, steps};
 use crate::processor::Collector;
-use crate::record::{RecordView, TO_ALL};
+use crate::record::RecordView;
 use crate::{Guarantee, Result};
 
 const LONGEST_BATCH: Duration = Duration::from_millis(25);
@@ -21,14 +21,15 @@ pub(super) struct Output {
     opened_at: Option<Duration>,
     batch: Duration,
     batch_end: Duration,
-    /// Of each topic that the application reads or keeps state in.
-    topics: BTreeMap<String, TopicInfo>,
+    shuffles: Vec<Shuffle>,
 }
 
 impl Output {
     pub fn new(instance: &Instance, worker: usize) -> Result<Self> {
         let (config, id) = (&instance.config, instance.directory.instance_id());
         let is_transactional = config.guarantee == Guarantee::ExactlyOnce;
+        let inputs = instance.layout.subs.iter().flat_map(|sub| &sub.inputs);
+        let repartitions = inputs.filter(|input| input.is_repartition);
         Ok(Self {
             producer: instance.log.producer(&format!("{}-{id}-{worker}", config.application_id))?,
             clock: instance.clock.clone(),
@@ -37,7 +38,7 @@ impl Output {
             opened_at: None,
             batch: config.commit_interval.clamp(Duration::from_millis(1), LONGEST_BATCH),
             batch_end: Duration::ZERO,
-            topics: instance.layout.watched.clone(),
+            shuffles: repartitions.map(|it| Shuffle::new(&it.name, it.info.partitions)).collect(),
         })
     }
 
@@ -57,11 +58,26 @@ impl Output {
     }
 
     pub fn begin_batch(&mut self) {
-        self.batch_end = self.clock.uptime() + self.batch;
+        self.batch_end = self.clock.rough_uptime() + self.batch;
     }
 
+    /// For the end of a batch.
     pub fn serve(&mut self) -> Result<()> {
+        // Without a transaction, readers need not wait for the commit.
+        if !self.is_transactional {
+            self.send_packs()?;
+        }
         self.producer.serve()
+    }
+
+    /// Waits for every delivery.
+    pub fn flush(&mut self) -> Result<()> {
+        self.send_packs()?;
+        self.producer.flush()
+    }
+
+    fn send_packs(&mut self) -> Result<()> {
+        self.shuffles.iter_mut().try_for_each(|shuffle| shuffle.send_all(&mut *self.producer))
     }
 
     /// Commits the offsets with what has been flushed. The group refuses a worker that has lost its
@@ -101,14 +117,13 @@ impl Output {
 impl Collector for Output {
     fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
         self.begin()?;
-        if record.partition != TO_ALL {
-            return self.producer.send(record);
+        match self.shuffles.iter_mut().find(|shuffle| shuffle.topic == record.topic) {
+            Some(shuffle) => shuffle.add(&record, &mut *self.producer),
+            None => self.producer.send(record),
         }
-        (0..self.topics[record.topic].partitions)
-            .try_for_each(|partition| self.producer.send(RecordView { partition, ..record }))
     }
 
     fn is_overdue(&self) -> bool {
-        self.clock.uptime() >= self.batch_end
+        self.clock.rough_uptime() >= self.batch_end
     }
 }

@@ -62,6 +62,12 @@ pub trait Clock: Send + Sync {
 
     /// Time that never jumps, since any fixed moment.
     fn uptime(&self) -> Duration;
+
+    /// As `uptime` from a moment of its own, in steps of a few milliseconds. It is cheap enough to
+    /// read after every record.
+    fn rough_uptime(&self) -> Duration {
+        self.uptime()
+    }
 }
 
 /// The cluster, as one instance of one application sees it.

@@ -10,10 +10,11 @@ use super::Instance;
 use super::input::Input;
 use super::locate::{Location, logged};
 use super::output::Output;
+use super::pack::unpack;
 use super::placement::{Placement, find_strays, strays};
 use super::ports::Fetcher;
 use super::survey::{Fence, Grant, Notice};
-use crate::processor::{Breaker, Name, Order, Task};
+use crate::processor::{Breaker, Collector, Name, Order, Task};
 use crate::record::RecordView;
 use crate::state::{SharedStore, StoreSet};
 use crate::topology::SourceKind;
@@ -63,7 +64,13 @@ impl RunningTask {
             let partition = topics.inputs[index].partition(id.partition)?;
             let (offset, is_table) =
                 (location.offsets[&partition], sub.kinds[index] == SourceKind::Table);
-            Some(Input::new(partition, offset, is_table, breakers[index].clone()))
+            let input = Input::new(partition, offset, is_table, breakers[index].clone());
+            Some(match topics.inputs[index].is_repartition {
+                true => {
+                    input.packed(task.numbers().get(Name::of("pack", &sub.inputs[index].label())))
+                }
+                false => input,
+            })
         };
         let inputs: Vec<_> = (0..topics.inputs.len()).map(input).collect();
         // A partition that does not exist holds nothing back.
@@ -103,44 +110,60 @@ impl RunningTask {
             || self.stores.iter().any(|store| store.borrow().has_unlogged())
     }
 
+    /// Processes the records of a message, or holds them, and says how many there were.
     pub fn receive(
         &mut self,
         index: usize,
-        record: &RecordView<'_>,
+        message: &RecordView<'_>,
         now: i64,
         output: &mut Output,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let is_in_the_way = |(other, input): (usize, &Option<Input>)| {
-            input.as_ref().is_some_and(|input| {
-                input.head().is_some() || (other != index && input.has_more_on_broker)
-            })
+            (input.as_ref())
+                .is_some_and(|it| it.is_waiting() || (other != index && it.has_more_on_broker))
         };
-        let must_wait = self.inputs.iter().enumerate().any(is_in_the_way);
-        let Some(input) = &mut self.inputs[index] else { return Ok(()) };
-        self.placement.check(index, record.key)?;
-        match must_wait {
-            true => input.hold(self.task.timestamp(index, record, now), record),
-            false => input.breaker.note(self.task.process(index, record, now, output)?),
-        }
-        input.pass(record);
-        Ok(())
+        let mut must_wait = self.inputs.iter().enumerate().any(is_in_the_way);
+        let Self { inputs, task, placement, .. } = self;
+        let Some(input) = &mut inputs[index] else { return Ok(0) };
+        let (is_packed, done, mut count) = (input.is_packed(), input.done_in(message.offset), 0);
+        let mut take = |record: &RecordView<'_>| {
+            let number = count;
+            count += 1;
+            if number < done {
+                return Ok(());
+            }
+            if number > done {
+                input.reach(record.offset, number);
+                must_wait = must_wait || task.is_busy() || output.is_overdue();
+            }
+            placement.check(index, record.key)?;
+            match must_wait {
+                true => input.backlog.push(task.timestamp(index, record, now), number, record),
+                false => input.breaker.note(task.process(index, record, now, output)?),
+            }
+            Ok(())
+        };
+        if is_packed { unpack(message, take) } else { take(message) }?;
+        input.pass(message);
+        Ok(count as usize)
     }
 
     /// Processes the next buffered record, unless an earlier one may still arrive.
     pub fn process_buffered(&mut self, now: i64, output: &mut Output) -> Result<bool> {
-        if self.owned().any(|input| input.head().is_none() && input.has_more_on_broker) {
+        if self.owned().any(|input| !input.is_waiting() && input.has_more_on_broker) {
             return Ok(false);
         }
         let heads = self.inputs.iter_mut().enumerate().filter_map(|(index, input)| {
             let input = input.as_mut()?;
-            Some((input.head()?.0, index, input))
+            Some((input.backlog.head()?.time, index, input))
         });
         let Some((_, index, input)) = heads.min_by_key(|(time, _, input)| (*time, !input.is_table))
         else {
             return Ok(false);
         };
-        if let Some((_, record)) = input.head() {
-            input.breaker.note(self.task.process(index, &record.view(), now, output)?);
+        let process = |record: &RecordView<'_>| self.task.process(index, record, now, output);
+        if let Some(intake) = input.backlog.read_head(&input.partition, process) {
+            input.breaker.note(intake?);
         }
         input.drop_head();
         Ok(true)
