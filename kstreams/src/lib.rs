@@ -35,10 +35,10 @@
 
 pub use kstreams_core::{
     Config, Consumed, Counts, Error, GlobalTable, Grouped, Guarantee, Handle, Headers, JoinWindows,
-    KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries, Metrics, Produced, QueryError,
-    RawRecord, Record, Recovery, Result, SessionStream, SessionWindows, Split, StreamJoined,
-    StreamsBuilder, TaskId, TaskMetrics, Topology, Window, Windowed, WindowedStream, Windows,
-    embedded, now_millis, prelude, processor, state, testing,
+    KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries, Metrics, Partitions, Produced,
+    QueryError, RawRecord, Record, Recovery, Result, SessionStream, SessionWindows, Split,
+    StreamJoined, StreamsBuilder, TaskId, TaskMetrics, Topology, Window, Windowed, WindowedStream,
+    Windows, embedded, now_millis, prelude, processor, state, testing,
 };
 #[cfg(feature = "avro")]
 pub use kstreams_registry::avro_datum;

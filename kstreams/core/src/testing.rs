@@ -7,45 +7,77 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::time::Duration;
 
-use tempfile::TempDir;
-
 use crate::clock::millis;
-use crate::embedded::Embedded;
+use crate::embedded::{Embedded, Opening, partition_for};
 use crate::query::OpenStore;
 use crate::serdes::{Codec, Place, Serde};
-use crate::state::{KeyValueStore, Store, WindowStore, WindowedStore};
+use crate::state::{KeyValueStore, MemoryDisk, StateDirectory, Store, WindowStore, WindowedStore};
 use crate::{Config, Counts, Error, RawRecord, Record, Result, Topology, now_millis};
 
-/// Runs a topology for a test. Its application id is `test`.
+/// Runs a topology for a test. It keeps all state in memory, and touches no file.
 pub struct TestDriver {
     job: RefCell<Embedded>,
     topology: Topology,
+    config: Config,
+    disk: MemoryDisk,
     wall_clock: Cell<i64>,
-    next_offsets: RefCell<HashMap<String, i64>>,
+    /// By topic and partition.
+    next_offsets: RefCell<HashMap<String, Vec<i64>>>,
     output: RefCell<HashMap<String, Vec<RawRecord>>>,
-    state_dir: TempDir,
 }
 
 impl TestDriver {
-    /// A driver with empty state, whose wall clock stands at the present.
+    /// A driver with empty state, whose wall clock stands at the present. Its application id is
+    /// `test`, and every topic has one partition.
     pub fn new(topology: &Topology) -> Result<Self> {
-        let state_dir =
-            tempfile::tempdir().map_err(|cause| Error::state(std::env::temp_dir(), cause))?;
-        Self::open(topology.clone(), state_dir, now_millis())
+        Self::with_config(topology, &Config { partitions: 1, ..Config::new("test", "") })
     }
 
-    fn open(topology: Topology, state_dir: TempDir, now: i64) -> Result<Self> {
-        let job =
-            Embedded::open_at(&topology, &Config::new("test", state_dir.path()), now, 0)?.into();
+    /// A driver with these settings. Every topic has `config.partitions` partitions, each with its
+    /// own tasks, stores and time, as on Kafka. The state folder is not used.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// let builder = StreamsBuilder::new();
+    /// builder
+    ///     .stream("visits", Consumed::with(Utf8, Utf8))
+    ///     .select_key(|_, page| page.clone())
+    ///     .mark_as_partitioned() // A mistake: the records still lie where their visitor put them.
+    ///     .group_by_key(Grouped::with(Utf8, Utf8))
+    ///     .count(&Store::persistent("visits", Utf8, Long))
+    ///     .to_value_stream()
+    ///     .to("counts", Produced::with(Utf8, Long));
+    ///
+    /// let driver = TestDriver::with_config(&builder.build()?, &Config::new("visits", "unused"))?;
+    /// assert_ne!(driver.partition_of("ann"), driver.partition_of("bob"));
+    /// driver.input("visits", Utf8, Utf8).pipe("ann", "/home")?;
+    /// driver.input("visits", Utf8, Utf8).pipe("bob", "/home")?;
+    /// assert_eq!(driver.output("counts", Utf8, Long).values()?, [1, 1]);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn with_config(topology: &Topology, config: &Config) -> Result<Self> {
+        config.validate()?;
+        Self::open(topology.clone(), config.clone(), MemoryDisk::default(), now_millis())
+    }
+
+    fn open(topology: Topology, config: Config, disk: MemoryDisk, now: i64) -> Result<Self> {
+        let directory = StateDirectory::on(disk.clone(), &config, "test");
+        let opening = Opening { directory, partitions: config.partitions, now, first_offset: 0 };
+        let job = Embedded::open_as(&topology, &config, opening)?.into();
         let (next_offsets, output) = Default::default();
-        Ok(Self { job, topology, wall_clock: now.into(), next_offsets, output, state_dir })
+        Ok(Self { job, topology, config, disk, wall_clock: now.into(), next_offsets, output })
     }
 
     /// Stops and starts the topology, keeping only its persistent stores and unread output.
     pub fn restart(self) -> Result<Self> {
-        let Self { job, topology, wall_clock, next_offsets, output, state_dir } = self;
+        let Self { job, topology, config, disk, wall_clock, next_offsets, output } = self;
         drop(job);
-        Ok(Self { next_offsets, output, ..Self::open(topology, state_dir, wall_clock.get())? })
+        Ok(Self { next_offsets, output, ..Self::open(topology, config, disk, wall_clock.get())? })
+    }
+
+    /// The partition that a record with this serialized key goes to.
+    pub fn partition_of(&self, key: impl AsRef<[u8]>) -> i32 {
+        crate::partitioner::partition_of(key.as_ref(), self.config.partitions)
     }
 
     /// Writes to a source topic.
@@ -57,6 +89,7 @@ impl TestDriver {
     ) -> TestInput<'_, K, V> {
         TestInput {
             driver: self,
+            partition: None,
             topic: topic.to_owned(),
             key: Codec::new(key),
             value: Codec::new(value),
@@ -78,11 +111,18 @@ impl TestDriver {
         }
     }
 
-    /// Processes a record given as bytes.
-    pub fn pipe_raw(&self, mut record: RawRecord) -> Result<()> {
+    /// Processes a record given as bytes. Its key decides the partition.
+    pub fn pipe_raw(&self, record: RawRecord) -> Result<()> {
+        self.pipe_to(None, record)
+    }
+
+    fn pipe_to(&self, partition: Option<i32>, mut record: RawRecord) -> Result<()> {
         let mut next_offsets = self.next_offsets.borrow_mut();
-        let next_offset = next_offsets.entry(record.topic.clone()).or_default();
-        (record.partition, record.offset) = (0, *next_offset);
+        let ends = next_offsets.entry(record.topic.clone()).or_default();
+        ends.resize(self.config.partitions as usize, 0);
+        let partition = partition.unwrap_or_else(|| partition_for(record.key.as_deref(), ends));
+        let next_offset = &mut ends[self.existing(partition)? as usize];
+        (record.partition, record.offset) = (partition, *next_offset);
         *next_offset += 1;
         self.job.borrow_mut().process_at(&record, self.wall_clock())?;
         self.advance_wall_clock(Duration::ZERO)
@@ -109,21 +149,58 @@ impl TestDriver {
         job.commit()
     }
 
-    /// Direct access to a store of the topology.
+    /// Direct access to a store of the topology. With several partitions only a global store is
+    /// whole; use [`store_in`](Self::store_in) for the others.
     pub fn store<K, V>(&self, store: &Store<K, V>) -> Result<KeyValueStore<K, V>> {
-        self.find(store.name()).map(|(bytes, clock)| KeyValueStore::new(store, bytes, clock))
+        self.store_in(store, self.only_partition(store.name())?)
     }
 
-    /// Direct access to a store of windows or sessions.
+    /// Direct access to one partition of a store.
+    pub fn store_in<K, V>(
+        &self,
+        store: &Store<K, V>,
+        partition: i32,
+    ) -> Result<KeyValueStore<K, V>> {
+        let (bytes, clock) = self.find(store.name(), partition)?;
+        Ok(KeyValueStore::new(store, bytes, clock))
+    }
+
+    /// As [`store`](Self::store), for a store of windows or sessions.
     pub fn window_store<K, V>(&self, store: &WindowedStore<K, V>) -> Result<WindowStore<K, V>> {
-        self.find(store.name()).map(|(bytes, clock)| WindowStore::new(store, bytes, clock))
+        self.window_store_in(store, self.only_partition(store.name())?)
     }
 
-    fn find(&self, store: &str) -> Result<OpenStore> {
-        self.job
-            .borrow()
-            .find(store)
-            .ok_or_else(|| Error::topology(store, "no node uses this store"))
+    /// As [`store_in`](Self::store_in), for a store of windows or sessions.
+    pub fn window_store_in<K, V>(
+        &self,
+        store: &WindowedStore<K, V>,
+        partition: i32,
+    ) -> Result<WindowStore<K, V>> {
+        let (bytes, clock) = self.find(store.name(), partition)?;
+        Ok(WindowStore::new(store, bytes, clock))
+    }
+
+    pub(crate) fn find(&self, store: &str, partition: i32) -> Result<OpenStore> {
+        let found = self.job.borrow().find_in(store, self.existing(partition)?);
+        found.ok_or_else(|| Error::topology(store, "no node uses this store"))
+    }
+
+    pub(crate) fn only_partition(&self, store: &str) -> Result<i32> {
+        let owner = self.topology.owner(store).map(|index| &self.topology.sub_topologies()[index]);
+        match self.config.partitions {
+            count @ 2.. if owner.is_some_and(|sub| !sub.is_global()) => {
+                Err(Error::Config(format!(
+                    "{store} has {count} partitions; name one with store_in or window_store_in"
+                )))
+            }
+            _ => Ok(0),
+        }
+    }
+
+    fn existing(&self, partition: i32) -> Result<i32> {
+        let count = self.config.partitions;
+        let missing = || Error::Config(format!("there is no partition {partition} among {count}"));
+        Some(partition).filter(|it| (0..count).contains(it)).ok_or_else(missing)
     }
 
     /// What has been counted since the start or the last restart.
@@ -135,12 +212,19 @@ impl TestDriver {
 /// A source topic of a [`TestDriver`].
 pub struct TestInput<'a, K, V> {
     driver: &'a TestDriver,
+    partition: Option<i32>,
     topic: String,
     key: Codec<K>,
     value: Codec<V>,
 }
 
 impl<K, V> TestInput<'_, K, V> {
+    /// Writes to this partition whatever the key, as a producer with its own partitioner would.
+    #[must_use]
+    pub fn partition(self, partition: i32) -> Self {
+        Self { partition: Some(partition), ..self }
+    }
+
     /// Processes a record dated by the driver's wall clock.
     pub fn pipe(&mut self, key: impl Into<K>, value: impl Into<V>) -> Result<()> {
         self.pipe_at(key, value, self.driver.wall_clock())
@@ -158,14 +242,20 @@ impl<K, V> TestInput<'_, K, V> {
 
     /// Processes a record, headers included.
     pub fn pipe_record(&mut self, record: Record<K, V>) -> Result<()> {
-        self.driver.pipe_raw(RawRecord {
-            key: self.key.encode(Place::key(&self.topic), &record.key)?.map(<[u8]>::to_vec),
-            value: self.value.encode(Place::value(&self.topic), &record.value)?.map(<[u8]>::to_vec),
-            topic: self.topic.clone(),
-            timestamp: record.timestamp,
-            headers: record.headers,
-            ..RawRecord::default()
-        })
+        self.driver.pipe_to(
+            self.partition,
+            RawRecord {
+                key: self.key.encode(Place::key(&self.topic), &record.key)?.map(<[u8]>::to_vec),
+                value: self
+                    .value
+                    .encode(Place::value(&self.topic), &record.value)?
+                    .map(<[u8]>::to_vec),
+                topic: self.topic.clone(),
+                timestamp: record.timestamp,
+                headers: record.headers,
+                ..RawRecord::default()
+            },
+        )
     }
 }
 

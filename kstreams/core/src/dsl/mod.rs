@@ -10,12 +10,14 @@ mod join;
 mod late;
 mod rows;
 mod shuffle;
+mod sinks;
 mod stateless;
 mod stream;
 mod table;
 mod topics;
 mod windowed;
 
+pub use crate::processor::Partitions;
 pub use branch::Split;
 pub use builder::StreamsBuilder;
 pub use grouped::KGroupedStream;

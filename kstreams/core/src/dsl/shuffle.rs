@@ -1,7 +1,7 @@
 //! Bringing records together: merging streams, and moving records to the partition of their key.
 
 use super::{Consumed, Grouped, KStream, Produced, StreamsBuilder};
-use crate::processor::Data;
+use crate::processor::{Data, Placing};
 use crate::record::{BY_KEY, TO_ALL};
 use crate::serdes::Codec;
 use crate::topology::{Keying, SourceKind, TopicName};
@@ -43,7 +43,7 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn repartition(&self, name: &str, serdes: Grouped<K, V>) -> Self {
-        self.through(name, serdes, BY_KEY)
+        self.through(name, serdes, Placing::by_key(BY_KEY))
     }
 
     /// As [`repartition`](Self::repartition), but a record with a null key goes to every partition,
@@ -65,23 +65,20 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn repartition_or_broadcast(&self, name: &str, serdes: Grouped<K, V>) -> Self {
-        self.through(name, serdes, TO_ALL)
+        self.through(name, serdes, Placing::by_key(TO_ALL))
     }
 
-    fn through(&self, name: &str, serdes: Grouped<K, V>, keyless_partition: i32) -> Self {
+    pub(super) fn through(
+        &self,
+        name: &str,
+        serdes: Grouped<K, V>,
+        placing: Placing<K, V>,
+    ) -> Self {
         let Grouped { key, value } = serdes;
         let topic = TopicName::Repartition(name.to_owned());
-        self.sink(
-            topic.clone(),
-            Produced { key: key.clone(), value: value.clone(), topic_config: Vec::new() },
-            keyless_partition,
-        );
+        self.sink(topic.clone(), Produced { placing, ..Produced::of(key.clone(), value.clone()) });
         let builder = StreamsBuilder { graph: self.graph.clone() };
-        builder.source(
-            topic,
-            SourceKind::Stream,
-            Consumed { key, value, extractor: None, is_created: false },
-        )
+        builder.source(topic, SourceKind::Stream, Consumed::of(key, value))
     }
 
     /// Declares that each record is still in the partition of its key, although an operator such as

@@ -5,8 +5,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::Produced;
-use crate::processor::{Data, Processor, Setup, processor_factory, sink_factory};
-use crate::record::BY_KEY;
+use crate::processor::{Data, Processor, Setup, processor_factory};
 use crate::topology::{Graph, Keying, NodeSpec, Role, Timing, TopicName};
 
 /// A stream of records. It can be used several times; each use sees every record.
@@ -68,13 +67,7 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn to(&self, topic: &str, produced: Produced<K, V>) {
-        self.sink(TopicName::External(topic.to_owned()), produced, BY_KEY);
-    }
-
-    pub(super) fn sink(&self, topic: TopicName, produced: Produced<K, V>, keyless_partition: i32) {
-        let factory = sink_factory(topic.clone(), produced.key, produced.value, keyless_partition);
-        let role = Role::Sink(topic, produced.topic_config);
-        self.graph.borrow_mut().add("KSTREAM-SINK", role, &[self.node], factory);
+        self.sink(TopicName::External(topic.to_owned()), produced);
     }
 
     /// Runs each record through a [`Processor`]. `supplier` creates one for each task.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::Record;
-use crate::processor::{Data, Extractor};
+use crate::processor::{Data, Extractor, Partitions, Placing};
+use crate::record::BY_KEY;
 use crate::serdes::{Codec, Serde};
 
 /// How a source topic is read.
@@ -17,7 +18,11 @@ pub struct Consumed<K, V> {
 impl<K: 'static, V: 'static> Consumed<K, V> {
     /// With these serdes. A record that they refuse goes to the dead-letter topic.
     pub fn with(key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
-        Self { key: Codec::new(key), value: Codec::new(value), extractor: None, is_created: false }
+        Self::of(Codec::new(key), Codec::new(value))
+    }
+
+    pub(super) fn of(key: Codec<K>, value: Codec<V>) -> Self {
+        Self { key, value, extractor: None, is_created: false }
     }
 
     /// Creates the topic if it does not exist, for a job that may start before its producer.
@@ -88,12 +93,44 @@ pub struct Produced<K, V> {
     pub(super) key: Codec<K>,
     pub(super) value: Codec<V>,
     pub(super) topic_config: Vec<(String, String)>,
+    pub(super) placing: Placing<K, V>,
 }
 
 impl<K: 'static, V: 'static> Produced<K, V> {
     /// With these serdes.
     pub fn with(key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
-        Self { key: Codec::new(key), value: Codec::new(value), topic_config: Vec::new() }
+        Self::of(Codec::new(key), Codec::new(value))
+    }
+
+    pub(super) fn of(key: Codec<K>, value: Codec<V>) -> Self {
+        Self { key, value, topic_config: Vec::new(), placing: Placing::by_key(BY_KEY) }
+    }
+
+    /// Chooses each record's partitions, given the topic, the record and the topic's number of
+    /// partitions. A record for a partition that does not exist is failed output.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// let produced = Produced::with(Utf8, Utf8).partitioner(|_topic, record, count| {
+    ///     match record.key.as_str() {
+    ///         "everyone" => Partitions::Each((0..count).collect()),
+    ///         _ => Partitions::ByKey,
+    ///     }
+    /// });
+    /// let builder = StreamsBuilder::new();
+    /// builder.stream("in", Consumed::with(Utf8, Utf8)).to("out", produced);
+    ///
+    /// let driver = TestDriver::with_config(&builder.build()?, &Config::new("news", "unused"))?;
+    /// driver.input("in", Utf8, Utf8).pipe("everyone", "hello")?;
+    /// assert_eq!(driver.raw_output("out").len(), 6);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    #[must_use]
+    pub fn partitioner(
+        self,
+        choose: impl Fn(&str, &Record<K, V>, i32) -> Partitions + Send + Sync + 'static,
+    ) -> Self {
+        Self { placing: Placing::by(choose), ..self }
     }
 
     /// A setting for the topic, such as `cleanup.policy`, in case it has to be created.

@@ -1,14 +1,12 @@
 //! All tasks of a topology on one thread, linked by a queue in place of topics.
 
-use std::collections::{HashMap, VecDeque};
-
-use super::time::LocalTime;
-use crate::processor::{Breaker, Collector, Order, Progress, Task};
+use super::tasks::Tasks;
+use super::topics::Topics;
+use crate::processor::{Order, Progress, Task};
 use crate::query::OpenStore;
-use crate::record::RecordView;
 use crate::state::{Notes, StateDirectory, StoreSet, trim_caches};
 use crate::topology::TopicName;
-use crate::{Config, Error, Handle, Metrics, RawRecord, Result, TaskId, Topology, now_millis};
+use crate::{Config, Handle, Metrics, RawRecord, Result, TaskId, Topology, now_millis};
 
 pub(crate) const FOLDER: &str = "embedded";
 
@@ -36,48 +34,24 @@ pub fn reset(config: &Config) -> Result<()> {
 /// # Ok::<(), kstreams::Error>(())
 /// ```
 pub struct Embedded {
-    tasks: Vec<Task>,
-    /// By topic: the task, the index among its inputs, and the run of refused records.
-    readers: HashMap<String, (usize, usize, Breaker)>,
-    time: LocalTime,
-    topics: Topics,
+    tasks: Tasks,
     topology: Topology,
-    stores: StoreSet,
+    /// By partition. The first also has the global stores.
+    stores: Vec<StoreSet>,
     /// By source: the last number that was processed, and whether that is yet to be saved.
-    numbers: HashMap<String, (Option<i64>, bool)>,
+    numbers: foldhash::HashMap<String, (Option<i64>, bool)>,
     cache_bytes: usize,
     handle: Handle,
     _directory: StateDirectory,
 }
 
-/// Stands in for the topics that tasks write to.
-struct Topics {
-    logs: HashMap<String, Log>,
-    /// Written, and to be read by a task.
-    looped: VecDeque<RawRecord>,
-    output: Vec<RawRecord>,
-}
-
-#[derive(Default)]
-struct Log {
-    is_read: bool,
-    is_internal: bool,
-    next_offset: i64,
-}
-
-impl Collector for Topics {
-    fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
-        let Some(log) = self.logs.get_mut(record.topic) else { return Ok(()) };
-        let record = RecordView { partition: 0, offset: log.next_offset, ..record };
-        log.next_offset += 1;
-        if log.is_read {
-            self.looped.push_back(record.to_raw());
-        }
-        if !log.is_internal {
-            self.output.push(record.to_raw());
-        }
-        Ok(())
-    }
+/// What the test driver chooses for itself.
+pub(crate) struct Opening {
+    pub directory: StateDirectory,
+    /// Of every topic.
+    pub partitions: i32,
+    pub now: i64,
+    pub first_offset: i64,
 }
 
 impl Embedded {
@@ -86,54 +60,50 @@ impl Embedded {
     /// The offsets of output records start at the time of opening, in epoch microseconds, so that
     /// they rise across restarts even when the last run crashed or its state is gone.
     pub fn open(topology: &Topology, config: &Config) -> Result<Self> {
-        let now = now_millis();
-        Self::open_at(topology, config, now, now * 1000)
+        config.validate()?;
+        let (directory, now) = (StateDirectory::lock(config)?, now_millis());
+        let opening = Opening { directory, partitions: 1, now, first_offset: now * 1000 };
+        Self::open_as(topology, config, opening)
     }
 
-    pub(crate) fn open_at(
-        topology: &Topology,
-        config: &Config,
-        now: i64,
-        first_offset: i64,
-    ) -> Result<Self> {
-        config.validate()?;
-        let application_id = &config.application_id;
-        let directory = StateDirectory::lock(config)?;
-        let specs: Vec<_> =
-            topology.sub_topologies().iter().flat_map(|sub| sub.stores.clone()).collect();
-        let stores = StoreSet::open(&directory, FOLDER, &specs)?;
+    pub(crate) fn open_as(topology: &Topology, config: &Config, opening: Opening) -> Result<Self> {
+        let Opening { directory, partitions, now, first_offset } = opening;
+        let subs = topology.sub_topologies();
+        let open = |partition| {
+            let present = subs.iter().filter(|sub| partition == 0 || !sub.is_global());
+            let specs: Vec<_> = present.flat_map(|sub| sub.stores.clone()).collect();
+            let folder = match partition {
+                0 => FOLDER.to_owned(),
+                _ => format!("{FOLDER}-{partition}"),
+            };
+            StoreSet::open(&directory, &folder, &specs)
+        };
+        let stores = (0..partitions).map(open).collect::<Result<Vec<_>>>()?;
 
-        let (mut tasks, mut readers) = (Vec::new(), HashMap::new());
-        for (index, sub_topology) in topology.sub_topologies().iter().enumerate() {
-            let id = TaskId { sub_topology: index, partition: 0 };
-            let stream_time = stores.note(&note("stream-time", topology, id))?;
-            let numbers = stores.note(&note("numbers", topology, id))?.unwrap_or_default();
-            let (progress, rules) = (Progress { stream_time, numbers }, (config, Order::Total));
-            tasks.push(Task::new(topology, id, &[&stores], rules, progress, now)?);
-            for (input, topic) in sub_topology.inputs.iter().enumerate() {
-                let topic = topic.resolve(application_id);
-                readers.insert(topic.clone(), (index, input, Breaker::new(&topic, config)));
+        let order = if partitions == 1 { Order::Total } else { Order::ByPartition };
+        let mut tasks = Vec::new();
+        for (sub_topology, sub) in subs.iter().enumerate() {
+            let count = if sub.is_global() { 1 } else { partitions };
+            if count > 1 {
+                topology.check_partitionable(sub)?;
+            }
+            for (partition, own) in (0..count).zip(&stores) {
+                let id = TaskId { sub_topology, partition };
+                let progress = Progress {
+                    stream_time: own.note(&note("stream-time", topology, id))?,
+                    numbers: own.note(&note("numbers", topology, id))?.unwrap_or_default(),
+                };
+                let visible = [own, &stores[0]];
+                let task = Task::new(topology, id, &visible, (config, order), progress, now)?;
+                tasks.push(if count > 1 { task.one_of(count) } else { task });
             }
         }
-        let dead_letters = TopicName::External(topology.dead_letter_topic(application_id));
-        let logs = topology.sinks().map(|(topic, _)| topic).chain([&dead_letters]).map(|topic| {
-            let name = topic.resolve(application_id);
-            let is_internal = matches!(topic, TopicName::Repartition(_));
-            let log = Log {
-                is_read: readers.contains_key(&name),
-                is_internal,
-                next_offset: first_offset,
-            };
-            (name, log)
-        });
+        let topics = Topics::new(topology, &config.application_id, partitions, first_offset);
         Ok(Self {
-            topics: Topics { logs: logs.collect(), looped: VecDeque::new(), output: Vec::new() },
-            time: LocalTime::new(topology, config, &tasks),
-            tasks,
-            readers,
+            tasks: Tasks::new(topology, config, tasks, topics),
             topology: topology.clone(),
             stores,
-            numbers: HashMap::new(),
+            numbers: Default::default(),
             cache_bytes: config.cache_bytes,
             handle: Handle::default(),
             _directory: directory,
@@ -164,7 +134,7 @@ impl Embedded {
     /// ```
     pub fn process_once(&mut self, source: &str, number: i64, record: &RawRecord) -> Result<()> {
         if !self.numbers.contains_key(source) {
-            self.numbers.insert(source.into(), (self.stores.note(&number_note(source))?, false));
+            self.numbers.insert(source.into(), (self.stores[0].note(&number_note(source))?, false));
         }
         let Some(last) = self.numbers.get_mut(source).filter(|last| last.0 < Some(number)) else {
             return Ok(());
@@ -174,8 +144,7 @@ impl Embedded {
     }
 
     pub(crate) fn process_at(&mut self, record: &RawRecord, now: i64) -> Result<()> {
-        self.deliver(record, now)?;
-        self.follow_time(now)
+        self.tasks.process(&record.view(), now)
     }
 
     /// Fires the wall-clock timers that are due, and lets stores delete expired entries.
@@ -184,46 +153,25 @@ impl Embedded {
     }
 
     pub(crate) fn tick_at(&mut self, now: i64) -> Result<()> {
-        for index in 0..self.tasks.len() {
-            self.tasks[index].tick(now, &mut self.topics)?;
-            self.finish(index, now)?;
-            self.deliver_looped(now)?;
-        }
-        self.time.carry_idle_sources(now);
-        self.follow_time(now)
-    }
-
-    /// Lets time flow through the whole topology, behind the records.
-    fn follow_time(&mut self, now: i64) -> Result<()> {
-        self.deliver_looped(now)?;
-        let mut has_moved = !self.topology.time_plan().gates.is_empty();
-        while has_moved {
-            for index in 0..self.tasks.len() {
-                self.tasks[index].follow_time(&mut self.topics)?;
-                self.finish(index, now)?;
-            }
-            has_moved = !self.topics.looped.is_empty();
-            self.deliver_looped(now)?;
-            has_moved |= self.time.cross_repartitions();
-        }
-        Ok(())
+        self.tasks.tick(now)
     }
 
     /// The records written to sink topics and to the dead-letter topic since the last call.
     pub fn take_output(&mut self) -> Vec<RawRecord> {
-        std::mem::take(&mut self.topics.output)
+        std::mem::take(&mut self.tasks.topics.output)
     }
 
     /// Whether the caches are full. Only a commit can shrink them.
     pub fn needs_commit(&self) -> bool {
-        self.stores.cached_bytes() > self.cache_bytes
+        self.stores.iter().map(StoreSet::cached_bytes).sum::<usize>() > self.cache_bytes
     }
 
     /// Saves all state in one atomic write, and updates the metrics.
     pub fn commit(&mut self) -> Result<()> {
-        let mut notes = Notes::default();
-        for task in &self.tasks {
+        let mut notes: Vec<_> = self.stores.iter().map(|_| Notes::default()).collect();
+        for task in &self.tasks.all {
             let Progress { stream_time, numbers } = task.progress();
+            let notes = &mut notes[task.id().partition as usize];
             if let Some(time) = stream_time {
                 notes.add(note("stream-time", &self.topology, task.id()), &time);
             }
@@ -231,15 +179,15 @@ impl Embedded {
         }
         for (source, (number, is_unsaved)) in &mut self.numbers {
             if let Some(number) = number.filter(|_| std::mem::take(is_unsaved)) {
-                notes.add(number_note(source), &number);
+                notes[0].add(number_note(source), &number);
             }
         }
-        self.stores.save_with(&notes)?;
-        *self.handle.problem.lock() = self.readers.values().find_map(|(.., it)| it.problem());
-        trim_caches([&self.stores].into_iter(), self.cache_bytes);
+        self.stores.iter().zip(&notes).try_for_each(|(stores, notes)| stores.save_with(notes))?;
+        *self.handle.problem.lock() = self.tasks.problem();
+        trim_caches(self.stores.iter(), self.cache_bytes);
         let mut metrics = self.handle.metrics.lock();
         metrics.commits += 1;
-        for task in &mut self.tasks {
+        for task in &mut self.tasks.all {
             metrics.record_commit(task.id(), &task.take_counts(), task.clock().stream_time());
         }
         Ok(())
@@ -251,10 +199,13 @@ impl Embedded {
     }
 
     pub(crate) fn find(&self, store: &str) -> Option<OpenStore> {
-        Some((
-            self.stores.find(store)?.clone(),
-            self.tasks[self.topology.owner(store)?].clock().clone(),
-        ))
+        self.find_in(store, 0)
+    }
+
+    pub(crate) fn find_in(&self, store: &str, partition: i32) -> Option<OpenStore> {
+        let task = &self.tasks.all[self.tasks.index_of(self.topology.owner(store)?, partition)];
+        let bytes = self.stores[task.id().partition as usize].find(store)?;
+        Some((bytes.clone(), task.clock().clone()))
     }
 
     pub(super) fn handle(&self) -> Handle {
@@ -262,29 +213,7 @@ impl Embedded {
     }
 
     pub(super) fn has_changes(&self) -> bool {
-        self.stores.iter().any(|store| store.borrow().has_unlogged())
-    }
-
-    fn deliver(&mut self, record: &RawRecord, now: i64) -> Result<()> {
-        let Some(&(task, input, ref breaker)) = self.readers.get(&record.topic) else {
-            return Err(Error::Config(format!("the topology does not read {}", record.topic)));
-        };
-        breaker.note(self.tasks[task].process(input, &record.view(), now, &mut self.topics)?);
-        self.finish(task, now)
-    }
-
-    fn finish(&mut self, task: usize, now: i64) -> Result<()> {
-        while self.tasks[task].is_busy() {
-            self.tasks[task].tick(now, &mut self.topics)?;
-        }
-        Ok(())
-    }
-
-    fn deliver_looped(&mut self, now: i64) -> Result<()> {
-        while let Some(record) = self.topics.looped.pop_front() {
-            self.deliver(&record, now)?;
-        }
-        Ok(())
+        self.stores.iter().flat_map(StoreSet::iter).any(|store| store.borrow().has_unlogged())
     }
 }
 

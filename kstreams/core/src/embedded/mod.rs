@@ -5,9 +5,13 @@
 //! queue.
 
 mod engine;
+mod queue;
+mod tasks;
 mod threaded;
 mod time;
+mod topics;
 
-pub(crate) use engine::FOLDER;
 pub use engine::{Embedded, reset};
+pub(crate) use engine::{FOLDER, Opening};
 pub use threaded::{EmbeddedInput, EmbeddedStreams};
+pub(crate) use topics::partition_for;

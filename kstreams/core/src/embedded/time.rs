@@ -1,42 +1,64 @@
 //! Time between the tasks of an embedded topology, which can read each other's numbers directly.
 
+use std::collections::BTreeMap;
+
 use crate::clock::millis;
-use crate::processor::{Idleness, Name, Number, Reading, Task};
-use crate::topology::SourceClock;
+use crate::config::IDLE_TIMEOUT;
+use crate::processor::{Idleness, Name, Number, Reading, Task, UNKNOWN};
 use crate::{Config, Topology};
 
 pub(super) struct LocalTime {
-    /// For each repartition: what its writer has passed, and what its reader has reached.
-    repartitions: Vec<(Number, Number)>,
-    /// For each group of clocks: the time and the floor of each.
+    crossings: Vec<Crossing>,
+    /// For each group of clocks that meet: the time and the floor of each.
     groups: Vec<(Idleness, Vec<[Number; 2]>)>,
+}
+
+/// One partition of a repartition topic.
+struct Crossing {
+    /// By each of its writers.
+    passed: Vec<Number>,
+    reached: Number,
+    reader: usize,
 }
 
 impl LocalTime {
     pub fn new(topology: &Topology, config: &Config, tasks: &[Task]) -> Self {
-        let mut repartitions = Vec::new();
-        for (sub, reader) in topology.sub_topologies().iter().zip(tasks) {
-            repartitions.extend(sub.inputs.iter().filter_map(|topic| {
-                let gate = topology.writing_gate(topic)?;
-                let passed = tasks[gate.sub_topology].numbers().get(Name::passed(&gate.name));
-                Some((passed, reader.numbers().get(Name::reached(topic))))
-            }));
+        let tasks_of = |sub| tasks.iter().filter(move |task| task.id().sub_topology == sub);
+        let mut crossings = Vec::new();
+        for (reader, task) in tasks.iter().enumerate() {
+            for topic in &topology.sub_topologies()[task.id().sub_topology].inputs {
+                let Some(gate) = topology.writing_gate(topic) else { continue };
+                let passed = |writer: &Task| writer.numbers().get(Name::passed(&gate.name));
+                let passed = tasks_of(gate.sub_topology).map(passed).collect();
+                let reached = task.numbers().get(Name::reached(topic));
+                crossings.push(Crossing { passed, reached, reader });
+            }
         }
-        let numbers = |clock: &SourceClock| {
-            [clock.time, clock.floor].map(|name| tasks[clock.sub_topology].numbers().get(name))
-        };
-        let groups = topology.time_plan().groups.iter().filter_map(|group| {
-            let idleness = Idleness::new(millis(config.idle_timeout?), 0);
-            Some((idleness, group.clocks.iter().map(numbers).collect()))
-        });
-        Self { repartitions, groups: groups.collect() }
+        let is_partitioned = tasks.iter().any(|task| task.id().partition > 0);
+        let mut groups = Vec::new();
+        for group in &topology.time_plan().groups {
+            // As on Kafka, only windows behind a repartition wait for ever.
+            let fallback = (is_partitioned && !group.spans_partitions).then_some(IDLE_TIMEOUT);
+            let Some(timeout) = config.idle_timeout.or(fallback) else { continue };
+            let mut apart: BTreeMap<i32, Vec<_>> = BTreeMap::new();
+            for clock in &group.clocks {
+                for task in tasks_of(clock.sub_topology) {
+                    let meeting = if group.spans_partitions { 0 } else { task.id().partition };
+                    let numbers = [clock.time, clock.floor].map(|name| task.numbers().get(name));
+                    apart.entry(meeting).or_default().push(numbers);
+                }
+            }
+            groups.extend(apart.into_values().map(|it| (Idleness::new(millis(timeout), 0), it)));
+        }
+        Self { crossings, groups }
     }
 
-    /// Only when no record is on its way. Says whether any time moved.
-    pub fn cross_repartitions(&self) -> bool {
-        let moved =
-            self.repartitions.iter().filter(|(passed, reached)| reached.raise(passed.get()));
-        moved.count() > 0
+    /// Only when no record is on its way. Marks the tasks whose time has moved.
+    pub fn cross_repartitions(&self, has_moved: &mut [bool]) {
+        for Crossing { passed, reached, reader } in &self.crossings {
+            let slowest = passed.iter().map(Number::get).min().unwrap_or(UNKNOWN);
+            has_moved[*reader] |= reached.raise(slowest);
+        }
     }
 
     pub fn carry_idle_sources(&mut self, now: i64) {

@@ -10,10 +10,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::scope::{Link, Receiver, Scope};
-use super::{Context, Data, Gate, Processor, Punctuation, Setup, source_time};
-use crate::record::{BY_KEY, RecordView};
-use crate::serdes::{Codec, Place};
-use crate::topology::TopicName;
+use super::{Context, Data, Gate, Processor, Punctuation, Setup};
+use crate::record::RecordView;
 use crate::{Record, Result};
 
 pub(crate) trait Punctuated {
@@ -96,62 +94,5 @@ where
         scope.task.clock.record.set(tick.timestamp);
         let mut context = Context { scope, children: &self.children, gates: &self.gates };
         self.processor.punctuate(&mut context, tick)
-    }
-}
-
-pub(crate) fn sink_factory<K: Data, V: Data>(
-    topic: TopicName,
-    key: Codec<K>,
-    value: Codec<V>,
-    keyless_partition: i32,
-) -> Factory {
-    Arc::new(move |setup, _| {
-        let is_repartition = matches!(topic, TopicName::Repartition(_));
-        let (topic, gate) = (topic.resolve(&setup.task.application_id), setup.gate());
-        let sink = Sink {
-            topic,
-            is_repartition,
-            gate,
-            key: key.clone(),
-            value: value.clone(),
-            keyless_partition,
-        };
-        let link: Link<K, V> = Rc::new(RefCell::new(sink));
-        Node::Inner { link: Box::new(link), punctuated: None }
-    })
-}
-
-struct Sink<K, V> {
-    topic: String,
-    is_repartition: bool,
-    /// If it is a repartition that leads to windows.
-    gate: Option<Rc<Gate>>,
-    key: Codec<K>,
-    value: Codec<V>,
-    keyless_partition: i32,
-}
-
-impl<K, V> Receiver<K, V> for Sink<K, V> {
-    fn receive(&mut self, scope: Scope<'_>, mut record: Record<K, V>) -> Result<()> {
-        scope.task.counts.borrow_mut().produced += 1;
-        if let Some(gate) = &self.gate {
-            let time = gate.arrive(record.timestamp, &scope.task.clock);
-            if gate.tolerance.is_some_and(|grace| time.saturating_sub(record.timestamp) > grace) {
-                source_time::put(&mut record.headers, time);
-            }
-        }
-        let topic = &self.topic;
-        let key = self.key.encode(Place::key(topic), &record.key)?;
-        let source = scope.input.filter(|_| self.is_repartition).map(RecordView::origin);
-        scope.collector.collect(RecordView {
-            topic,
-            partition: key.map_or(self.keyless_partition, |_| BY_KEY),
-            offset: 0,
-            key,
-            value: self.value.encode(Place::value(topic), &record.value)?,
-            timestamp: record.timestamp,
-            headers: &record.headers,
-            source: source.as_ref(),
-        })
     }
 }

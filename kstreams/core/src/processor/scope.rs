@@ -19,6 +19,11 @@ pub(super) type Link<K, V> = Rc<RefCell<dyn Receiver<K, V>>>;
 pub(crate) trait Collector {
     fn collect(&mut self, record: RecordView<'_>) -> Result<()>;
 
+    /// How many partitions `topic` has. [`Error::Refused`] if a sink may not write to it.
+    fn partitions(&mut self, _topic: &str) -> Result<i32> {
+        Ok(1)
+    }
+
     /// Whether long work should stop for now, so that the runtime can commit.
     fn is_overdue(&self) -> bool {
         false

@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::ports::{Partition, TopicInfo};
-use crate::topology::{Keying, SubTopology, TopicName};
+use crate::topology::{SubTopology, TopicName};
 use crate::{Error, Result, TaskId, Topology};
 
 pub(super) struct Layout {
@@ -132,16 +132,9 @@ pub(super) fn task_counts(
         }
     }
     let counts: Vec<_> = counts.into_iter().map(|count| count.unwrap_or(default)).collect();
-    let partitioned = subs.iter().zip(&counts).filter(|(_, count)| **count > 1);
-    let mut nodes = partitioned.flat_map(|(sub, _)| &sub.nodes).map(|&node| topology.node(node));
-    match nodes.find(|node| node.keying == Keying::Mismatched) {
-        Some(join) => Err(Error::topology(
-            &join.name,
-            "a window's results lie in the partition of their inner key, and its other input's do \
-             not; repartition the results before the join",
-        )),
-        None => Ok(counts),
-    }
+    let mut partitioned = subs.iter().zip(&counts).filter(|(_, count)| **count > 1);
+    partitioned.try_for_each(|(sub, _)| topology.check_partitionable(sub))?;
+    Ok(counts)
 }
 
 fn own_count(

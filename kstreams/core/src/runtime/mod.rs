@@ -11,6 +11,7 @@ mod backlog;
 mod batch;
 mod bookmark;
 mod commit;
+mod destinations;
 mod globals;
 mod health;
 mod hosts;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::destinations::Destinations;
 use super::ports::{Clock, Commits, Group, Producer};
 use super::shuffle::Shuffle;
 use super::{Instance, steps};
@@ -22,6 +23,7 @@ pub(super) struct Output {
     batch: Duration,
     batch_end: Duration,
     shuffles: Vec<Shuffle>,
+    destinations: Destinations,
 }
 
 impl Output {
@@ -39,6 +41,7 @@ impl Output {
             batch: config.commit_interval.clamp(Duration::from_millis(1), LONGEST_BATCH),
             batch_end: Duration::ZERO,
             shuffles: repartitions.map(|it| Shuffle::new(&it.name, it.info.partitions)).collect(),
+            destinations: Destinations::new(instance),
         })
     }
 
@@ -121,6 +124,10 @@ impl Collector for Output {
             Some(shuffle) => shuffle.add(&record, &mut *self.producer),
             None => self.producer.send(record),
         }
+    }
+
+    fn partitions(&mut self, topic: &str) -> Result<i32> {
+        self.destinations.partitions(topic)
     }
 
     fn is_overdue(&self) -> bool {

@@ -48,6 +48,7 @@ impl Topology {
                     stores.iter().map(|store| &store.name[..]).collect::<Vec<_>>().join(", ");
                 format!("    Processor: {name} (stores: [{stores}])\n{children}{parents}")
             }
+            Role::ChoosingSink => format!("    Sink: {name} (extractor class: closure)\n{parents}"),
             Role::Sink(topic, _) => {
                 format!("    Sink: {name} (topic: {})\n{parents}", topic.label())
             }

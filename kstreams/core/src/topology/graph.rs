@@ -32,6 +32,14 @@ impl TopicName {
     }
 }
 
+/// Whether `topic` is named like those that the application keeps for itself.
+pub(crate) fn is_internal(application_id: &str, topic: &str) -> bool {
+    topic.strip_prefix(application_id).is_some_and(|rest| {
+        let has_ending = |ending| rest.starts_with('-') && rest.ends_with(ending);
+        rest == "-offsets" || ["-changelog", "-repartition"].into_iter().any(has_ending)
+    })
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SourceKind {
     Stream,
@@ -44,6 +52,8 @@ pub(crate) enum Role {
     Processor(Vec<Arc<StoreSpec>>),
     /// With the settings that the topic is created with.
     Sink(TopicName, Vec<(String, String)>),
+    /// A sink that chooses each record's topic.
+    ChoosingSink,
 }
 
 /// What a node means for the link between a record's key and its partition.

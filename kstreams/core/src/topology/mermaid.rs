@@ -38,6 +38,7 @@ impl Topology {
                 Role::Sink(topic, _) => {
                     vec![(index, format!("n{index} --> t{}", number(&mut topics, topic.label())))]
                 }
+                Role::ChoosingSink => Vec::new(),
                 Role::Processor(used) => {
                     let edge = |name: String| {
                         (index, format!("n{index} -.- s{}", number(&mut stores, name)))

@@ -9,11 +9,11 @@ mod timing;
 
 use std::sync::Arc;
 
-pub(crate) use graph::{Graph, Keying, NodeSpec, Role, SourceKind, TopicName};
+pub(crate) use graph::{Graph, Keying, NodeSpec, Role, SourceKind, TopicName, is_internal};
 pub(crate) use timing::{Feed, GatePlan, Origin, SourceClock, TimePlan, Timing};
 
-use crate::Result;
 use crate::state::StoreSpec;
+use crate::{Error, Result};
 
 /// A checked processing graph, from [`StreamsBuilder::build`](crate::StreamsBuilder::build). It is
 /// cheap to clone, and runs on Kafka, embedded or in the test driver.
@@ -114,6 +114,19 @@ impl Topology {
     fn writes(&self, sub_topology: &SubTopology, topic: &TopicName) -> bool {
         let mut roles = sub_topology.nodes.iter().map(|&node| &self.node(node).role);
         roles.any(|role| matches!(role, Role::Sink(written, _) if written == topic))
+    }
+
+    /// Fails if a join of `sub` would only work with one partition.
+    pub(crate) fn check_partitionable(&self, sub: &SubTopology) -> Result<()> {
+        let mut nodes = sub.nodes.iter().map(|&node| self.node(node));
+        match nodes.find(|node| node.keying == Keying::Mismatched) {
+            Some(join) => Err(Error::topology(
+                &join.name,
+                "a window's results lie in the partition of their inner key, and its other input's \
+                 do not; repartition the results before the join",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The index of the sub-topology that has this store.

@@ -1,0 +1,120 @@
+//! The tasks of an embedded topology, and the flow of records and time between them.
+
+use super::queue::Queue;
+use super::time::LocalTime;
+use super::topics::{Reader, Topics};
+use crate::processor::{Breaker, Task};
+use crate::record::RecordView;
+use crate::{Config, Result, Topology};
+
+pub(super) struct Tasks {
+    /// By sub-topology, and then by partition. A global sub-topology has one.
+    pub all: Vec<Task>,
+    pub topics: Topics,
+    subs: Vec<Sub>,
+    time: LocalTime,
+    /// By task: whether anything has reached it since it last followed time.
+    is_behind: Vec<bool>,
+    has_windows: bool,
+    /// Takes the place of the queue that is being emptied.
+    spare: Queue,
+}
+
+struct Sub {
+    first_task: usize,
+    tasks: usize,
+    /// For each input, the run of refused records.
+    breakers: Vec<Breaker>,
+}
+
+impl Tasks {
+    pub fn new(topology: &Topology, config: &Config, all: Vec<Task>, topics: Topics) -> Self {
+        let subs = topology.sub_topologies().iter().enumerate().map(|(index, sub)| {
+            let names = sub.inputs.iter().map(|topic| topic.resolve(&config.application_id));
+            Sub {
+                first_task: all.partition_point(|task| task.id().sub_topology < index),
+                tasks: all.iter().filter(|task| task.id().sub_topology == index).count(),
+                breakers: names.map(|name| Breaker::new(&name, config)).collect(),
+            }
+        });
+        Self {
+            subs: subs.collect(),
+            time: LocalTime::new(topology, config, &all),
+            is_behind: vec![true; all.len()],
+            has_windows: !topology.time_plan().gates.is_empty(),
+            spare: Queue::default(),
+            all,
+            topics,
+        }
+    }
+
+    /// The task that reads this partition of the sub-topology's inputs.
+    pub fn index_of(&self, sub_topology: usize, partition: i32) -> usize {
+        let Sub { first_task, tasks, .. } = self.subs[sub_topology];
+        if tasks == 1 { first_task } else { first_task + partition as usize }
+    }
+
+    /// A run of refused records.
+    pub fn problem(&self) -> Option<String> {
+        self.subs.iter().flat_map(|sub| &sub.breakers).find_map(Breaker::problem)
+    }
+
+    /// Runs one record of a source topic through the whole topology.
+    pub fn process(&mut self, record: &RecordView<'_>, now: i64) -> Result<()> {
+        let reader = self.topics.reader(record.topic)?;
+        self.deliver(reader, record, now)?;
+        self.follow_time(now)
+    }
+
+    pub fn tick(&mut self, now: i64) -> Result<()> {
+        for index in 0..self.all.len() {
+            self.all[index].tick(now, &mut self.topics)?;
+            self.finish(index, now)?;
+            self.deliver_looped(now)?;
+        }
+        self.time.carry_idle_sources(now);
+        self.is_behind.fill(true);
+        self.follow_time(now)
+    }
+
+    /// Lets time flow through the whole topology, behind the records.
+    fn follow_time(&mut self, now: i64) -> Result<()> {
+        self.deliver_looped(now)?;
+        while self.has_windows && self.is_behind.contains(&true) {
+            for index in 0..self.all.len() {
+                if std::mem::take(&mut self.is_behind[index]) {
+                    self.all[index].follow_time(&mut self.topics)?;
+                    self.finish(index, now)?;
+                }
+            }
+            self.deliver_looped(now)?;
+            self.time.cross_repartitions(&mut self.is_behind);
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, reader: Reader, record: &RecordView<'_>, now: i64) -> Result<()> {
+        let index = self.index_of(reader.sub_topology, record.partition);
+        let intake = self.all[index].process(reader.input, record, now, &mut self.topics)?;
+        self.subs[reader.sub_topology].breakers[reader.input].note(intake);
+        self.is_behind[index] = true;
+        self.finish(index, now)
+    }
+
+    fn finish(&mut self, index: usize, now: i64) -> Result<()> {
+        while self.all[index].is_busy() {
+            self.all[index].tick(now, &mut self.topics)?;
+        }
+        Ok(())
+    }
+
+    fn deliver_looped(&mut self, now: i64) -> Result<()> {
+        while !self.topics.looped.is_empty() {
+            let mut queue =
+                std::mem::replace(&mut self.topics.looped, std::mem::take(&mut self.spare));
+            queue.drain(|reader, record| self.deliver(reader, record, now))?;
+            self.spare = queue;
+        }
+        Ok(())
+    }
+}

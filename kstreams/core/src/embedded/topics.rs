@@ -1,0 +1,112 @@
+//! Stands in for the topics that the tasks read and write.
+
+use indexmap::IndexMap;
+
+use super::queue::Queue;
+use crate::partitioner::partition_of;
+use crate::processor::{Collector, refusal};
+use crate::record::{BY_KEY, RecordView, TO_ALL};
+use crate::topology::TopicName;
+use crate::{Error, RawRecord, Result, Topology};
+
+/// Names can come from the data.
+const MOST_TOPICS: usize = 100_000;
+
+/// The source that reads a topic.
+#[derive(Clone, Copy)]
+pub(super) struct Reader {
+    pub sub_topology: usize,
+    pub input: usize,
+}
+
+pub(super) struct Topics {
+    logs: IndexMap<String, Log, foldhash::fast::RandomState>,
+    partitions: i32,
+    first_offset: i64,
+    /// Written, and to be read by a task.
+    pub looped: Queue,
+    pub output: Vec<RawRecord>,
+}
+
+struct Log {
+    reader: Option<Reader>,
+    is_internal: bool,
+    /// By partition.
+    next_offsets: Vec<i64>,
+}
+
+impl Topics {
+    pub fn new(
+        topology: &Topology,
+        application_id: &str,
+        partitions: i32,
+        first_offset: i64,
+    ) -> Self {
+        let (logs, looped, output) = Default::default();
+        let mut topics = Self { logs, partitions, first_offset, looped, output };
+        for (sub_topology, sub) in topology.sub_topologies().iter().enumerate() {
+            for (input, topic) in sub.inputs.iter().enumerate() {
+                let is_internal = matches!(topic, TopicName::Repartition(_));
+                let reader = Some(Reader { sub_topology, input });
+                topics.add(topic.resolve(application_id), reader, is_internal);
+            }
+        }
+        topics
+    }
+
+    pub fn reader(&mut self, topic: &str) -> Result<Reader> {
+        let reader = self.logs.get(topic).and_then(|log| log.reader);
+        reader.ok_or_else(|| Error::Config(format!("the topology does not read {topic}")))
+    }
+
+    fn find(&mut self, topic: &str) -> Result<usize> {
+        match self.logs.get_index_of(topic) {
+            Some(index) => Ok(index),
+            None if self.logs.len() < MOST_TOPICS => Ok(self.add(topic.to_owned(), None, false)),
+            None => Err(refusal(topic, format!("there are {MOST_TOPICS} topics already"))),
+        }
+    }
+
+    fn add(&mut self, name: String, reader: Option<Reader>, is_internal: bool) -> usize {
+        let next_offsets = vec![self.first_offset; self.partitions as usize];
+        self.logs.insert_full(name, Log { reader, is_internal, next_offsets }).0
+    }
+}
+
+/// The partition for a record with `key`, in a topic whose partitions have these ends. Records
+/// without one take turns.
+pub(crate) fn partition_for(key: Option<&[u8]>, ends: &[i64]) -> i32 {
+    match (key, ends.len() as i32) {
+        (_, 1) => 0,
+        (Some(key), count) => partition_of(key, count),
+        (None, count) => (0..count).min_by_key(|&number| ends[number as usize]).unwrap_or(0),
+    }
+}
+
+impl Collector for Topics {
+    fn collect(&mut self, record: RecordView<'_>) -> Result<()> {
+        let index = self.find(record.topic)?;
+        let log = &mut self.logs[index];
+        let (first, count) = match record.partition {
+            TO_ALL => (0, self.partitions),
+            BY_KEY => (partition_for(record.key, &log.next_offsets), 1),
+            chosen => (chosen, 1),
+        };
+        for partition in first..first + count {
+            let next_offset = &mut log.next_offsets[partition as usize];
+            let record = RecordView { partition, offset: *next_offset, ..record };
+            *next_offset += 1;
+            if let Some(reader) = log.reader {
+                self.looped.push(reader, record);
+            }
+            if !log.is_internal {
+                self.output.push(record.to_raw());
+            }
+        }
+        Ok(())
+    }
+
+    fn partitions(&mut self, topic: &str) -> Result<i32> {
+        self.find(topic).map(|_| self.partitions)
+    }
+}
