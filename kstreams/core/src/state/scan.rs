@@ -34,10 +34,6 @@ impl KeyRange {
     pub fn successor(key: &[u8]) -> Vec<u8> {
         [key, &[0]].concat()
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.to.as_ref().is_some_and(|to| *to <= self.from)
-    }
 }
 
 pub(crate) struct Scan {

@@ -90,15 +90,26 @@ impl StoreSet {
     }
 }
 
-/// If the caches of `sets`, which have just been saved, are close to `budget`, shrinks each by the
-/// same share. It frees a good part, so that the cost is spread over many records.
+/// For the caches of `sets`, which have just been saved. If they are close to `budget`, it shrinks
+/// each by the same share, and by a good part, so that the cost is spread over many records. If they
+/// are far from it, small stores are loaded whole.
 pub(crate) fn trim_caches<'a>(sets: impl Iterator<Item = &'a StoreSet> + Clone, budget: usize) {
-    let total: usize = sets.clone().map(StoreSet::cached_bytes).sum();
-    if total > budget / 10 * 9 {
-        let share = 0.7 * budget as f64 / total as f64;
-        for store in sets.flat_map(StoreSet::iter) {
-            let target = (store.borrow().cached_bytes() as f64 * share) as usize;
-            store.borrow_mut().trim(target);
+    let total = || sets.clone().map(StoreSet::cached_bytes).sum::<usize>();
+    let stores = || sets.clone().flat_map(StoreSet::iter).map(|store| store.borrow_mut());
+    if total() < budget / 2 {
+        let room = budget / 4 / stores().count().max(1);
+        stores().for_each(|mut store| store.try_to_load(room));
+    }
+    if total() <= budget / 10 * 9 {
+        return;
+    }
+    stores().for_each(|mut store| store.drop_absent());
+    let total = total();
+    if total > budget / 10 * 7 {
+        let share = 0.6 * budget as f64 / total as f64;
+        for mut store in stores() {
+            let target = (store.cached_bytes() as f64 * share) as usize;
+            store.trim(target);
         }
     }
 }
@@ -123,16 +134,18 @@ mod tests {
         Get(Vec<u8>),
         Scan(Vec<u8>, Option<Vec<u8>>, bool),
         Save { budget: usize },
+        Log,
         RollBack,
     }
 
     fn steps() -> impl Strategy<Value = Vec<Step>> {
         let key = || proptest::collection::vec(proptest::sample::select(vec![0, 1, 2, 255]), 0..4);
         let step = prop_oneof![
-            24 => (key(), proptest::option::weighted(0.8, any::<u8>())).prop_map(|(k, v)| Step::Put(k, v)),
+            24 => (key(), proptest::option::weighted(0.7, any::<u8>())).prop_map(|(k, v)| Step::Put(k, v)),
             6 => key().prop_map(Step::Get),
             6 => (key(), proptest::option::of(key()), any::<bool>()).prop_map(|(a, b, r)| Step::Scan(a, b, r)),
-            2 => (0..4000usize).prop_map(|budget| Step::Save { budget }),
+            2 => (0..16_000usize).prop_map(|budget| Step::Save { budget }),
+            3 => Just(Step::Log),
             1 => Just(Step::RollBack),
         ];
         proptest::collection::vec(step, 0..300)
@@ -142,7 +155,7 @@ mod tests {
         #![proptest_config(crate::seeded(60))]
 
         #[test]
-        fn a_store_behaves_as_a_sorted_map_with_rollback(steps in steps(), place in 0..=engines().len()) {
+        fn a_store_behaves_as_a_sorted_map_with_a_changelog_and_rollback(steps in steps(), place in 0..=engines().len()) {
             let folder = tempfile::tempdir().unwrap();
             let config = Config { engine: engines().into_iter().nth(place), ..Config::new("app", folder.path()) };
             let (directory, persistent) = (StateDirectory::lock(&config).unwrap(), config.engine.is_some());
@@ -151,8 +164,20 @@ mod tests {
             set.find("a.b").unwrap().borrow_mut().put(b"neighbour", Some(b"x"), 0);
             let store = set.find("a").unwrap();
             let (mut model, mut saved) = (BTreeMap::new(), BTreeMap::new());
+            let mut logged = BTreeMap::new();
             for (time, step) in (0i64..).zip(steps) {
+                if matches!(step, Step::Log | Step::Save { .. }) {
+                    store.borrow_mut().drain_unlogged(|_, key, value, time| {
+                        match value {
+                            Some(value) => logged.insert(key.to_vec(), (value.to_vec(), time)),
+                            None => logged.remove(key),
+                        };
+                        Ok(())
+                    }).unwrap();
+                    prop_assert_eq!(&logged, &model);
+                }
                 match step {
+                    Step::Log => {}
                     Step::Put(key, value) => {
                         store.borrow_mut().put(&key, value.as_ref().map(std::slice::from_ref), time);
                         match value {
@@ -184,7 +209,7 @@ mod tests {
                     }
                     Step::RollBack => {
                         set.roll_back().unwrap();
-                        model = saved.clone();
+                        (model, logged) = (saved.clone(), saved.clone());
                     }
                 }
             }

@@ -13,7 +13,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{KeyRange, Scan, SharedStore};
+use super::SharedStore;
 use crate::Result;
 
 const SIGN: u64 = 1 << 63;
@@ -87,8 +87,8 @@ impl Timeline {
         let existed = bytes.get(&self.buffer)?.is_some();
         bytes.put(&self.buffer, value, timestamp);
         if existed != value.is_some() {
-            let index = [&self.index_at(slot.time)[..], key, &sortable(slot.tag)].concat();
-            bytes.put(&index, value.map(|_| &[][..]), timestamp);
+            point_at_index(&mut self.buffer, self.lane, key, slot);
+            bytes.put(&self.buffer, value.map(|_| &[][..]), timestamp);
             (self.next_due, self.oldest) =
                 (self.next_due.min(slot.time), self.oldest.min(slot.time));
         }
@@ -98,16 +98,19 @@ impl Timeline {
     /// The entries of `key` with a time in `times`, by time and then tag.
     pub fn fetch(&mut self, key: &[u8], times: RangeInclusive<i64>) -> Result<Vec<Timed>> {
         self.point_at(key, Slot { time: *times.start(), tag: i64::MIN });
-        let from = self.buffer.clone();
-        self.point_at(key, Slot { time: *times.end(), tag: i64::MAX });
-        let range = KeyRange { from, to: Some(KeyRange::successor(&self.buffer)) };
-        let entries = self.bytes.borrow_mut().page(&range, false, usize::MAX)?;
-        let timed = entries.into_iter().filter_map(|entry| {
-            let (rest, tag) = entry.key.split_last_chunk()?;
-            let slot = Slot { time: number(*rest.last_chunk()?), tag: number(*tag) };
-            Some(Timed { slot, value: entry.value, timestamp: entry.timestamp })
-        });
-        Ok(timed.collect())
+        let (length, mut found) = (self.buffer.len(), Vec::new());
+        self.buffer.extend_from_within(..length - 16);
+        self.buffer.extend_from_slice(&sortable(*times.end()));
+        self.buffer.extend_from_slice(&[u8::MAX; 9]);
+        let (from, to) = self.buffer.split_at(length);
+        self.bytes.borrow_mut().visit((from, Some(to)), false, |key, value, timestamp| {
+            let slot = key.split_last_chunk().and_then(|(rest, tag)| {
+                Some(Slot { time: number(*rest.last_chunk()?), tag: number(*tag) })
+            });
+            found.extend(slot.map(|slot| Timed { slot, value: value.to_vec(), timestamp }));
+            true
+        })?;
+        Ok(found)
     }
 
     /// Up to `limit` entries with a time of at most `through` that have not been taken. Nothing may
@@ -118,7 +121,7 @@ impl Timeline {
         }
         let cursor = self.note(CURSOR, <[u8]>::to_vec)?.unwrap_or_default();
         let (entries, next) =
-            self.list(cursor.max(self.index_at(self.next_due).to_vec()), through, limit)?;
+            self.list(&cursor.max(self.index_at(self.next_due).to_vec()), through, limit)?;
         Ok(Due { entries, next: Some(next) })
     }
 
@@ -139,11 +142,22 @@ impl Timeline {
 
     /// The greatest value that `measure` gives any entry. It reads the whole index.
     pub fn greatest(&self, measure: impl Fn(Slot) -> i64) -> Result<Option<i64>> {
-        let (mut scan, mut greatest) = (self.scan_index(vec![self.lane, b'T']), None);
-        while let Some(entry) = scan.next(&mut self.bytes.borrow_mut())? {
-            greatest = greatest.max(split_index(&entry.key).map(|(_, slot)| measure(slot)));
-        }
+        let mut greatest = None;
+        self.visit_index(&[self.lane, b'T'], |_, slot| {
+            greatest = greatest.max(Some(measure(slot)));
+            true
+        })?;
         Ok(greatest)
+    }
+
+    /// Whether a key of the store is of a lane's index.
+    pub(super) fn is_index(stored: &[u8]) -> bool {
+        stored.get(1) == Some(&b'T')
+    }
+
+    /// Whether a range of the store's keys holds nothing else.
+    pub(super) fn is_within_index(from: &[u8], to: Option<&[u8]>) -> bool {
+        Self::is_index(from) && to.is_some_and(|to| *to <= [from[0], b'T' + 1][..])
     }
 
     /// The entry's own key within a key of the store, unless that is of the index or a note.
@@ -162,16 +176,13 @@ impl Timeline {
         if self.oldest >= cutoff.saturating_sub(slack) {
             return Ok(false);
         }
-        let (expired, next) = self.list(self.index_at(self.oldest).to_vec(), cutoff - 1, limit)?;
+        let (expired, next) = self.list(&self.index_at(self.oldest), cutoff - 1, limit)?;
         for (key, slot) in expired {
             self.point_at(&key, slot);
             let mut bytes = self.bytes.borrow_mut();
             bytes.put(&self.buffer, None, now);
-            bytes.put(
-                &[&self.index_at(slot.time)[..], &key, &sortable(slot.tag)].concat(),
-                None,
-                now,
-            );
+            point_at_index(&mut self.buffer, self.lane, &key, slot);
+            bytes.put(&self.buffer, None, now);
         }
         self.oldest = next;
         Ok(next < cutoff.saturating_sub(slack))
@@ -188,21 +199,24 @@ impl Timeline {
     }
 
     /// Walks the index from `from`. Also gives the time of the first entry that it left.
-    fn list(&self, from: Vec<u8>, through: i64, limit: usize) -> Result<(Vec<Listed>, i64)> {
-        let mut scan = self.scan_index(from);
-        let mut found = Vec::new();
-        while let Some(entry) = scan.next(&mut self.bytes.borrow_mut())? {
-            let Some((key, slot)) = split_index(&entry.key) else { continue };
-            if slot.time > through || found.len() == limit {
-                return Ok((found, slot.time));
+    fn list(&self, from: &[u8], through: i64, limit: usize) -> Result<(Vec<Listed>, i64)> {
+        let (mut found, mut next) = (Vec::new(), i64::MAX);
+        self.visit_index(from, |key, slot| {
+            let is_left = slot.time > through || found.len() == limit;
+            match is_left {
+                true => next = slot.time,
+                false => found.push((key.to_vec(), slot)),
             }
-            found.push((key.to_vec(), slot));
-        }
-        Ok((found, i64::MAX))
+            !is_left
+        })?;
+        Ok((found, next))
     }
 
-    fn scan_index(&self, from: Vec<u8>) -> Scan {
-        Scan::new(KeyRange { from, to: Some(vec![self.lane, b'T' + 1]) })
+    fn visit_index(&self, from: &[u8], mut visit: impl FnMut(&[u8], Slot) -> bool) -> Result<()> {
+        let range = (from, Some(&[self.lane, b'T' + 1][..]));
+        self.bytes.borrow_mut().visit(range, false, |stored, _, _| {
+            split_index(stored).is_none_or(|(key, slot)| visit(key, slot))
+        })
     }
 
     fn point_at(&mut self, key: &[u8], slot: Slot) {
@@ -225,6 +239,14 @@ impl Timeline {
         key[2..].copy_from_slice(&sortable(time));
         key
     }
+}
+
+fn point_at_index(buffer: &mut Vec<u8>, lane: u8, key: &[u8], slot: Slot) {
+    buffer.clear();
+    buffer.extend_from_slice(&[lane, b'T']);
+    buffer.extend_from_slice(&sortable(slot.time));
+    buffer.extend_from_slice(key);
+    buffer.extend_from_slice(&sortable(slot.tag));
 }
 
 fn split_index(stored: &[u8]) -> Option<(&[u8], Slot)> {

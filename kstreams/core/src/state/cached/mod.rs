@@ -3,22 +3,26 @@
 //! An entry is *unlogged* until it is sent to the changelog, and *unsaved* until it is in the
 //! database. Entries are evicted only when none is unsaved, so indexes into the cache stay valid.
 //!
+//! While the cache has every entry of the store it is *whole*, and no lookup or scan reaches the
+//! database. An entry that is deleted before it is logged or saved costs neither.
+//!
 //! In the database, a key is the store's name, a zero byte and the user's key. A value is an 8-byte
 //! big-endian timestamp and the user's value.
 
+mod eviction;
+mod order;
+
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use self::order::Order;
 use super::StoreSpec;
 use super::compact::Compact;
 use super::engine::{Database, Memory, Put};
-use super::scan::{KeyRange, Stored};
 use crate::Result;
 
 /// An entry's slot in the map, with room for the map to grow.
@@ -44,11 +48,16 @@ pub(crate) struct CachedStore {
     /// Whether it has held a key that murmur2 would put in another partition.
     pub has_strays: bool,
     database: Arc<dyn Database>,
-    entries: IndexMap<Compact, Entry, foldhash::fast::RandomState>,
+    entries: Entries,
+    is_whole: bool,
+    /// Whether it has been tried, since the last rollback, to make the cache whole.
+    has_tried_loading: bool,
     unlogged: Vec<usize>,
     unsaved: Vec<usize>,
-    /// The unsaved entries in key order. Kept only once a scan has needed it.
-    unsaved_in_order: Option<BTreeMap<Compact, usize>>,
+    /// Kept only once a scan has needed it.
+    order: Option<Order>,
+    /// Where keys for the database are put together.
+    backing_key: Vec<u8>,
     /// A `put` usually follows a `get` of the same key.
     last_used: usize,
     bytes: usize,
@@ -56,16 +65,28 @@ pub(crate) struct CachedStore {
     unsaved_bytes: usize,
 }
 
+type Entries = IndexMap<Compact, Entry, foldhash::fast::RandomState>;
+
 #[derive(Default)]
 struct Entry {
     value: Option<Compact>,
     timestamp: i64,
     is_unlogged: bool,
     is_unsaved: bool,
+    /// Whether the changelog, and the database, may hold a value for its key.
+    may_be_logged: bool,
+    may_be_saved: bool,
     used_since_trim: bool,
 }
 
 impl Entry {
+    /// For what the database holds.
+    fn saved(bytes: Option<&[u8]>) -> Self {
+        let Some((timestamp, value)) = bytes.and_then(split_value) else { return Self::default() };
+        let value = Some(Compact::new(value));
+        Self { value, timestamp, may_be_logged: true, may_be_saved: true, ..Self::default() }
+    }
+
     fn value_bytes(&self) -> usize {
         self.value.as_ref().map_or(0, Compact::heap_bytes)
     }
@@ -90,6 +111,7 @@ impl CachedStore {
     fn empty(spec: Arc<StoreSpec>, application_id: &str, database: Arc<dyn Database>) -> Self {
         Self {
             changelog: spec.changelog(application_id),
+            backing_key: [spec.name.as_bytes(), &[0]].concat(),
             spec,
             checkpoint: None,
             has_strays: false,
@@ -97,7 +119,9 @@ impl CachedStore {
             entries: IndexMap::default(),
             unlogged: Vec::new(),
             unsaved: Vec::new(),
-            unsaved_in_order: None,
+            is_whole: false,
+            has_tried_loading: false,
+            order: None,
             last_used: 0,
             bytes: 0,
             unsaved_bytes: 0,
@@ -108,14 +132,11 @@ impl CachedStore {
     pub fn get(&mut self, key: &[u8]) -> Result<Option<(&[u8], i64)>> {
         let index = match self.find(key) {
             Some(index) => index,
+            None if self.is_whole => return Ok(None),
             None => {
-                let saved = self.database.get(&self.backing_key(key))?;
-                let (timestamp, value) = saved.as_deref().and_then(split_value).unzip();
-                let timestamp = timestamp.unwrap_or_default();
-                self.insert(
-                    key,
-                    Entry { value: value.map(Compact::new), timestamp, ..Entry::default() },
-                )
+                self.point_at(key);
+                let saved = self.database.get(&self.backing_key)?;
+                self.insert(key, Entry::saved(saved.as_deref()))
             }
         };
         let entry = &mut self.entries[index];
@@ -133,12 +154,17 @@ impl CachedStore {
 
     /// As `put`, for a change that the changelog already has.
     pub fn restore(&mut self, key: &[u8], value: Option<&[u8]>, timestamp: i64) {
-        self.apply(key, value, timestamp);
+        let index = self.apply(key, value, timestamp);
+        self.entries[index].may_be_logged = value.is_some();
     }
 
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>, timestamp: i64) -> usize {
-        let index = self.find(key).unwrap_or_else(|| self.insert(key, Entry::default()));
+        let index = self.find(key).unwrap_or_else(|| {
+            let (may_be_logged, may_be_saved) = (!self.is_whole, !self.is_whole);
+            self.insert(key, Entry { may_be_logged, may_be_saved, ..Entry::default() })
+        });
         let entry = &mut self.entries[index];
+        let was_ordered = entry.is_ordered(self.is_whole);
         self.bytes -= entry.value_bytes();
         entry.value = value.map(Compact::new);
         self.bytes += entry.value_bytes();
@@ -148,9 +174,11 @@ impl CachedStore {
             self.unsaved.push(index);
             self.unsaved_bytes +=
                 self.spec.name.len() + key.len() + value.map_or(0, <[u8]>::len) + size_of::<i64>();
-            if let Some(in_order) = &mut self.unsaved_in_order {
-                in_order.insert(Compact::new(key), index);
-            }
+        }
+        if let Some(order) = &mut self.order
+            && entry.is_ordered(self.is_whole) != was_ordered
+        {
+            order.set(key, (!was_ordered).then_some(index));
         }
         index
     }
@@ -169,62 +197,6 @@ impl CachedStore {
         self.last_used
     }
 
-    /// Up to `limit` entries from one end of `range`, with unsaved changes applied.
-    pub(super) fn page(
-        &mut self,
-        range: &KeyRange,
-        reverse: bool,
-        limit: usize,
-    ) -> Result<Vec<Stored>> {
-        let mut page = Vec::new();
-        if range.is_empty() {
-            return Ok(page);
-        }
-        let from = self.backing_key(&range.from);
-        let to = match &range.to {
-            Some(to) => self.backing_key(to),
-            None => [self.spec.name.as_bytes(), &[1]].concat(),
-        };
-        let (entries, prefix) = (&self.entries, self.spec.name.len() + 1);
-        let in_order = self.unsaved_in_order.get_or_insert_with(|| {
-            let keyed = |&index: &usize| Some((entries.get_index(index)?.0.clone(), index));
-            self.unsaved.iter().filter_map(keyed).collect()
-        });
-        let upper = range.to.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        let mut changes = in_order.range::<[u8], _>((Bound::Included(&range.from[..]), upper));
-        let changes =
-            std::iter::from_fn(|| if reverse { changes.next_back() } else { changes.next() });
-        let mut changes = changes.map(|(key, &index)| (&key[..], &entries[index])).peekable();
-        let changed = |(key, entry): (&[u8], &Entry)| {
-            Some(Stored {
-                key: key.to_vec(),
-                value: entry.value.as_ref()?.to_vec(),
-                timestamp: entry.timestamp,
-            })
-        };
-
-        self.database.scan(&from, &to, reverse, &mut |key, value| {
-            let key = &key[prefix..];
-            let comes_first = |other: &[u8]| if reverse { other >= key } else { other <= key };
-            let mut is_replaced = false;
-            while page.len() < limit
-                && let Some(change) = changes.next_if(|(other, _)| comes_first(other))
-            {
-                is_replaced = change.0 == key;
-                page.extend(changed(change));
-            }
-            if page.len() < limit
-                && !is_replaced
-                && let Some((timestamp, value)) = split_value(value)
-            {
-                page.push(Stored { key: key.to_vec(), value: value.to_vec(), timestamp });
-            }
-            page.len() < limit
-        })?;
-        page.extend(changes.filter_map(changed).take(limit - page.len()));
-        Ok(page)
-    }
-
     pub fn has_unlogged(&self) -> bool {
         !self.unlogged.is_empty()
     }
@@ -237,7 +209,11 @@ impl CachedStore {
         for index in self.unlogged.drain(..) {
             if let Some((key, entry)) = self.entries.get_index_mut(index) {
                 entry.is_unlogged = false;
-                log(&self.changelog, key, entry.value.as_deref(), entry.timestamp)?;
+                if std::mem::replace(&mut entry.may_be_logged, entry.value.is_some())
+                    || entry.value.is_some()
+                {
+                    log(&self.changelog, key, entry.value.as_deref(), entry.timestamp)?;
+                }
             }
         }
         Ok(())
@@ -246,20 +222,24 @@ impl CachedStore {
     /// Adds the unsaved entries and the checkpoint to a batch. If the batch then fails, the store
     /// must be dropped.
     pub(super) fn save(&mut self, put: Put<'_>) {
-        let (mut key_buffer, mut value_buffer) = (self.backing_key(&[]), Vec::new());
-        let prefix = key_buffer.len();
+        let (prefix, mut value_buffer) = (self.spec.name.len() + 1, Vec::new());
         for index in self.unsaved.drain(..) {
             let Some((key, entry)) = self.entries.get_index_mut(index) else { continue };
             (entry.is_unsaved, entry.is_unlogged) = (false, false);
-            key_buffer.truncate(prefix);
-            key_buffer.extend_from_slice(key);
+            let is_live = entry.value.is_some();
+            if !std::mem::replace(&mut entry.may_be_saved, is_live) && !is_live {
+                continue;
+            }
+            self.backing_key.truncate(prefix);
+            self.backing_key.extend_from_slice(key);
             value_buffer.clear();
             value_buffer.extend_from_slice(&entry.timestamp.to_be_bytes());
             value_buffer.extend_from_slice(entry.value.as_deref().unwrap_or_default());
-            put(&key_buffer, entry.value.is_some().then_some(&value_buffer));
+            put(&self.backing_key, is_live.then_some(&value_buffer));
         }
         self.unlogged.clear();
-        (self.unsaved_in_order, self.unsaved_bytes) = (None, 0);
+        self.unsaved_bytes = 0;
+        self.order.take_if(|_| !self.is_whole);
         if let Some(checkpoint) = self.checkpoint.and_then(|at| postcard::to_stdvec(&at).ok()) {
             put(&self.checkpoint_key(), Some(&checkpoint));
         }
@@ -270,7 +250,9 @@ impl CachedStore {
         self.entries.clear();
         self.unlogged.clear();
         self.unsaved.clear();
-        (self.unsaved_in_order, self.bytes, self.unsaved_bytes) = (None, 0, 0);
+        (self.order, self.bytes, self.unsaved_bytes) = (None, 0, 0);
+        (self.is_whole, self.has_tried_loading) = (false, false);
+        self.load_within(0)?;
         let saved = self.database.get(&self.checkpoint_key())?;
         self.checkpoint = saved.and_then(|bytes| postcard::from_bytes(&bytes).ok());
         Ok(())
@@ -281,31 +263,16 @@ impl CachedStore {
         self.bytes + 2 * self.unsaved_bytes
     }
 
-    /// Evicts down to `target` bytes, first the entries that were not used since the last time.
-    pub(super) fn trim(&mut self, target: usize) {
-        if !self.unsaved.is_empty() {
-            return;
-        }
-        for spare_used in [true, false] {
-            if self.bytes <= target {
-                break;
-            }
-            self.entries.retain(|key, entry| {
-                let was_used = std::mem::take(&mut entry.used_since_trim);
-                let keep = self.bytes <= target || (spare_used && was_used);
-                if !keep {
-                    self.bytes -= ENTRY_OVERHEAD + key.heap_bytes() + entry.value_bytes();
-                }
-                keep
-            });
-        }
-        if self.entries.capacity() > 3 * self.entries.len() {
-            self.entries.shrink_to_fit();
-        }
+    fn point_at(&mut self, key: &[u8]) {
+        self.backing_key.truncate(self.spec.name.len() + 1);
+        self.backing_key.extend_from_slice(key);
     }
 
-    fn backing_key(&self, key: &[u8]) -> Vec<u8> {
-        [self.spec.name.as_bytes(), &[0], key].concat()
+    /// The keys in the database of those from `from` up to `to`.
+    fn backing_range(&self, from: &[u8], to: Option<&[u8]>) -> [Vec<u8>; 2] {
+        let name = self.spec.name.as_bytes();
+        let end = to.map_or_else(|| [name, &[1]].concat(), |to| [name, &[0], to].concat());
+        [[name, &[0], from].concat(), end]
     }
 
     fn checkpoint_key(&self) -> Vec<u8> {
