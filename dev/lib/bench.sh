@@ -24,5 +24,6 @@ run_benchmarks() {
     cargo build --release --workspace "${bins[@]}"
     ((${#servers[@]} == 0)) || borrow_servers "${servers[@]}" >&2
     PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
+        BENCH_OUT=${BENCH_OUT:-$CARGO_TARGET_DIR/bench} BROKER_PID_FILE=$SERVERS_DATA/kafka/pid \
         QUIX_PYTHON=$QUIX_VENV/bin/python "$bench" "$@"
 }

@@ -1,31 +1,32 @@
 //! Sets up the sides of a comparison, all with the same settings.
 
+use std::fmt;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rtd_e2e::Pipeline;
 
-use crate::options::Options;
+use crate::options::{Engine, Options};
 
-const PARTITIONS: i32 = 6;
+pub const PARTITIONS: i32 = 6;
 /// The default of `rtd-stream`, and of Kafka Streams under exactly-once.
 pub const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// With topics of its own.
 pub fn pipeline() -> Result<Pipeline> {
-    with_topics(Pipeline::new("bench")?)
+    with_topics(Pipeline::new("bench")?, PARTITIONS)
 }
 
 /// With the input topic of another.
 pub fn reading(input: &Pipeline) -> Result<Pipeline> {
     let mut pipeline = Pipeline::on(input.servers.clone(), "bench")?;
     pipeline.positions.clone_from(&input.positions);
-    with_topics(pipeline)
+    with_topics(pipeline, input.partitions)
 }
 
-fn with_topics(mut pipeline: Pipeline) -> Result<Pipeline> {
-    pipeline.partitions = PARTITIONS;
+pub fn with_topics(mut pipeline: Pipeline, partitions: i32) -> Result<Pipeline> {
+    pipeline.partitions = partitions;
     pipeline.create_topics()?;
     Ok(pipeline)
 }
@@ -37,14 +38,34 @@ pub fn kstreams(pipeline: &Pipeline) -> Result<Command> {
     Ok(command)
 }
 
+/// One of the jobs in `dev/bench/jobs`, or the same on Kafka Streams or Flink.
+pub fn job(engine: Engine, pipeline: &Pipeline, job: &str, options: &Options) -> Result<Command> {
+    match engine {
+        Engine::Kstreams => {
+            let mut command = pipeline.command("kstreams-job")?;
+            command.arg(job);
+            Ok(command)
+        }
+        Engine::Streams => kafka_streams(pipeline, job, options),
+        Engine::Flink => {
+            java(pipeline, [&options.flink_classpath, "kstreams.flink.Peer", job], options)
+        }
+        Engine::Quix | Engine::Floor => bail!("{engine} has only the enrichment"),
+    }
+}
+
 /// One of the jobs in `dev/bench/peer`.
 pub fn kafka_streams(pipeline: &Pipeline, job: &str, options: &Options) -> Result<Command> {
+    java(pipeline, [&options.peer_classpath, "kstreams.peer.Peer", job], options)
+}
+
+fn java(pipeline: &Pipeline, [path, class, job]: [&str; 3], options: &Options) -> Result<Command> {
     let mut command = Command::new("java");
     // RocksDB and H3 unpack their native libraries there.
     command.arg(format!("-Djava.io.tmpdir={}", pipeline.path("").display()));
+    command.args(["-Xmx256m", "-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]);
     command.args(options.java_options.split_whitespace());
-    command.args(["-cp", &options.peer_classpath, "kstreams.peer.Peer", job]);
-    command.env("NUM_STREAM_THREADS", "1");
+    command.args(["-cp", path, class, job]).env("NUM_STREAM_THREADS", "1");
     peer(pipeline, command)
 }
 
@@ -68,4 +89,16 @@ fn peer(pipeline: &Pipeline, mut command: Command) -> Result<Command> {
     command.env("REJECTED_TOPIC", &pipeline.rejected);
     command.env("COMMIT_INTERVAL_MS", COMMIT_INTERVAL.as_millis().to_string());
     Ok(command)
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Kstreams => "kstreams",
+            Self::Streams => "Kafka Streams",
+            Self::Flink => "Flink",
+            Self::Quix => "Quix Streams",
+            Self::Floor => "The floor",
+        })
+    }
 }

@@ -2,21 +2,25 @@
 //! docs/benchmarks.md.
 
 mod agreement;
-mod comparison;
+mod backlog;
 mod contenders;
 mod floor;
+mod journal;
 mod measurement;
 mod options;
+mod results;
 mod statistics;
 mod suites;
+mod table;
 mod traffic;
 mod usage;
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 
+use journal::Journal;
 use options::Options;
 
 /// As in `rtd-stream`, for the floor's sake.
@@ -33,19 +37,28 @@ fn main() -> Result<()> {
     }
     let suites = options.suites();
     if let Some(path) = &options.write_needs {
-        let needs: Vec<_> = suites.iter().map(|suite| suite.needs()).collect();
+        let needs: Vec<_> = suites.iter().map(|suite| suite.needs(&options)).collect();
         return Ok(std::fs::write(path, needs.join(" "))?);
     }
-    let mut figures = serde_json::Map::new();
+    let (mut journal, mut failed) = (Journal::open(&options.out)?, Vec::new());
     for suite in suites {
-        let report = suite.run(&options)?;
-        if !options.json {
-            writeln!(std::io::stdout(), "{}", report.text)?;
+        match suite.run(&options, &mut journal) {
+            Ok(report) => {
+                if !options.json {
+                    writeln!(std::io::stdout(), "{}", report.text)?;
+                }
+                journal.keep(suite, report)?;
+            }
+            // The other suites' figures are still worth having.
+            Err(error) => {
+                eprintln!("{suite:?} failed: {error:#}");
+                failed.push(suite);
+            }
         }
-        figures.extend(report.figures);
     }
     if options.json {
-        writeln!(std::io::stdout(), "{:#}", serde_json::Value::Object(figures))?;
+        writeln!(std::io::stdout(), "{:#}", journal.figures())?;
     }
+    ensure!(failed.is_empty(), "these suites failed: {failed:?}");
     Ok(())
 }

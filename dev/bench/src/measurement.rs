@@ -85,7 +85,7 @@ pub fn next_commit(job: &mut Process, input: &Offsets, before: i64) -> Result<i6
 }
 
 /// A new broker creates its transaction log at first use, which no contender should pay for.
-fn wake_transaction_coordinator(pipeline: &Pipeline) -> Result<()> {
+pub fn wake_transaction_coordinator(pipeline: &Pipeline) -> Result<()> {
     let mut config = pipeline.servers.connection()?.client_config();
     let producer: BaseProducer = config.set("transactional.id", "rtd-bench").create()?;
     Ok(producer.init_transactions(Duration::from_secs(60))?)

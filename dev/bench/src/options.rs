@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{ValueEnum, value_parser};
 
 use crate::measurement::Span;
+use crate::suites::nexmark::NexmarkOptions;
 
 /// Runs the same jobs on kstreams and on its peers, checks that they agree, and compares them.
 #[derive(Debug, clap::Parser)]
@@ -17,12 +18,40 @@ pub struct Options {
     #[arg(long)]
     pub json: bool,
 
-    /// Input records to measure over
+    /// Print the project's targets beside the figures
+    #[arg(long)]
+    pub targets: bool,
+
+    /// The folder that gets each run and each table as soon as it is measured
+    #[arg(long, env = "BENCH_OUT", value_name = "DIR", default_value = "target/bench")]
+    pub out: PathBuf,
+
+    /// The engines to run, in the suites that have them
+    #[arg(long, value_name = "NAME,NAME", value_delimiter = ',')]
+    #[arg(default_value = "kstreams,streams,flink,quix,floor")]
+    pub engines: Vec<Engine>,
+
+    /// Times that each figure is measured
+    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=25))]
+    pub rounds: u32,
+
+    /// The first rounds, in which the peers take part [default: all]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=25))]
+    peer_rounds: Option<u32>,
+
+    /// Seconds for which a JVM runs a job unmeasured, before it runs it afresh
+    #[arg(long, value_name = "N", default_value = "8", value_parser = value_parser!(u64).range(2..))]
+    pub warm_up_seconds: u64,
+
+    #[command(flatten)]
+    pub nexmark: NexmarkOptions,
+
+    /// Positions that the enrich suite measures over
     #[arg(long, value_name = "N", default_value = "2000000")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub records: u32,
 
-    /// Input records to process first, unmeasured, while the JIT compiles
+    /// Positions that it processes first, unmeasured, while the JIT compiles
     #[arg(long, value_name = "N", default_value = "2000000")]
     pub warm_up: u32,
 
@@ -60,9 +89,17 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u16).range(1..=1440))]
     pub soak_minutes: u16,
 
-    /// Options for the peer's JVM
+    /// The file with the local broker's process id, which `./x bench` provides
+    #[arg(long, env, hide = true)]
+    pub broker_pid_file: Option<PathBuf>,
+
+    /// The built Flink peer, which `./x bench` provides
+    #[arg(long, env, hide = true, default_value = "")]
+    pub flink_classpath: String,
+
+    /// Options for the peers' JVMs, after those that each job has
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
-    #[arg(default_value = "-Xmx256m -XX:+UseParallelGC")]
+    #[arg(default_value = "", hide_default_value = true)]
     pub java_options: String,
 
     /// The built Kafka Streams peer, which `./x bench` provides
@@ -90,10 +127,8 @@ pub struct Options {
 pub enum Suite {
     /// Speed and H3 enrichment, beside Kafka Streams, Quix Streams and a bare pass-through
     Enrich,
-    /// A windowed aggregate and a stream-table join, beside Kafka Streams
-    Operators,
-    /// Memory with state of ten times the cache's size
-    State,
+    /// Nexmark's queries 0 to 8 and a word count, beside Kafka Streams and Flink
+    Nexmark,
     /// Indexing into OpenSearch, beside a plain bulk load
     Elastic,
     /// Memory and CPU of one process that polls and archives many feeds
@@ -112,16 +147,25 @@ pub enum Suite {
     Soak,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    Kstreams,
+    /// Kafka Streams
+    Streams,
+    Flink,
+    /// Quix Streams
+    Quix,
+    /// A bare client that only copies the records
+    Floor,
+}
+
 #[derive(Debug, clap::Args)]
 pub struct EnrichOptions {
     /// The parts of the enrich suite to run
     #[arg(long, value_name = "PART,PART", value_delimiter = ',')]
-    #[arg(default_value = "throughput,restart,latency")]
+    #[arg(default_value = "throughput,restart")]
     pub parts: Vec<Part>,
-
-    /// Times that the enrich suite measures each figure
-    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=25))]
-    pub rounds: u32,
 
     /// Fleet sizes, each measured separately
     #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1000,100000")]
@@ -137,7 +181,6 @@ pub struct EnrichOptions {
 pub enum Part {
     Throughput,
     Restart,
-    Latency,
 }
 
 #[derive(Debug, clap::Args)]
@@ -178,6 +221,12 @@ impl Options {
     pub fn suites(&self) -> Vec<Suite> {
         let usual = Suite::value_variants().iter().copied().filter(|suite| *suite != Suite::Soak);
         if self.suites.is_empty() { usual.collect() } else { self.suites.clone() }
+    }
+
+    /// Whether `engine` takes part in this round. The first is 1.
+    pub fn runs(&self, engine: Engine, round: u32) -> bool {
+        let is_due = engine == Engine::Kstreams || self.peer_rounds.is_none_or(|n| round <= n);
+        is_due && self.engines.contains(&engine)
     }
 
     pub fn span(&self) -> Span {

@@ -28,6 +28,16 @@ impl Usage {
         })
     }
 
+    /// The part of a JVM's time that its compiler threads took. They must not come and go.
+    pub fn compiler_seconds(process: &Process) -> Result<f64> {
+        let threads = procfs::process::Process::new(process.id().try_into()?)?.tasks()?;
+        // A thread may end while the list is read.
+        let times = threads.filter_map(|thread| thread.ok()?.stat().ok());
+        let compilers = times.filter(|times| times.comm.contains("CompilerThre"));
+        let ticks: u64 = compilers.map(|times| times.utime + times.stime).sum();
+        Ok(ticks as f64 / procfs::ticks_per_second() as f64)
+    }
+
     pub fn peak_mb(&self) -> f64 {
         self.peak_mib * f64::from(1 << 20) / 1e6
     }

@@ -5,7 +5,7 @@ mod enrich;
 mod feeds;
 mod live;
 mod mec;
-mod operators;
+pub mod nexmark;
 mod priority;
 mod report;
 mod soak;
@@ -13,7 +13,8 @@ pub mod timetable;
 
 use anyhow::Result;
 
-use crate::options::{Options, Suite};
+use crate::journal::Journal;
+use crate::options::{Engine, Options, Suite};
 
 /// A suite's result in both output forms.
 pub struct Report {
@@ -24,11 +25,20 @@ pub struct Report {
 
 impl Suite {
     /// What `./x bench` has to build and start first.
-    pub fn needs(self) -> &'static str {
+    pub fn needs(self, options: &Options) -> String {
+        let is_wanted = |need: &&str| match *need {
+            "peer:java" => options.engines.contains(&Engine::Streams),
+            "peer:flink" => options.engines.contains(&Engine::Flink),
+            "peer:quix" => options.engines.contains(&Engine::Quix),
+            _ => true,
+        };
+        self.all_needs().split(' ').filter(is_wanted).collect::<Vec<_>>().join(" ")
+    }
+
+    fn all_needs(self) -> &'static str {
         match self {
             Self::Enrich => "bin:rtd-stream peer:java peer:quix server:kafka server:registry",
-            Self::Operators => "bin:kstreams-job peer:java server:kafka",
-            Self::State => "bin:kstreams-job server:kafka",
+            Self::Nexmark => "bin:kstreams-job peer:java peer:flink server:kafka",
             Self::Elastic => {
                 "bin:rtd-stream bin:elastic-sink server:kafka server:registry server:opensearch"
             }
@@ -42,11 +52,10 @@ impl Suite {
         }
     }
 
-    pub fn run(self, options: &Options) -> Result<Report> {
+    pub fn run(self, options: &Options, journal: &mut Journal) -> Result<Report> {
         match self {
-            Self::Enrich => enrich::run(options),
-            Self::Operators => operators::run(options),
-            Self::State => operators::run_large_state(),
+            Self::Enrich => enrich::run(options, journal),
+            Self::Nexmark => nexmark::run(options, journal),
             Self::Elastic => elastic::run(options),
             Self::Feeds => feeds::run(&options.feeds),
             Self::Live => live::run(options),

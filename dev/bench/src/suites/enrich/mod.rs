@@ -1,44 +1,48 @@
 //! The enrichment job: `rtd-stream` beside the same job on Kafka Streams and on Quix Streams, and
-//! beside the floor. Each part adds rows to one table of targets.
+//! beside the floor. Each part adds rows to one table.
 
-mod latency;
 mod outputs;
 mod restart;
-mod table;
 mod throughput;
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::Report;
-use crate::options::{EnrichOptions, Options, Part};
+use crate::journal::Journal;
+use crate::options::{Engine, Options, Part, Suite};
+use crate::table::{self, MEMORY, Row, SPEED};
+use throughput::Fleet;
 
-pub fn run(options: &Options) -> Result<Report> {
-    let EnrichOptions { parts, rounds, .. } = &options.enrich;
-    let mut text =
-        format!("Enrichment, exactly once. Medians of {rounds} rounds, with their range.\n");
-    let (mut rows, mut figures) = (Vec::new(), serde_json::Map::new());
+pub fn run(options: &Options, journal: &mut Journal) -> Result<Report> {
+    let parts = &options.enrich.parts;
+    let mut fleets = Vec::new();
     if parts.contains(&Part::Throughput) {
-        let fleets = throughput::run(options)?;
-        rows = throughput::rows(&fleets);
-        text.extend(fleets.iter().map(throughput::Fleet::summary));
-        // The headline figures are those of the fleet that flatters us least.
-        let ratios = |figure| {
-            let against_streams = rows.iter().filter(|row| row.against == table::KAFKA_STREAMS);
-            against_streams.filter(move |row| row.figure == figure).map(|row| row.ratio.median)
-        };
-        let speedup = ratios(throughput::SPEED).reduce(f64::min);
-        let memory_ratio = ratios(throughput::MEMORY).reduce(f64::max);
-        figures.insert("cpu_speedup_vs_streams".into(), json!(speedup));
-        figures.insert("memory_ratio_vs_streams".into(), json!(memory_ratio));
-        figures.insert("enrich".into(), json!(fleets));
+        fleets = throughput::load(options)?;
+        // Fleets and contenders take turns, so that a drift in the machine's speed touches all.
+        for round in 1..=options.rounds {
+            fleets.iter_mut().try_for_each(|fleet| fleet.run_round(round, options, journal))?;
+            journal.keep(Suite::Enrich, report(&fleets, None, options))?;
+        }
     }
-    if parts.contains(&Part::Restart) {
-        rows.push(restart::run(options)?);
-    }
-    if parts.contains(&Part::Latency) {
-        rows.push(latency::run(options)?);
-    }
-    figures.insert("targets".into(), json!(rows));
-    Ok(Report { text: format!("{text}\n{}", table::markdown(&rows)), figures })
+    let restart = if parts.contains(&Part::Restart) { restart::run(options)? } else { None };
+    Ok(report(&fleets, restart, options))
+}
+
+fn report(fleets: &[Fleet], restart: Option<Row>, options: &Options) -> Report {
+    let mut rows = throughput::rows(fleets);
+    rows.extend(restart);
+    // The headline figures are those of the fleet that flatters us least.
+    let ratios = |figure| {
+        let against_streams = rows.iter().filter(|row| row.against == Engine::Streams.to_string());
+        against_streams.filter(move |row| row.figure == figure).map(|row| row.ratio.median)
+    };
+    let figures = json!({
+        "cpu_speedup_vs_streams": ratios(SPEED).reduce(f64::min),
+        "memory_ratio_vs_streams": ratios(MEMORY).reduce(f64::max),
+        "enrich": fleets,
+    });
+    let mut heading = "Enrichment, exactly once. Medians, with their range.".to_owned();
+    heading.extend(fleets.iter().map(Fleet::summary));
+    table::report(&heading, &rows, figures, options)
 }

@@ -9,10 +9,10 @@ use kstreams::serdes::{Avro, Serde};
 use rtd_e2e::{Pipeline, Process};
 use rtd_model::BusPositionSpeed;
 
-use super::table::{KAFKA_STREAMS, Row, Target};
 use crate::contenders;
 use crate::measurement::next_commit;
-use crate::options::Options;
+use crate::options::{Engine, Options};
+use crate::table::{Row, Target};
 use crate::traffic::{Traffic, past_reports};
 
 const RECORDS_PER_SECOND: u32 = 10_000;
@@ -21,20 +21,29 @@ const RUNNING_TIME: Duration = Duration::from_secs(5);
 /// For a commit that the broker already had, which must not count for the new process.
 const SETTLING_TIME: Duration = Duration::from_millis(100);
 
-pub fn run(options: &Options) -> Result<Row> {
-    let (keys, rounds) = (options.enrich.restart_keys, options.enrich.rounds);
+pub fn run(options: &Options) -> Result<Option<Row>> {
+    let (keys, rounds) = (options.enrich.restart_keys, options.rounds);
     eprintln!("restart: kstreams");
     let pipeline = contenders::pipeline()?;
     let ours = restart_times(&pipeline, contenders::kstreams(&pipeline)?, keys, rounds)?;
-    eprintln!("restart: {KAFKA_STREAMS}");
-    let pipeline = contenders::pipeline()?;
-    let mut peer = contenders::kafka_streams(&pipeline, "enrich", options)?;
-    peer.env("FAST_RESTART", "true");
-    // A million keys overflow the heap that suits the other parts. This overrides the command line.
-    peer.env("_JAVA_OPTIONS", "-Xmx1g");
-    let theirs = restart_times(&pipeline, peer, keys, rounds)?;
-    let rounds = ours.into_iter().zip(theirs);
-    Ok(Row::new("SIGKILL to first record (s)", keys, KAFKA_STREAMS, Target::AtMost(0.2), rounds))
+    let mut theirs = Vec::new();
+    if options.runs(Engine::Streams, 1) {
+        eprintln!("restart: Kafka Streams");
+        let pipeline = contenders::pipeline()?;
+        let mut peer = contenders::kafka_streams(&pipeline, "enrich", options)?;
+        peer.env("FAST_RESTART", "true");
+        // A million keys overflow the heap that suits the other parts. This overrides the command line.
+        peer.env("_JAVA_OPTIONS", "-Xmx1g");
+        theirs = restart_times(&pipeline, peer, keys, rounds)?;
+    }
+    let row = Row::new(
+        "SIGKILL to first record (s)",
+        format!("{keys} keys"),
+        Engine::Streams,
+        &ours,
+        &theirs,
+    );
+    Ok(row.map(|row| row.aiming(Target::AtMost(0.2))))
 }
 
 fn restart_times(

@@ -1,153 +1,169 @@
 //! CPU, memory and start-up time of each contender, on input that is already in Kafka.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use rtd_e2e::Pipeline;
 use serde::Serialize;
 
 use super::outputs::{Agreed, check_all, check_start};
-use super::table::{KAFKA_STREAMS, Row, Target};
 use crate::contenders;
+use crate::journal::Journal;
 use crate::measurement::{Measurement, Span, measure};
-use crate::options::Options;
+use crate::options::{Engine, Options};
+use crate::table::{CPU, MEMORY, Row, SPEED, Target};
 
-pub const SPEED: &str = "Records per CPU-second";
-pub const MEMORY: &str = "Peak memory (MiB)";
-const CPU: &str = "CPU per record (µs)";
 /// Quix Streams is stopped after this fraction of the input, since all would take it minutes.
 const QUIX_DIVISOR: u32 = 40;
 
-/// Each contender has a measurement for each round.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Fleet {
     vehicles: u32,
     input_records: u32,
-    kstreams: Vec<Measurement>,
-    /// `None` for a fleet that only shows how our cost grows.
-    #[serde(flatten)]
-    peers: Option<Peers>,
+    /// A measurement for each round.
+    runs: BTreeMap<Engine, Vec<Measurement>>,
+    agreed: BTreeMap<Engine, Agreed>,
+    #[serde(skip)]
+    input: Pipeline,
 }
 
-#[derive(Default, Serialize)]
-struct Peers {
-    kafka_streams: Vec<Measurement>,
-    quix_streams: Vec<Measurement>,
-    floor: Vec<Measurement>,
-    agreed_with_kafka_streams: Agreed,
-    agreed_with_quix_streams: Agreed,
-}
-
-pub fn run(options: &Options) -> Result<Vec<Fleet>> {
-    let (compared, span) = (&options.enrich.vehicles, options.span());
-    let mut fleets = Vec::new();
-    for vehicles in with_steps_of_ten(compared) {
+pub fn load(options: &Options) -> Result<Vec<Fleet>> {
+    let input_records = options.span().end;
+    let load = |&vehicles: &u32| {
         eprintln!("enrich, {vehicles} vehicles: loading the input");
         let input = contenders::pipeline()?;
-        input.write_simulated(vehicles as usize, span.end as usize)?;
-        let peers = compared.contains(&vehicles).then(Peers::default);
-        fleets
-            .push((Fleet { vehicles, input_records: span.end, peers, ..Fleet::default() }, input));
-    }
-    // Fleets and contenders take turns, so that a drift in the machine's speed touches all.
-    for round in 1..=options.enrich.rounds {
-        for (fleet, input) in &mut fleets {
-            fleet.run_round(round, input, options)?;
-        }
-    }
-    Ok(fleets.into_iter().map(|(fleet, _)| fleet).collect())
-}
-
-/// The sizes, and those between them that are ten times another.
-fn with_steps_of_ten(sizes: &[u32]) -> BTreeSet<u32> {
-    let largest = sizes.iter().copied().max().unwrap_or_default();
-    let steps = |&size| std::iter::successors(Some(size), |size: &u32| size.checked_mul(10));
-    sizes.iter().flat_map(steps).filter(|size| *size <= largest).collect()
+        input.write_simulated(vehicles as usize, input_records as usize)?;
+        Ok(Fleet { vehicles, input_records, runs: BTreeMap::new(), agreed: BTreeMap::new(), input })
+    };
+    options.enrich.vehicles.iter().map(load).collect()
 }
 
 impl Fleet {
-    /// Outputs are compared in the first round.
-    fn run_round(&mut self, round: u32, input: &Pipeline, options: &Options) -> Result<()> {
-        let (vehicles, span) = (self.vehicles, options.span());
-        let begin = |name: &str| {
-            eprintln!("enrich, {vehicles} vehicles, round {round}: {name}");
-            contenders::reading(input)
-        };
-        let mut ours = begin("kstreams")?;
-        // The job names this topic after its input, so later rounds add to it.
-        ours.rejected.clone_from(&input.rejected);
-        self.kstreams.push(measure(&ours, contenders::kstreams(&ours)?, span)?);
-        let Some(peers) = &mut self.peers else { return Ok(()) };
-
-        let floor = begin("the floor")?;
-        peers.floor.push(measure(&floor, contenders::floor(&floor)?, span)?);
-        let java = begin(KAFKA_STREAMS)?;
-        let command = contenders::kafka_streams(&java, "enrich", options)?;
-        peers.kafka_streams.push(measure(&java, command, span)?);
-        let quix = begin("Quix Streams")?;
-        let share = Span { warm_up: span.warm_up / QUIX_DIVISOR, end: span.end / QUIX_DIVISOR };
-        peers.quix_streams.push(measure(&quix, contenders::quix_streams(&quix, options)?, share)?);
-
-        if round == 1 {
-            eprintln!("enrich, {vehicles} vehicles: comparing the outputs");
-            peers.agreed_with_kafka_streams = check_all(&ours, &java)?;
-            peers.agreed_with_quix_streams = check_start(&ours, &quix)?;
-            let copied =
-                floor.read(&floor.enriched)?.try_fold(0, |n, record| record.map(|_| n + 1))?;
-            ensure!(copied == span.end, "the floor copied {copied} of {} records", span.end);
+    /// Outputs are compared in the first round, with ours, which therefore always runs.
+    pub fn run_round(
+        &mut self,
+        round: u32,
+        options: &Options,
+        journal: &mut Journal,
+    ) -> Result<()> {
+        let ours = self.run(Engine::Kstreams, round, options, journal)?;
+        for engine in [Engine::Floor, Engine::Streams, Engine::Quix] {
+            if options.runs(engine, round) {
+                let theirs = self.run(engine, round, options, journal)?;
+                if round == 1 {
+                    self.check(engine, &ours, &theirs)?;
+                }
+            }
         }
         Ok(())
     }
 
-    /// A line on what was compared, if anything was.
-    pub fn summary(&self) -> String {
-        let Self { vehicles, input_records, peers: Some(peers), .. } = self else {
-            return String::new();
+    fn run(
+        &mut self,
+        engine: Engine,
+        round: u32,
+        options: &Options,
+        journal: &mut Journal,
+    ) -> Result<Pipeline> {
+        let name = format!("enrich, {} vehicles, round {round}: {engine}", self.vehicles);
+        eprintln!("{name}");
+        let (mut pipeline, mut span) = (contenders::reading(&self.input)?, options.span());
+        let command = match engine {
+            Engine::Kstreams => {
+                // The job names this topic after its input, so later rounds add to it.
+                pipeline.rejected.clone_from(&self.input.rejected);
+                contenders::kstreams(&pipeline)?
+            }
+            Engine::Floor => contenders::floor(&pipeline)?,
+            Engine::Quix => {
+                span = Span { warm_up: span.warm_up / QUIX_DIVISOR, end: span.end / QUIX_DIVISOR };
+                contenders::quix_streams(&pipeline, options)?
+            }
+            Engine::Streams | Engine::Flink => {
+                contenders::job(engine, &pipeline, "enrich", options)?
+            }
         };
-        let (java, quix) = (peers.agreed_with_kafka_streams, peers.agreed_with_quix_streams);
-        format!(
-            "{input_records} positions of {vehicles} vehicles. Enriched and rejected records that \
-             agree: {} and {} of Kafka Streams', {} and {} of Quix Streams'.\n",
-            java.enriched, java.rejected, quix.enriched, quix.rejected
-        )
+        let measurement = measure(&pipeline, command, span)?;
+        journal.note(&name, &measurement)?;
+        self.runs.entry(engine).or_default().push(measurement);
+        Ok(pipeline)
+    }
+
+    fn check(&mut self, engine: Engine, ours: &Pipeline, theirs: &Pipeline) -> Result<()> {
+        if engine == Engine::Floor {
+            let copied = theirs.read(&theirs.enriched)?.try_fold(0, |n, it| it.map(|_| n + 1))?;
+            let records = self.input_records;
+            ensure!(copied == records, "the floor copied {copied} of {records} records");
+        } else {
+            let check = if engine == Engine::Quix { check_start } else { check_all };
+            self.agreed.insert(engine, check(ours, theirs)?);
+        }
+        Ok(())
+    }
+
+    /// A line for each peer whose output was compared.
+    pub fn summary(&self) -> String {
+        let line = |(engine, Agreed { enriched, rejected }): (&Engine, &Agreed)| {
+            let vehicles = self.vehicles;
+            format!(
+                "\n{vehicles} vehicles: {enriched} enriched and {rejected} rejected records of {engine} agree."
+            )
+        };
+        self.agreed.iter().map(line).collect()
+    }
+
+    fn figures(&self, engine: Engine, figure: Figure) -> Vec<f64> {
+        self.runs.get(&engine).into_iter().flatten().map(figure).collect()
+    }
+
+    fn case(&self) -> String {
+        format!("{} keys", self.vehicles)
     }
 }
 
 type Figure = fn(&Measurement) -> f64;
-type Runs = fn(&Peers) -> &[Measurement];
 
 pub fn rows(fleets: &[Fleet]) -> Vec<Row> {
-    let java: (&str, Runs) = (KAFKA_STREAMS, |peers| &peers.kafka_streams);
-    let quix: (&str, Runs) = ("Quix Streams", |peers| &peers.quix_streams);
-    let floor: (&str, Runs) = ("The floor", |peers| &peers.floor);
-    let cpu: Figure = |run| run.cpu_micros_per_record;
-    let comparisons: [(_, Figure, _, _); 5] = [
-        (SPEED, Measurement::records_per_cpu_second, java, Target::AtLeast(3.0)),
-        (SPEED, Measurement::records_per_cpu_second, quix, Target::AtLeast(10.0)),
-        (CPU, cpu, floor, Target::AtMost(2.0)),
-        (MEMORY, |run| run.peak_memory_mib, java, Target::AtMost(0.1)),
-        ("Start to first record (s)", |run| run.first_record_seconds, java, Target::AtMost(0.2)),
-    ];
-    let pairs = |ours: &Fleet, theirs: &[Measurement], figure: Figure| -> Vec<_> {
-        ours.kstreams.iter().map(figure).zip(theirs.iter().map(figure)).collect()
-    };
+    let (speed, cpu): (Figure, Figure) =
+        (Measurement::records_per_cpu_second, |run| run.cpu_micros_per_record);
     let mut rows = Vec::new();
-    for (name, figure, (peer, runs), target) in comparisons {
-        rows.extend(fleets.iter().filter_map(|fleet| {
-            let rounds = pairs(fleet, runs(fleet.peers.as_ref()?), figure);
-            Some(Row::new(name, fleet.vehicles, peer, target, rounds))
-        }));
+    for fleet in fleets {
+        let speedup = Target::AtLeast(if fleet.vehicles < 100_000 { 2.5 } else { 4.5 });
+        let comparisons: [(_, Figure, _, _); 5] = [
+            (SPEED, speed, Engine::Streams, Some(speedup)),
+            (SPEED, speed, Engine::Quix, Some(Target::AtLeast(10.0))),
+            (CPU, cpu, Engine::Floor, None),
+            (MEMORY, |run| run.peak_memory_mib, Engine::Streams, Some(Target::AtMost(0.1))),
+            (
+                "Start to first record (s)",
+                |run| run.first_record_seconds,
+                Engine::Streams,
+                Some(Target::AtMost(0.2)),
+            ),
+        ];
+        let ours = |figure| fleet.figures(Engine::Kstreams, figure);
+        for (name, figure, peer, target) in comparisons {
+            let row =
+                Row::new(name, fleet.case(), peer, &ours(figure), &fleet.figures(peer, figure));
+            rows.extend(row.map(|row| row.aiming(target)));
+        }
+        let (all, tenth) =
+            (ours(|run| run.cpu_micros_over_all), ours(|run| run.cpu_micros_over_a_tenth));
+        let smaller =
+            fleets.iter().filter(|it| it.vehicles < fleet.vehicles).max_by_key(|it| it.vehicles);
+        let growth = [
+            Row::new(CPU, fleet.case(), "A tenth of the records", &all, &tenth),
+            smaller.and_then(|it| {
+                Row::new(
+                    CPU,
+                    fleet.case(),
+                    it.case(),
+                    &ours(cpu),
+                    &it.figures(Engine::Kstreams, cpu),
+                )
+            }),
+        ];
+        rows.extend(growth.into_iter().flatten().map(|row| row.aiming(Target::Under(1.5))));
     }
-    let growth = Target::Under(1.5);
-    for fleet in fleets.iter().filter(|fleet| fleet.peers.is_some()) {
-        let rounds = fleet.kstreams.iter();
-        let rounds = rounds.map(|run| (run.cpu_micros_over_all, run.cpu_micros_over_a_tenth));
-        rows.push(Row::new(CPU, fleet.vehicles, "A tenth of the records", growth, rounds));
-    }
-    rows.extend(fleets.iter().filter_map(|fleet| {
-        let is_a_tenth = |small: &&Fleet| small.vehicles.checked_mul(10) == Some(fleet.vehicles);
-        let rounds = pairs(fleet, &fleets.iter().find(is_a_tenth)?.kstreams, cpu);
-        Some(Row::new(CPU, fleet.vehicles, "A tenth of the vehicles", growth, rounds))
-    }));
     rows
 }

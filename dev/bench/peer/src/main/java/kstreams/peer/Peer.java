@@ -43,8 +43,6 @@ public final class Peer {
     Registry registry = new Registry(setting("SCHEMA_REGISTRY_URL"));
     return switch (job) {
       case "enrich" -> Enricher.topology(registry);
-      case "window" -> Operators.window();
-      case "join" -> Operators.join();
       default -> throw new IllegalArgumentException("unknown job: " + job);
     };
   }
