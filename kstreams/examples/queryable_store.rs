@@ -9,7 +9,7 @@ use kstreams::embedded::EmbeddedStreams;
 use kstreams::prelude::*;
 use kstreams::{QueryError, RawRecord, now_millis};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+pub fn main() -> Result<(), Box<dyn std::error::Error>> {
     let highest = Store::persistent("highest", Utf8, Long);
     let builder = StreamsBuilder::new();
     let readings = builder.stream("readings", Consumed::with(Utf8, Long));

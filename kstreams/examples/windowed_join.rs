@@ -12,7 +12,7 @@ use kstreams::testing::TestDriver;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-fn topology() -> kstreams::Result<Topology> {
+pub fn topology() -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
     let orders = builder.stream("orders", Consumed::with(Utf8, Long));
     let payments = builder.stream("payments", Consumed::with(Utf8, Long));
@@ -26,7 +26,7 @@ fn topology() -> kstreams::Result<Topology> {
     builder.build()
 }
 
-fn main() -> kstreams::Result<()> {
+pub fn main() -> kstreams::Result<()> {
     let driver = TestDriver::new(&topology()?)?;
     let mut orders = driver.input("orders", Utf8, Long);
     orders.pipe("order-1", 40)?;

@@ -7,7 +7,7 @@
 use kstreams::kafka::{Connection, KafkaStreams};
 use kstreams::prelude::*;
 
-fn topology() -> kstreams::Result<Topology> {
+pub fn topology() -> kstreams::Result<Topology> {
     let builder = StreamsBuilder::new();
     builder
         .stream("lines", Consumed::with(Ignored, Utf8).create_if_missing())

@@ -40,6 +40,7 @@ pub use kstreams_core::{
     StreamJoined, StreamsBuilder, TaskId, TaskMetrics, Topology, Window, Windowed, WindowedStream,
     Windows, embedded, now_millis, prelude, processor, state, testing,
 };
+pub use kstreams_core::{Failure, OnError, RecordPlace, ToTable};
 #[cfg(feature = "avro")]
 pub use kstreams_registry::avro_datum;
 

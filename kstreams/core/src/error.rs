@@ -1,7 +1,9 @@
 //! The library's errors, and what a runtime does about each.
 
 use std::path::PathBuf;
+use std::{fmt, io};
 
+use crate::Failure;
 use crate::serdes::SerdeError;
 
 /// A result with the library's [`Error`].
@@ -63,8 +65,9 @@ pub enum Error {
     State {
         /// The folder.
         path: PathBuf,
-        /// What the file system or RocksDB said.
-        cause: String,
+        /// What the file system or the engine said. An [`io::Error`] for a full disk or too many
+        /// open files tells the runtime that the state is still sound.
+        cause: Failure,
     },
     /// Going on could give wrong results, so a person has to look first.
     #[error("{found}; {advice}")]
@@ -76,11 +79,46 @@ pub enum Error {
     },
     /// The application's own code returned an error or panicked.
     #[error("{0}")]
-    Processor(String),
+    Processor(#[source] Failure),
+    /// A record could not be read, processed or written, and its [`OnError`](crate::OnError) says
+    /// to stop.
+    #[error("{node} failed{}: {cause}", record.as_ref().map_or(String::new(), |at| format!(" on {at}")))]
+    Record {
+        /// The operator.
+        node: String,
+        /// The source record, unless a timer or a store gave the operator its record.
+        record: Option<Box<RecordPlace>>,
+        /// The error of the application's code, the serde or the broker.
+        #[source]
+        cause: Failure,
+    },
+    /// Work was dropped, to try this again later.
+    #[error(transparent)]
+    Postponed(Box<Error>),
     /// The runtime has stopped and takes no more input.
     #[error("the application has stopped")]
     Stopped,
 }
+
+/// Where a record lies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordPlace {
+    /// Its topic.
+    pub topic: String,
+    /// Its partition.
+    pub partition: i32,
+    /// Its offset.
+    pub offset: i64,
+}
+
+impl fmt::Display for RecordPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{} at offset {}", self.topic, self.partition, self.offset)
+    }
+}
+
+/// `EMFILE` and `ENFILE`, for which the standard library has no kind yet.
+pub(crate) const TOO_MANY_OPEN_FILES: [i32; 2] = [24, 23];
 
 /// What to do after an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,9 +132,10 @@ pub enum Recovery {
 }
 
 impl Error {
-    /// An error from the application's own code, which stops the application.
-    pub fn processor(cause: impl std::fmt::Display) -> Self {
-        Self::Processor(cause.to_string())
+    /// An error from the application's own code, which stops the application. It is kept as the
+    /// source.
+    pub fn processor(cause: impl Into<Failure>) -> Self {
+        Self::Processor(cause.into())
     }
 
     /// What the Kafka runtime does about this error, and what other callers should do.
@@ -104,6 +143,7 @@ impl Error {
         match self {
             Self::Kafka { .. }
             | Self::Deferred { .. }
+            | Self::Postponed(_)
             | Self::Serde { cause: SerdeError::Unavailable(_), .. } => Recovery::Retry,
             Self::State { .. } => Recovery::Rebuild,
             _ => Recovery::Stop,
@@ -111,17 +151,19 @@ impl Error {
     }
 
     /// Whether the state failed for want of disk space or file handles, and so is still sound.
-    /// RocksDB gives the cause only as text.
     pub(crate) fn is_lack_of_room(&self) -> bool {
-        let causes = ["No space left on device", "Disk quota exceeded", "Too many open files"];
-        matches!(self, Self::State { cause, .. } if causes.iter().any(|text| cause.contains(text)))
+        let Self::State { cause, .. } = self else { return false };
+        cause.find::<io::Error>().is_some_and(|error| {
+            matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+                || error.raw_os_error().is_some_and(|code| TOO_MANY_OPEN_FILES.contains(&code))
+        })
     }
 
-    pub(crate) fn state(path: impl Into<PathBuf>, cause: impl std::fmt::Display) -> Self {
-        Self::State { path: path.into(), cause: cause.to_string() }
+    pub(crate) fn state(path: impl Into<PathBuf>, cause: impl Into<Failure>) -> Self {
+        Self::State { path: path.into(), cause: cause.into() }
     }
 
-    pub(crate) fn doubt(found: impl std::fmt::Display, advice: impl Into<String>) -> Self {
+    pub(crate) fn doubt(found: impl fmt::Display, advice: impl Into<String>) -> Self {
         Self::Doubt { found: found.to_string(), advice: advice.into() }
     }
 
@@ -135,6 +177,6 @@ pub fn catch_panic(body: impl FnOnce() -> Result<()>) -> Result<()> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str);
         let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Err(Error::processor(format_args!("a processor panicked: {message}")))
+        Err(Error::processor(format!("a processor panicked: {message}")))
     })
 }

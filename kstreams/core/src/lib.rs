@@ -8,8 +8,10 @@ mod config;
 mod dsl;
 pub mod embedded;
 mod error;
+mod failure;
 mod handle;
 mod metrics;
+mod on_error;
 mod partitioner;
 pub mod processor;
 mod query;
@@ -27,9 +29,11 @@ mod window;
 pub use clock::now_millis;
 pub use config::{Config, Guarantee};
 pub use dsl::*;
-pub use error::{Error, Recovery, Result};
+pub use error::{Error, RecordPlace, Recovery, Result};
+pub use failure::Failure;
 pub use handle::Handle;
 pub use metrics::{Counts, Metrics, TaskId, TaskMetrics};
+pub use on_error::OnError;
 pub use query::{LocalEntries, QueryError};
 pub use record::{Headers, RawRecord, Record};
 pub use topology::Topology;
@@ -42,7 +46,8 @@ pub mod prelude {
     pub use crate::serdes::{Bytes, Ignored, Json, Long, Nullable, Postcard, Utf8, WindowedKey};
     pub use crate::state::{KeyValueStore, Store, WindowStore, WindowedStore};
     pub use crate::{
-        Config, JoinWindows, Record, SessionWindows, Topology, Window, Windowed, Windows,
+        Config, Failure, JoinWindows, OnError, Record, SessionWindows, Topology, Window, Windowed,
+        Windows,
     };
 }
 

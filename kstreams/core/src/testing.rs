@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crate::clock::millis;
 use crate::embedded::{Embedded, Opening, partition_for};
+use crate::processor::{Runner, RunnerKind};
 use crate::query::OpenStore;
 use crate::serdes::{Codec, Place, Serde};
 use crate::state::{KeyValueStore, MemoryDisk, StateDirectory, Store, WindowStore, WindowedStore};
@@ -62,7 +63,8 @@ impl TestDriver {
 
     fn open(topology: Topology, config: Config, disk: MemoryDisk, now: i64) -> Result<Self> {
         let directory = StateDirectory::on(disk.clone(), &config, "test");
-        let opening = Opening { directory, partitions: config.partitions, now, first_offset: 0 };
+        let (partitions, runner) = (config.partitions, Runner::local(RunnerKind::Test));
+        let opening = Opening { directory, partitions, now, first_offset: 0, runner };
         let job = Embedded::open_as(&topology, &config, opening)?.into();
         let (next_offsets, output) = Default::default();
         Ok(Self { job, topology, config, disk, wall_clock: now.into(), next_offsets, output })

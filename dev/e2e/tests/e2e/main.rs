@@ -7,6 +7,7 @@ mod captures;
 mod confluent;
 mod elastic;
 mod exactly_once;
+mod examples;
 mod habits;
 mod inbox;
 mod leaks;

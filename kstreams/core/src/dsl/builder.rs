@@ -35,8 +35,8 @@ impl StreamsBuilder {
         if consumed.is_created {
             self.graph.borrow_mut().created_sources.insert(topic.label());
         }
-        let factory =
-            source_factory(topic.clone(), consumed.key, consumed.value, consumed.extractor);
+        let Consumed { key, value, extractor, on_error, .. } = consumed;
+        let factory = source_factory(topic.clone(), (key, value), extractor, on_error);
         let node =
             self.graph.borrow_mut().add("KSTREAM-SOURCE", Role::Source(topic, kind), &[], factory);
         KStream::at(self.graph.clone(), node)

@@ -1,37 +1,12 @@
 //! Aggregating a stream by key.
 
-use std::sync::Arc;
-
+use super::adder::{Adder, aggregating, counting, reducing};
 use super::rows::{Change, Rows};
 use super::table::view_of;
 use super::{Grouped, KStream, KTable};
 use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::state::Store;
 use crate::{Record, Result};
-
-/// Adds a value to an aggregate, which is `None` for the first. Count, reduce and aggregate are all
-/// of this form.
-pub(super) type Adder<K, V, A> = Arc<dyn Fn(&K, V, Option<A>) -> A + Send + Sync>;
-
-pub(super) fn counting<K, V>() -> Adder<K, V, i64> {
-    Arc::new(|_, _, count| count.unwrap_or(0) + 1)
-}
-
-pub(super) fn reducing<K, V: Data>(
-    reduce: impl Fn(V, V) -> V + Send + Sync + 'static,
-) -> Adder<K, V, V> {
-    Arc::new(move |_, value, so_far| match so_far {
-        Some(so_far) => reduce(so_far, value),
-        None => value,
-    })
-}
-
-pub(super) fn aggregating<K, V, A>(
-    start: impl Fn() -> A + Send + Sync + 'static,
-    add: impl Fn(&K, V, A) -> A + Send + Sync + 'static,
-) -> Adder<K, V, A> {
-    Arc::new(move |key, value, so_far| add(key, value, so_far.unwrap_or_else(&start)))
-}
 
 /// A stream that is ready to be aggregated by key. Records with a null key are dropped, and counted
 /// as `null-key`.
@@ -140,7 +115,7 @@ impl<K: Data, V: Data> KGroupedStream<K, V> {
         self.fold(aggregating(start, add), store)
     }
 
-    fn fold<A: Data>(&self, add: Adder<K, V, A>, store: &Store<K, A>) -> KTable<K, A> {
+    pub(super) fn fold<A: Data>(&self, add: Adder<K, V, A>, store: &Store<K, A>) -> KTable<K, A> {
         let (view, input, store) = (view_of(store), self.input(store.name()), store.clone());
         let changes = input.attach("KSTREAM-AGGREGATE", move |setup| Fold {
             add: add.clone(),
@@ -172,7 +147,7 @@ impl<K: Data, V: Data, A: Data> Processor<K, V, K, Change<A>> for Fold<K, V, A> 
         }
         let (old, old_timestamp) = self.rows.current(context, &key)?.unzip();
         let timestamp = timestamp.max(old_timestamp.unwrap_or(timestamp));
-        let new = (self.add)(&key, value, old.clone());
+        let Some(new) = self.add.add(context, &key, value, old.clone())? else { return Ok(()) };
         self.rows.store.write(&key, Some(&new), timestamp)?;
         context.forward(Record { key, value: Change { new: Some(new), old }, timestamp, headers })
     }

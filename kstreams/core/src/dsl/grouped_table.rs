@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::grouped::{Adder, aggregating, counting, reducing};
+use super::adder::{Adder, aggregating, counting, reducing};
 use super::rows::{Change, Rows};
 use super::table::view_of;
 use super::{Grouped, KStream, KTable};
@@ -173,7 +173,7 @@ impl<K: Data, V: Data, A: Data> Processor<K, Change<V>, K, Change<A>> for Refold
             new = new.map(|so_far| (self.subtract)(&key, removed, so_far));
         }
         if let Some(added) = change.new {
-            new = Some((self.add)(&key, added, new));
+            new = self.add.add(context, &key, added, new)?;
         }
         self.rows.store.write(&key, new.as_ref(), timestamp)?;
         context.forward(Record { key, value: Change { new, old }, timestamp, headers })

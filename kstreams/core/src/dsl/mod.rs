@@ -1,13 +1,17 @@
 //! The typed builder.
 
+mod adder;
 mod branch;
 mod builder;
+mod closures;
+mod fallible;
 mod grouped;
 mod grouped_table;
 #[allow(dead_code)]
 mod held;
 mod join;
 mod late;
+mod plain;
 mod rows;
 mod shuffle;
 mod sinks;
@@ -23,6 +27,7 @@ pub use builder::StreamsBuilder;
 pub use grouped::KGroupedStream;
 pub use grouped_table::KGroupedTable;
 pub use join::StreamJoined;
+pub use plain::ToTable;
 pub use stream::KStream;
 pub use table::{GlobalTable, KTable};
 pub use topics::{Consumed, Grouped, Produced};

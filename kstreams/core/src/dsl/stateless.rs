@@ -3,24 +3,9 @@
 use std::sync::Arc;
 
 use super::KStream;
-use crate::processor::{Context, Data, Processor};
+use crate::processor::{Context, Data, FromFn};
 use crate::topology::Timing;
 use crate::{Record, Result};
-
-struct Step<F>(Arc<F>);
-
-impl<KIn, VIn, KOut, VOut, F> Processor<KIn, VIn, KOut, VOut> for Step<F>
-where
-    F: Fn(&mut Context<'_, KOut, VOut>, Record<KIn, VIn>) -> Result<()> + 'static,
-{
-    fn process(
-        &mut self,
-        context: &mut Context<'_, KOut, VOut>,
-        record: Record<KIn, VIn>,
-    ) -> Result<()> {
-        (self.0)(context, record)
-    }
-}
 
 impl<K: Data, V: Data> KStream<K, V> {
     pub(super) fn step<KOut: Data, VOut: Data>(
@@ -29,7 +14,10 @@ impl<K: Data, V: Data> KStream<K, V> {
         step: impl Fn(&mut Context<'_, KOut, VOut>, Record<K, V>) -> Result<()> + Send + Sync + 'static,
     ) -> KStream<KOut, VOut> {
         let step = Arc::new(step);
-        self.attach(kind, move |_| Step(step.clone()))
+        self.attach(kind, move |_| {
+            let step = step.clone();
+            FromFn::new(move |context, record| step(context, record))
+        })
     }
 
     /// Keeps the records that pass `test`.
@@ -230,5 +218,26 @@ impl<K: Data, V: Data> KStream<K, V> {
             look(&record.key, &record.value);
             context.forward(record)
         })
+    }
+
+    /// Gives each record to `act`, and ends the stream. Side effects are outside the transaction,
+    /// so they repeat after an abort.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// # let builder = StreamsBuilder::new();
+    /// # let stream = builder.stream("in", Consumed::with(Utf8, Long));
+    /// let (sender, received) = std::sync::mpsc::channel();
+    /// stream.foreach(move |key, value| sender.send(format!("{key}: {value}")).unwrap());
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Long).pipe("a", 1)?;
+    /// assert_eq!(received.try_recv().unwrap(), "a: 1");
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn foreach(&self, act: impl Fn(K, V) + Send + Sync + 'static) {
+        self.step::<(), ()>("KSTREAM-FOREACH", move |_, record| {
+            act(record.key, record.value);
+            Ok(())
+        });
     }
 }

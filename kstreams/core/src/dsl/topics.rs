@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::Record;
 use crate::processor::{Data, Extractor, Partitions, Placing};
 use crate::record::BY_KEY;
 use crate::serdes::{Codec, Serde};
+use crate::{OnError, Record};
 
 /// How a source topic is read.
 pub struct Consumed<K, V> {
     pub(super) key: Codec<K>,
     pub(super) value: Codec<V>,
     pub(super) extractor: Option<Extractor<K, V>>,
+    pub(super) on_error: OnError,
     pub(super) is_created: bool,
 }
 
@@ -22,7 +23,24 @@ impl<K: 'static, V: 'static> Consumed<K, V> {
     }
 
     pub(super) fn of(key: Codec<K>, value: Codec<V>) -> Self {
-        Self { key, value, extractor: None, is_created: false }
+        Self { key, value, extractor: None, on_error: OnError::dead_letter(), is_created: false }
+    }
+
+    /// What becomes of a record that the serdes refuse, or whose time is invalid. The default is a
+    /// dead letter.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// # let builder = StreamsBuilder::new();
+    /// builder.stream("in", Consumed::with(Utf8, Long).on_error(OnError::stop()));
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// let error = driver.input("in", Utf8, Utf8).pipe("sensor", "no long").unwrap_err();
+    /// assert!(error.to_string().contains("in-0 at offset 0: a long has 8 bytes"));
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    #[must_use]
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
     }
 
     /// Creates the topic if it does not exist, for a job that may start before its producer.
@@ -69,6 +87,7 @@ impl<K: Data, V: Data> Consumed<K, V> {
             key: self.key,
             value: self.value.optional(),
             extractor,
+            on_error: self.on_error,
             is_created: self.is_created,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::tasks::Tasks;
 use super::topics::Topics;
-use crate::processor::{Order, Progress, Task};
+use crate::processor::{Order, Progress, Runner, Task};
 use crate::query::OpenStore;
 use crate::state::{Notes, StateDirectory, StoreSet, trim_caches};
 use crate::topology::TopicName;
@@ -52,6 +52,7 @@ pub(crate) struct Opening {
     pub partitions: i32,
     pub now: i64,
     pub first_offset: i64,
+    pub runner: Runner,
 }
 
 impl Embedded {
@@ -62,12 +63,13 @@ impl Embedded {
     pub fn open(topology: &Topology, config: &Config) -> Result<Self> {
         config.validate()?;
         let (directory, now) = (StateDirectory::lock(config)?, now_millis());
-        let opening = Opening { directory, partitions: 1, now, first_offset: now * 1000 };
+        let runner = Runner::default();
+        let opening = Opening { directory, partitions: 1, now, first_offset: now * 1000, runner };
         Self::open_as(topology, config, opening)
     }
 
     pub(crate) fn open_as(topology: &Topology, config: &Config, opening: Opening) -> Result<Self> {
-        let Opening { directory, partitions, now, first_offset } = opening;
+        let Opening { directory, partitions, now, first_offset, runner } = opening;
         let subs = topology.sub_topologies();
         let open = |partition| {
             let present = subs.iter().filter(|sub| partition == 0 || !sub.is_global());
@@ -95,6 +97,7 @@ impl Embedded {
                 };
                 let visible = [own, &stores[0]];
                 let task = Task::new(topology, id, &visible, (config, order), progress, now)?;
+                let task = task.run_by(&runner);
                 tasks.push(if count > 1 { task.one_of(count) } else { task });
             }
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::progress::UNKNOWN;
 use super::scope::{InHand, Link, Scope, TaskClock};
 use super::{Data, Gate};
-use crate::record::{NO_HEADERS, RecordView};
+use crate::record::RecordView;
 use crate::serdes::{Codec, Place, SerdeError};
 use crate::{Error, Record, Result, TaskId};
 
@@ -154,11 +154,10 @@ impl<K, V> Context<'_, K, V> {
     pub(crate) fn stored<'a>(
         &self,
         changelog: &'a str,
-        (key, value): (Option<&'a [u8]>, Option<&'a [u8]>),
+        bytes: (Option<&'a [u8]>, Option<&'a [u8]>),
         timestamp: i64,
     ) -> RecordView<'a> {
-        let (topic, partition, headers) = (changelog, self.task_id().partition, &NO_HEADERS);
-        RecordView { topic, partition, offset: -1, key, value, timestamp, headers, source: None }
+        self.scope.stored(changelog, bytes, timestamp)
     }
 
     /// Counts the record in hand as late, and leaves it to the node that feeds the late stream.
@@ -186,8 +185,8 @@ impl<K, V> Context<'_, K, V> {
         let value = value.try_encode(Place::value(subject), &record.value);
         let letter = match key.and_then(|key| Ok((key, value?))) {
             Ok((key, value)) => RecordView { key, value, headers: &record.headers, ..place },
-            // Without a repartition, the serdes of a grouping may be ones that only read.
-            Err(SerdeError::Invalid(_)) if self.scope.input.is_some() => place,
+            // Without a repartition, a grouping may have no serdes, or ones that only read.
+            Err(SerdeError::Invalid(_)) => place,
             Err(cause) => return Err(Error::Serde { topic: subject.to_owned(), cause }),
         };
         let time = record.timestamp;

@@ -1,6 +1,8 @@
 //! The processor API, and the task that drives processors in every runtime.
 
+mod attempts;
 mod breaker;
+mod closures;
 mod context;
 mod dead_letter;
 mod event_time;
@@ -9,6 +11,7 @@ mod gate;
 mod idleness;
 mod node;
 mod progress;
+mod runner;
 mod scope;
 mod setup;
 mod sink;
@@ -17,7 +20,9 @@ mod source_time;
 mod task;
 mod timer;
 
+pub(crate) use attempts::Attempts;
 pub(crate) use breaker::Breaker;
+pub(crate) use closures::{FixedKey, FromFn};
 pub use context::{Context, Origin};
 pub use dead_letter::DeadLetter;
 pub(crate) use event_time::{EventTime, IdleClosing, StoredTime};
@@ -26,6 +31,7 @@ pub(crate) use gate::Gate;
 pub(crate) use idleness::{Idleness, Reading};
 pub(crate) use node::{Factory, Intake, processor_factory};
 pub(crate) use progress::{Name, Number, Progress, UNKNOWN};
+pub(crate) use runner::{Runner, RunnerKind};
 pub(crate) use scope::{Collector, TaskClock};
 pub use setup::Setup;
 pub use sink::Partitions;

@@ -21,7 +21,7 @@ pub(crate) trait Punctuated {
 /// What a source did with a record.
 pub(crate) enum Intake {
     Taken,
-    /// It is a dead letter, for this cause.
+    /// It is skipped or a dead letter, for this cause.
     Refused(String),
 }
 

@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::dead_letter;
 use super::progress::Numbers;
-use crate::record::RecordView;
+use super::{Runner, dead_letter};
+use crate::record::{NO_HEADERS, RecordView};
 use crate::{Counts, Error, Record, Result, TaskId};
 
 pub(crate) trait Receiver<K, V> {
@@ -27,6 +28,11 @@ pub(crate) trait Collector {
     /// Whether long work should stop for now, so that the runtime can commit.
     fn is_overdue(&self) -> bool {
         false
+    }
+
+    /// Whether the thread may stand still for this long, in the middle of a record.
+    fn may_wait(&self, _pause: Duration) -> bool {
+        true
     }
 }
 
@@ -111,6 +117,13 @@ pub(super) struct TaskEnvironment {
     /// Whether the operator that has just had a record found it late.
     pub was_late: Cell<bool>,
     pub numbers: Numbers,
+    pub runner: Runner,
+    /// Whether a timer or time itself is at work, and no record that was just read.
+    pub is_in_tick: Cell<bool>,
+    /// How many attempts have failed.
+    pub failures: Cell<u64>,
+    /// The last record that failed, as a hash, and how often it had before.
+    pub last_failed: Cell<(u64, u64)>,
 }
 
 /// What is handed down the topology beside each record.
@@ -123,6 +136,17 @@ pub(crate) struct Scope<'a> {
 impl Scope<'_> {
     pub(super) fn reborrow(&mut self) -> Scope<'_> {
         Scope { task: self.task, collector: self.collector, input: self.input }
+    }
+
+    /// What a dead letter holds in place of an input, for an entry of the store with `changelog`.
+    pub(super) fn stored<'a>(
+        &self,
+        changelog: &'a str,
+        (key, value): (Option<&'a [u8]>, Option<&'a [u8]>),
+        timestamp: i64,
+    ) -> RecordView<'a> {
+        let (topic, partition, headers) = (changelog, self.task.id.partition, &NO_HEADERS);
+        RecordView { topic, partition, offset: -1, key, value, timestamp, headers, source: None }
     }
 
     pub(super) fn dead_letter(

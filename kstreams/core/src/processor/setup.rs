@@ -22,6 +22,7 @@ pub struct Setup<'a> {
     pub(super) task: &'a TaskEnvironment,
     stores: &'a [&'a StoreSet],
     node: usize,
+    pub(super) name: &'a str,
     gates: &'a [(&'a GatePlan, Rc<Gate>)],
     pub(super) used_stores: Vec<Arc<StoreSpec>>,
     /// The stores whose expired entries the node deletes itself.
@@ -45,6 +46,7 @@ impl<'a> Setup<'a> {
             task,
             stores,
             node,
+            name: "",
             gates,
             used_stores,
             swept_stores,
@@ -97,6 +99,11 @@ impl<'a> Setup<'a> {
     pub(crate) fn flush_before_commit(&mut self) -> bool {
         self.flushes = self.may_hold;
         self.flushes
+    }
+
+    /// The node's.
+    pub(crate) fn name(&self) -> &str {
+        self.name
     }
 
     /// This node's gate, if time matters at it.

@@ -1,31 +1,32 @@
 //! The node where bytes become typed records, where time enters, and where bad input is turned away.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use super::node::{Intake, Node, Source, typed_links};
 use super::progress::{Name, Number, UNKNOWN};
 use super::scope::{InHand, Link, Scope};
-use super::{Context, Data, Factory, source_time};
+use super::{Attempts, Context, Data, Factory, source_time};
+use crate::clock::millis;
 use crate::record::RecordView;
 use crate::serdes::{Codec, Place, SerdeError};
 use crate::topology::TopicName;
-use crate::{Error, Record, Result};
+use crate::{Error, Failure, OnError, Record, Result};
 
 /// Picks a record's time from its key, value and Kafka timestamp.
 pub(crate) type Extractor<K, V> = Arc<dyn Fn(&Record<K, V>) -> i64 + Send + Sync>;
 
 pub(crate) fn source_factory<K: Data, V: Data>(
     topic: TopicName,
-    key: Codec<K>,
-    value: Codec<V>,
+    (key, value): (Codec<K>, Codec<V>),
     extractor: Option<Extractor<K, V>>,
+    on_error: OnError,
 ) -> Factory {
     Arc::new(move |setup, children| {
         Node::Source(Box::new(TypedSource {
             key: key.clone(),
             value: value.clone(),
             extractor: extractor.clone(),
+            attempts: Attempts::new(on_error.clone(), setup.name()),
             is_repartition: matches!(topic, TopicName::Repartition(_)),
             highest: setup.task.numbers.get(Name::highest(&topic)),
             children: typed_links(children),
@@ -37,6 +38,7 @@ struct TypedSource<K, V> {
     key: Codec<K>,
     value: Codec<V>,
     extractor: Option<Extractor<K, V>>,
+    attempts: Attempts,
     /// The application wrote its records itself, and has checked their input.
     is_repartition: bool,
     highest: Number,
@@ -55,40 +57,76 @@ impl<K, V> TypedSource<K, V> {
         }
         Ok(record)
     }
+
+    /// The record, or why it is bad input.
+    #[inline]
+    fn admit(
+        &mut self,
+        input: &RecordView<'_>,
+        wall: i64,
+        max_clock_skew: i64,
+    ) -> Result<Result<Record<K, V>, Failure>> {
+        let RecordView { topic, partition, offset, .. } = *input;
+        match self.decode(input) {
+            Ok(record) if self.is_repartition => Ok(Ok(record)),
+            Ok(record) if (0..=wall + max_clock_skew).contains(&record.timestamp) => Ok(Ok(record)),
+            Ok(record) => Ok(Err(InvalidTimestamp { timestamp: record.timestamp, wall }.into())),
+            Err(SerdeError::Invalid(cause)) if self.is_repartition => Err(Error::doubt(
+                format_args!(
+                    "the application cannot read its own record in {topic}-{partition} at offset \
+                     {offset}: {cause}"
+                ),
+                "run the serdes that wrote it until the topic is read to its end, or reset the \
+                 application",
+            )),
+            Err(cause @ SerdeError::Invalid(_)) => Ok(Err(cause.into())),
+            Err(SerdeError::Unavailable(cause)) => {
+                Err(Error::Deferred { topic: topic.to_owned(), partition, offset, cause })
+            }
+        }
+    }
+
+    /// The record, if a retry admits it after all.
+    #[cold]
+    fn reconsider(
+        &mut self,
+        scope: &mut Scope<'_>,
+        input: &RecordView<'_>,
+        failure: Failure,
+    ) -> Result<Option<Record<K, V>>> {
+        let reason =
+            failure.find::<InvalidTimestamp>().map_or("undecodable", |_| "invalid-timestamp");
+        let (task, started) = (scope.task, scope.task.runner.uptime());
+        self.attempts.clone().counted_as(reason).recover(scope, failure, |_| {
+            let wall = task.clock.wall.get() + millis(task.runner.uptime() - started);
+            self.admit(input, wall, task.max_clock_skew)
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the timestamp {timestamp} is negative or too far in the future; this host's clock says {wall}"
+)]
+struct InvalidTimestamp {
+    timestamp: i64,
+    wall: i64,
 }
 
 impl<K: Data, V: Data> Source for TypedSource<K, V> {
     fn process(&mut self, mut scope: Scope<'_>, input: &RecordView<'_>) -> Result<Intake> {
-        let RecordView { topic, partition, offset, .. } = *input;
         if self.is_repartition && source_time::is_watermark_record(input) {
             return Ok(Intake::Taken);
         }
-        let mut record = match self.decode(input) {
+        let clock = &scope.task.clock;
+        let mut record = match self.admit(input, clock.wall.get(), scope.task.max_clock_skew)? {
             Ok(record) => record,
-            Err(SerdeError::Invalid(cause)) if self.is_repartition => {
-                return Err(Error::doubt(
-                    format_args!(
-                        "the application cannot read its own record in {topic}-{partition} at \
-                         offset {offset}: {cause}"
-                    ),
-                    "run the serdes that wrote it until the topic is read to its end, or reset the \
-                     application",
-                ));
-            }
-            Err(SerdeError::Invalid(cause)) => return refuse(&mut scope, "undecodable", &cause),
-            Err(SerdeError::Unavailable(cause)) => {
-                return Err(Error::Deferred { topic: topic.to_owned(), partition, offset, cause });
-            }
+            Err(failure) => match self.reconsider(&mut scope, input, failure.clone())? {
+                Some(record) => record,
+                None => return Ok(Intake::Refused(failure.to_string())),
+            },
         };
-        let (clock, time) = (&scope.task.clock, record.timestamp);
-        let wall = clock.wall.get();
-        if !self.is_repartition && !(0..=wall + scope.task.max_clock_skew).contains(&time) {
-            let cause = format_args!(
-                "the timestamp {time} is negative or too far in the future; this host's clock \
-                 says {wall}"
-            );
-            return refuse(&mut scope, "invalid-timestamp", &cause);
-        }
+        let time = record.timestamp;
         clock.stream.set(clock.stream.get().max(Some(time)));
         self.highest.raise(time);
         let source_time = match self.is_repartition {
@@ -107,8 +145,4 @@ impl<K: Data, V: Data> Source for TypedSource<K, V> {
             None => Some(input.timestamp),
         }
     }
-}
-
-fn refuse(scope: &mut Scope<'_>, reason: &'static str, cause: &dyn Display) -> Result<Intake> {
-    scope.dead_letter(reason, cause).map(|()| Intake::Refused(cause.to_string()))
 }

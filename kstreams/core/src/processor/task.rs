@@ -5,13 +5,15 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::expiry::Sweeper;
 use super::node::{Intake, Node, Punctuated, Source};
 use super::progress::{Name, Numbers, Progress, UNKNOWN};
+use super::runner::{Barrier, fingerprint};
 use super::scope::{InHand, Scope, TaskEnvironment};
 use super::timer::Timer;
-use super::{Collector, Gate, Punctuation, PunctuationType, Setup, TaskClock, TimerId};
+use super::{Collector, Gate, Punctuation, PunctuationType, Runner, Setup, TaskClock, TimerId};
 use crate::clock::millis;
 use crate::record::RecordView;
 use crate::state::StoreSet;
@@ -26,6 +28,9 @@ pub(crate) enum Order {
     /// In the one order in which they were handed in.
     Total,
 }
+
+/// A task that was dropped for a retry waits at least this long, so that the others get their turn.
+const SHORTEST_BARRIER: Duration = Duration::from_secs(1);
 
 type Owner = Rc<RefCell<dyn Punctuated>>;
 
@@ -45,6 +50,7 @@ pub(crate) struct Task {
     idle_timeout: Option<i64>,
     /// Where the next `tick` goes on, if the last one ran out of time.
     next_timer: usize,
+    barrier: Option<Barrier>,
 }
 
 impl Task {
@@ -89,6 +95,7 @@ impl Task {
             let children: Vec<&dyn Any> =
                 spec.children.iter().map(|child| &*links[child]).collect();
             let mut setup = Setup::new(&environment, stores, index, &gates);
+            setup.name = &spec.name;
             setup.may_hold = order == Order::ByPartition && !topology.time_overtakes(index);
             let node = (spec.factory)(&mut setup, &children);
             if let Some(store) = setup.used_stores.iter().find(|store| !spec.uses(&store.name)) {
@@ -125,6 +132,7 @@ impl Task {
             sweepers,
             idle_timeout: config.idle_timeout.map(millis),
             next_timer: 0,
+            barrier: None,
         })
     }
 
@@ -132,6 +140,21 @@ impl Task {
     pub fn one_of(mut self, count: i32) -> Self {
         self.environment.task_count = Some(count);
         self
+    }
+
+    /// For a task that is one of this runner's.
+    pub fn run_by(mut self, runner: &Runner) -> Self {
+        let barrier = runner.barriers.lock().swap_remove(&self.id());
+        let earliest = runner.uptime() + SHORTEST_BARRIER;
+        self.barrier = barrier.map(|it| Barrier { until: it.until.max(earliest), ..it });
+        self.environment.runner = runner.clone();
+        self
+    }
+
+    /// Whether this input record has to wait. Ticks and commits go on meanwhile.
+    #[inline]
+    pub fn holds_back(&self, record: &RecordView<'_>) -> bool {
+        self.barrier.is_some_and(|it| it.record.is_none_or(|held| held == fingerprint(record)))
     }
 
     pub fn id(&self) -> TaskId {
@@ -185,6 +208,10 @@ impl Task {
     pub fn tick(&mut self, now: i64, collector: &mut (impl Collector + 'static)) -> Result<()> {
         let task = &self.environment;
         task.clock.wall.set(now);
+        self.barrier.take_if(|barrier| task.runner.uptime() >= barrier.until);
+        if self.barrier.is_some_and(|barrier| barrier.record.is_none()) {
+            return Ok(());
+        }
         let first = std::mem::take(&mut self.next_timer);
         for (index, (timer, owner)) in self.timers.iter_mut().enumerate().skip(first) {
             if timer.clock == PunctuationType::WallClock && timer.fires(now) {
@@ -246,5 +273,8 @@ fn punctuate(
 ) -> Result<()> {
     task.clock.in_hand.set(InHand { timestamp: None, source_time: UNKNOWN });
     let scope = Scope { task, collector, input: None };
-    owner.borrow_mut().punctuate(scope, Punctuation { timer, timestamp })
+    task.is_in_tick.set(true);
+    owner.borrow_mut().punctuate(scope, Punctuation { timer, timestamp })?;
+    task.is_in_tick.set(false);
+    Ok(())
 }

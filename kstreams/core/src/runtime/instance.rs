@@ -15,6 +15,7 @@ use super::survey::Notice;
 use super::topics;
 use crate::bell::Bell;
 use crate::metrics::Shared;
+use crate::processor::{Runner, RunnerKind};
 use crate::query::{Query, Router};
 use crate::state::StateDirectory;
 use crate::{Config, Handle, Result, TaskId, Topology};
@@ -36,6 +37,7 @@ pub struct Instance {
     /// From the supervisor to the running tasks.
     pub(super) notices: Shared<BTreeMap<TaskId, Notice>>,
     pub(super) witnesses: Witnesses,
+    pub(super) runner: Runner,
     pub(super) hosts: Hosts,
     pub(super) handle: Handle,
     is_stopping: AtomicBool,
@@ -71,7 +73,9 @@ impl Instance {
         let (router, queries) =
             Router::new(&config.application_id, layout.store_partitions(topology), config.threads);
         let status = |_| Shared::new(WorkerStatus::new(clock.uptime()));
+        let shared_clock = clock.clone();
         Ok(Arc::new(Self {
+            runner: Runner::new(RunnerKind::Replaying, move || shared_clock.uptime()),
             topology: topology.clone(),
             config: config.clone(),
             workers: (0..config.threads).map(status).collect(),

@@ -12,6 +12,8 @@ use crate::record::RecordView;
 use crate::{Guarantee, Result};
 
 const LONGEST_BATCH: Duration = Duration::from_millis(25);
+/// How long the pauses between retries may keep a batch from its end.
+const LONGEST_STALL: Duration = Duration::from_secs(1);
 
 pub(super) struct Output {
     pub producer: Box<dyn Producer>,
@@ -22,6 +24,7 @@ pub(super) struct Output {
     opened_at: Option<Duration>,
     batch: Duration,
     batch_end: Duration,
+    longest_stall: Duration,
     shuffles: Vec<Shuffle>,
     destinations: Destinations,
 }
@@ -40,6 +43,7 @@ impl Output {
             opened_at: None,
             batch: config.commit_interval.clamp(Duration::from_millis(1), LONGEST_BATCH),
             batch_end: Duration::ZERO,
+            longest_stall: LONGEST_STALL.min(config.transaction_timeout / 4),
             shuffles: repartitions.map(|it| Shuffle::new(&it.name, it.info.partitions)).collect(),
             destinations: Destinations::new(instance),
         })
@@ -128,6 +132,10 @@ impl Collector for Output {
 
     fn partitions(&mut self, topic: &str) -> Result<i32> {
         self.destinations.partitions(topic)
+    }
+
+    fn may_wait(&self, pause: Duration) -> bool {
+        self.clock.uptime() + pause <= self.batch_end + self.longest_stall
     }
 
     fn is_overdue(&self) -> bool {

@@ -59,7 +59,7 @@ impl RunningTask {
         }
         let rules = (config, Order::ByPartition);
         let task = Task::new(topology, id, stores, rules, recorded.progress, clock.wall())?;
-        let task = task.one_of(topics.tasks);
+        let task = task.one_of(topics.tasks).run_by(&instance.runner);
         let input = |index: usize| {
             let partition = topics.inputs[index].partition(id.partition)?;
             let (offset, is_table) =
@@ -137,6 +137,7 @@ impl RunningTask {
                 must_wait = must_wait || task.is_busy() || output.is_overdue();
             }
             placement.check(index, record.key)?;
+            must_wait = must_wait || task.holds_back(record);
             match must_wait {
                 true => input.backlog.push(task.timestamp(index, record, now), number, record),
                 false => input.breaker.note(task.process(index, record, now, output)?),
@@ -161,10 +162,13 @@ impl RunningTask {
         else {
             return Ok(false);
         };
-        let process = |record: &RecordView<'_>| self.task.process(index, record, now, output);
-        if let Some(intake) = input.backlog.read_head(&input.partition, process) {
-            input.breaker.note(intake?);
-        }
+        let process = |record: &RecordView<'_>| {
+            (!self.task.holds_back(record)).then(|| self.task.process(index, record, now, output))
+        };
+        let Some(intake) = input.backlog.read_head(&input.partition, process).flatten() else {
+            return Ok(false);
+        };
+        input.breaker.note(intake?);
         input.drop_head();
         Ok(true)
     }

@@ -59,7 +59,7 @@ impl<K, V> KeyValueStore<K, V> {
 
     pub(crate) fn write(&mut self, key: &K, value: Option<&V>, timestamp: i64) -> Result<()> {
         let Some(key) = self.key.encode(Place::key(&self.changelog), key)? else {
-            return Err(Error::processor(format_args!("a null key for {}", self.changelog)));
+            return Err(Error::processor(format!("a null key for {}", self.changelog)));
         };
         let value = value.map(|value| self.value.encode(Place::value(&self.changelog), value));
         let timestamp =

@@ -28,8 +28,7 @@ impl Engine for Redb {
 
     fn opener(&self, memory: usize) -> Opener {
         Box::new(move |folder| {
-            let database =
-                open(folder, memory / SHARES).map_err(|cause| Error::state(folder, cause))?;
+            let database = open(folder, memory / SHARES).map_err(|cause| failure(folder, cause))?;
             Ok(Arc::new(File { database, folder: folder.into() }))
         })
     }
@@ -46,9 +45,17 @@ fn open(folder: &Path, cache: usize) -> Result<redb::Database, redb::Error> {
     Ok(database)
 }
 
+/// redb does not give the system's error as its source.
+fn failure(folder: &Path, cause: redb::Error) -> Error {
+    match cause {
+        redb::Error::Io(cause) => Error::state(folder, cause),
+        cause => Error::state(folder, cause),
+    }
+}
+
 impl File {
     fn run<T>(&self, work: impl FnOnce(&redb::Database) -> Result<T, redb::Error>) -> Result<T> {
-        work(&self.database).map_err(|cause| Error::state(&self.folder, cause))
+        work(&self.database).map_err(|cause| failure(&self.folder, cause))
     }
 }
 

@@ -1,5 +1,6 @@
 //! RocksDB as an engine. All databases of an instance share one memory budget.
 
+use std::io;
 use std::sync::Arc;
 
 use rocksdb::{
@@ -8,7 +9,8 @@ use rocksdb::{
 };
 
 use super::engine::{Database, Engine, Opener, Put, Visit};
-use crate::{Error, Result};
+use crate::error::TOO_MANY_OPEN_FILES;
+use crate::{Error, Failure, Result};
 
 /// The default engine.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +27,7 @@ impl Engine for RocksDb {
         let options = shared_options(memory);
         Box::new(move |folder| match DB::open(&options, folder) {
             Ok(database) => Ok(Arc::new(Rocks(database))),
-            Err(cause) => Err(Error::state(folder, cause)),
+            Err(cause) => Err(Error::state(folder, typed(cause))),
         })
     }
 }
@@ -68,9 +70,24 @@ fn shared_options(budget: usize) -> Options {
     options
 }
 
+/// RocksDB's C interface gives the system's error only as text.
+fn typed(cause: rocksdb::Error) -> Failure {
+    let says = |text| cause.kind() == rocksdb::ErrorKind::IOError && cause.as_ref().contains(text);
+    match () {
+        () if says("No space left on device") => {
+            io::Error::new(io::ErrorKind::StorageFull, cause).into()
+        }
+        () if says("quota exceeded") => io::Error::new(io::ErrorKind::QuotaExceeded, cause).into(),
+        () if says("Too many open files") => {
+            io::Error::from_raw_os_error(TOO_MANY_OPEN_FILES[0]).into()
+        }
+        () => cause.into(),
+    }
+}
+
 impl Rocks {
     fn failure(&self, cause: rocksdb::Error) -> Error {
-        Error::state(self.0.path(), cause)
+        Error::state(self.0.path(), typed(cause))
     }
 }
 

@@ -216,7 +216,7 @@ impl<K, V> WindowStore<K, V> {
             self.note_length(length, timestamp)?;
         }
         let Some(key) = self.key.encode(Place::key(&self.changelog), key)? else {
-            return Err(Error::processor(format_args!("a null key for {}", self.changelog)));
+            return Err(Error::processor(format!("a null key for {}", self.changelog)));
         };
         let value = value.map(|value| self.value.encode(Place::value(&self.changelog), value));
         self.timeline.put(key, slot(window), value.transpose()?.flatten(), timestamp)

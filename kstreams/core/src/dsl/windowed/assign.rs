@@ -1,6 +1,7 @@
 //! Which windows a record changes, for each kind of window. Each function says whether the record
 //! reached an open one: one that ends after `closed_end`.
 
+use super::fallible::Staged;
 use super::operator::{Output, WindowedFold};
 use crate::dsl::rows::Change;
 use crate::processor::Data;
@@ -25,6 +26,7 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
             self.add(context, record, window, pane)?;
             start += advance;
         }
+        self.apply_staged(context, record)?;
         Ok(start > first)
     }
 
@@ -72,6 +74,9 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
             self.add(context, record, window(start), contents(start))?;
             was_counted |= window(start).end > self.last_closed_end();
         }
+        if self.apply_staged(context, record)? {
+            return Ok(true);
+        }
         if let Some(pane) = contents(after).filter(|pane| pane.window.start != after) {
             self.update(context, record, window(after), None, pane.value, pane.timestamp)?;
         }
@@ -101,23 +106,34 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
         if session.end <= closed_end {
             return Ok(false);
         }
-        let (mut merged, mut old) = (None, None);
+        let mut merged = None;
+        if let Some(merge) = &self.plan.merge {
+            for pane in &near {
+                merged = merge.add(context, &record.key, pane.value.clone(), merged)?;
+                if merged.is_none() {
+                    return Ok(true);
+                }
+            }
+        }
+        let Some(new) = self.plan.add.add(context, &record.key, record.value.clone(), merged)?
+        else {
+            return Ok(true);
+        };
+        let mut old = None;
         for Pane { window, value, .. } in near {
             if session == instant {
-                old = Some(value.clone());
+                old = Some(value);
             } else {
                 self.store.write(&record.key, window, None, time)?;
                 self.emit(
                     context,
                     record,
                     window,
-                    Change { new: None, old: Some(value.clone()) },
+                    Change { new: None, old: Some(value) },
                     window.end,
                 )?;
             }
-            merged = self.plan.merge.as_ref().map(|merge| merge(&record.key, value, merged));
         }
-        let new = (self.plan.add)(&record.key, record.value.clone(), merged);
         self.update(context, record, session, old, new, session.end)?;
         Ok(true)
     }
@@ -130,17 +146,25 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
         window: Window,
         pane: Option<Pane<A>>,
     ) -> Result<()> {
+        if matches!(self.staged, Some(Staged::GivenUp)) {
+            return Ok(());
+        }
         let timestamp =
             pane.as_ref().map_or(record.timestamp, |pane| pane.timestamp.max(record.timestamp));
         let old = pane
             .as_ref()
             .filter(|pane| !self.plan.is_final && pane.window == window)
             .map(|pane| pane.value.clone());
-        let new = (self.plan.add)(&record.key, record.value.clone(), pane.map(|pane| pane.value));
-        self.update(context, record, window, old, new, timestamp)
+        let (value, so_far) = (record.value.clone(), pane.map(|pane| pane.value));
+        match (self.plan.add.add(context, &record.key, value, so_far)?, &mut self.staged) {
+            (Some(new), Some(Staged::Updates(all))) => all.push((window, old, new, timestamp)),
+            (Some(new), _) => self.update(context, record, window, old, new, timestamp)?,
+            (None, staged) => *staged = Some(Staged::GivenUp),
+        }
+        Ok(())
     }
 
-    fn update(
+    pub(super) fn update(
         &mut self,
         context: &mut Output<'_, K, A>,
         record: &Record<K, V>,

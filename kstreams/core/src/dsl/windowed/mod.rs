@@ -1,12 +1,13 @@
 //! Aggregating a stream by key and window.
 
 mod assign;
+mod fallible;
 mod operator;
 
 use std::sync::Arc;
 
 use self::operator::{Merger, Plan, WindowedFold};
-use super::grouped::{Adder, aggregating, counting, reducing};
+use super::adder::{Adder, aggregating, counting, reducing};
 use super::late::LateHandler;
 use super::table::View;
 use super::{KGroupedStream, KStream, KTable};
@@ -284,7 +285,7 @@ impl<K: Data, V: Data> SessionStream<K, V> {
         merge: impl Fn(&K, A, A) -> A + Send + Sync + 'static,
         store: &WindowedStore<K, A>,
     ) -> KTable<Windowed<K>, A> {
-        let merge: Merger<K, A> = Arc::new(move |key, later, earlier| match earlier {
+        let merge: Merger<K, A> = Adder::new(move |key, later, earlier| match earlier {
             Some(earlier) => merge(key, earlier, later),
             None => later,
         });

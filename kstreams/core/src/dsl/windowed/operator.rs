@@ -1,7 +1,8 @@
 //! The windowed aggregation's life cycle: time moves, windows close, and later they expire.
 
+use super::fallible::Staged;
 use crate::dsl::Grouped;
-use crate::dsl::grouped::Adder;
+use crate::dsl::adder::Adder;
 use crate::dsl::rows::Change;
 use crate::processor::{
     Context, Data, EventTime, IdleClosing, Processor, Punctuation, Setup, WORK_SLICE,
@@ -29,6 +30,8 @@ pub(super) struct WindowedFold<K, V, A> {
     pub plan: Plan<K, V, A>,
     pub store: WindowStore<K, A>,
     pub time: EventTime,
+    /// If adding can fail.
+    pub staged: Option<Staged<A>>,
 }
 
 impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
@@ -37,7 +40,8 @@ impl<K: Data, V: Data, A: Data> WindowedFold<K, V, A> {
         // Running results are already out, so idleness has nothing to release.
         let idle_closing = (plan.windows.idle_timeout.filter(|_| plan.is_final))
             .map(|timeout| IdleClosing { timeout, reach: plan.windows.lifetime() });
-        Self { time: EventTime::new(setup, store.timeline.clone(), idle_closing), plan, store }
+        let time = EventTime::new(setup, store.timeline.clone(), idle_closing);
+        Self { time, staged: plan.add.may_fail().then(|| Staged::Updates(Vec::new())), plan, store }
     }
 
     pub fn last_closed_end(&self) -> i64 {

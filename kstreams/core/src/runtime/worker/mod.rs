@@ -280,6 +280,10 @@ impl Worker {
         {
             return self.recover(error);
         }
+        // Its task will wait by itself, so the others need not.
+        if matches!(error, Error::Postponed(_)) {
+            self.failures = 0;
+        }
         if error.recovery() == Recovery::Rebuild {
             self.globals = None;
         }

@@ -1,0 +1,4 @@
+//! The operators whose functions can fail.
+
+mod grouped;
+mod stateless;
