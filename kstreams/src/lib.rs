@@ -27,7 +27,7 @@
 //! | [`kafka`] | Run on Apache Kafka |
 //! | [`embedded`] | Run in one process, with no broker |
 //! | [`testing`] | Run in a test |
-//! | [`Handle`] | Metrics, health and queries of a running topology |
+//! | [`Handle`] | Query, watch, pause and stop a running topology |
 //!
 //! The Cargo features `rocksdb` (persistent stores) and `avro` (registry Avro) are on by default.
 //! `redb` keeps persistent stores in pure Rust.
@@ -41,6 +41,11 @@ pub use kstreams_core::{
     Windows, embedded, now_millis, prelude, processor, state, testing,
 };
 pub use kstreams_core::{Failure, OnError, RecordPlace, ToTable};
+// What a handle takes and gives.
+pub use kstreams_core::{
+    Answer, AnyStore, Holders, Host, KeyHosts, Queries, Query, RestoreProgress, RestoreStage,
+    RunState,
+};
 #[cfg(feature = "avro")]
 pub use kstreams_registry::avro_datum;
 

@@ -1,14 +1,10 @@
 //! The job on Kafka, from waiting for the cluster to a clean stop.
 
-use std::time::Duration;
-
 use kstreams::kafka::{Connection, KafkaStreams};
 use kstreams::{Config, Topology};
 use rtd_service::{Monitor, Shutdown, wait_for_kafka};
 
 use crate::monitoring::{CHECK_NAME, watch};
-
-const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The running job.
 pub struct Job {
@@ -35,9 +31,11 @@ impl Job {
 
     /// Runs until `shutdown` or an error that retrying cannot cure, then commits and stops.
     pub fn run_until(self, shutdown: &Shutdown) -> anyhow::Result<()> {
-        while !shutdown.is_requested() && !self.streams.has_stopped() {
-            shutdown.sleep(STOP_CHECK_INTERVAL);
-        }
-        Ok(self.streams.close()?)
+        let (shutdown, handle) = (shutdown.clone(), self.streams.handle());
+        std::thread::Builder::new().name("stop".into()).spawn(move || {
+            shutdown.wait();
+            handle.stop();
+        })?;
+        Ok(self.streams.wait()?)
     }
 }

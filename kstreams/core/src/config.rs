@@ -83,6 +83,7 @@ pub struct Config {
     /// How long the local state of a task that has moved away is kept, in case it comes back.
     /// Default: 60 s.
     pub state_cleanup_delay: Duration,
+    pub(crate) listeners: crate::listeners::Listeners,
 }
 
 impl Config {
@@ -110,6 +111,7 @@ impl Config {
             max_refused_in_a_row: Some(100),
             skip_lost_input: false,
             state_cleanup_delay: Duration::from_secs(60),
+            listeners: Default::default(),
         }
     }
 

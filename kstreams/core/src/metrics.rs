@@ -76,6 +76,12 @@ impl Counts {
         self.named.iter().copied()
     }
 
+    /// Each label with its counters.
+    pub(crate) fn labelled(&self) -> impl Iterator<Item = (&str, &'static str, u64)> {
+        let labels = self.labelled.iter();
+        labels.flat_map(|(label, all)| all.iter().map(|&(name, count)| (&label[..], name, count)))
+    }
+
     pub(crate) fn increase(&mut self, name: &'static str, by: u64) {
         increase(&mut self.named, name, by);
     }
@@ -129,8 +135,12 @@ pub struct Metrics {
     /// Input offsets that were deleted before they were read. See
     /// [`Config::skip_lost_input`](crate::Config::skip_lost_input).
     pub lost_input: u64,
+    /// Times that processed records could not be deleted from the repartition topics.
+    pub failed_purges: u64,
     /// The tasks that it owns now.
     pub tasks: BTreeMap<TaskId, TaskMetrics>,
+    /// The tasks that it keeps a standby of, each with the changelog offsets that this lacks.
+    pub standbys: BTreeMap<TaskId, u64>,
 }
 
 impl Metrics {

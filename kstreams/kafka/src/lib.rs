@@ -14,6 +14,7 @@ mod reader;
 mod reset;
 mod streams;
 mod transaction;
+mod upkeep;
 mod writer;
 
 pub use cluster::create_topics;

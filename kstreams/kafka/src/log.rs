@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::cluster::{Cluster, admin_options, positions_list};
+use super::cluster::Cluster;
 use super::fetcher::KafkaFetcher;
 use super::group::KafkaGroup;
 use super::transaction::KafkaProducer;
-use super::{Connection, TopicSpec, failure};
+use super::{Connection, TopicSpec, upkeep};
 use kstreams_core::runtime::offsets_topic;
 use kstreams_core::runtime::{
     Bell, Clock, Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
@@ -65,14 +65,16 @@ impl Log for KafkaLog {
         self.cluster.ends(partitions)
     }
 
+    fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
+        upkeep::stable_ends(&self.connection, partitions)
+    }
+
     fn commits(&self, partitions: &[Partition]) -> Result<Commits> {
         self.cluster.commits(partitions)
     }
 
     fn purge(&self, offsets: &Offsets) -> Result<()> {
-        let (admin, offsets) = (self.cluster.admin()?, positions_list(offsets)?);
-        let purged = futures_executor::block_on(admin.delete_records(&offsets, &admin_options()));
-        purged.map(drop).map_err(failure::to("purge repartition topics"))
+        upkeep::purge(&self.cluster, offsets)
     }
 
     fn fetcher(&self, is_brief: bool, bell: &Bell) -> Result<Box<dyn Fetcher>> {

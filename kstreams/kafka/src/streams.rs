@@ -1,7 +1,7 @@
 //! Runs the runtime's workers and its supervisor on threads, against Kafka.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{JoinHandle, Scope};
 use std::time::Instant;
 
 use super::Connection;
@@ -27,7 +27,7 @@ use kstreams_core::{Config, Error, Handle, Result, Topology};
 /// ```
 pub struct KafkaStreams {
     instance: Arc<Instance>,
-    workers: Vec<JoinHandle<Result<()>>>,
+    /// It outlasts the other threads.
     supervisor: Option<JoinHandle<Result<()>>>,
 }
 
@@ -37,21 +37,19 @@ impl KafkaStreams {
     pub fn start(topology: &Topology, config: &Config, connection: &Connection) -> Result<Self> {
         let (log, clock) = (KafkaLog::new(connection, config)?, SystemClock(Instant::now()));
         let instance = Instance::open((topology, config), Arc::new(log), Arc::new(clock))?;
-        let mut streams = Self { instance, workers: Vec::new(), supervisor: None };
-        for index in 0..config.threads {
-            let thread = streams.spawn(format!("kstreams-{index}"), move |it| work(it, index))?;
-            streams.workers.push(thread);
-        }
-        streams.supervisor = Some(streams.spawn("kstreams-watch".into(), supervise)?);
-        Ok(streams)
+        let (supervised, threads) = (instance.clone(), config.threads);
+        let supervisor = std::thread::Builder::new().name("kstreams-watch".into());
+        let supervisor = supervisor.spawn(move || supervise(&supervised, threads));
+        Ok(Self { instance, supervisor: Some(supervisor.map_err(Error::processor)?) })
     }
 
-    /// For metrics, health and queries.
+    /// To query, watch, pause and stop it from any thread.
     pub fn handle(&self) -> Handle {
         self.instance.handle()
     }
 
-    /// Whether an error has stopped the instance. [`close`](Self::close) returns that error.
+    /// Whether the instance has been asked to stop, or has met an error that stops it.
+    /// [`close`](Self::close) returns that error.
     pub fn has_stopped(&self) -> bool {
         self.instance.is_stopping()
     }
@@ -62,63 +60,64 @@ impl KafkaStreams {
         self.instance.is_caught_up()
     }
 
-    /// Blocks until an error stops the instance.
+    /// Blocks until an error or [`Handle::stop`] has stopped the instance. Async code awaits
+    /// [`Handle::stopped`] instead.
     pub fn wait(mut self) -> Result<()> {
         self.join()
     }
 
     /// Commits, saves the state and stops.
     pub fn close(mut self) -> Result<()> {
-        self.instance.stop(|| Error::Stopped.to_string());
+        self.handle().stop();
         self.join()
     }
 
-    fn spawn(
-        &self,
-        name: String,
-        body: impl FnOnce(&Arc<Instance>) -> Result<()> + Send + 'static,
-    ) -> Result<JoinHandle<Result<()>>> {
-        let instance = self.instance.clone();
-        let run = move || {
-            catch_panic(|| body(&instance)).inspect_err(|error| instance.stop(|| error.to_string()))
-        };
-        std::thread::Builder::new().name(name).spawn(run).map_err(Error::processor)
-    }
-
     fn join(&mut self) -> Result<()> {
-        let join = |thread: JoinHandle<_>| thread.join().unwrap_or(Err(Error::Stopped));
-        let mut results: Vec<_> = self.workers.drain(..).map(join).collect();
-        if let Some(supervisor) = self.supervisor.take() {
-            supervisor.thread().unpark();
-            results.push(join(supervisor));
-        }
-        results.into_iter().collect()
+        self.supervisor.take().map_or(Ok(()), |it| it.join().unwrap_or(Err(Error::Stopped)))
     }
+}
+
+/// Starts the other threads, watches until the stop, and ends the instance after them.
+fn supervise(instance: &Arc<Instance>, threads: usize) -> Result<()> {
+    let mut supervisor = Supervisor::new(instance);
+    std::thread::scope(|scope| {
+        for index in 0..threads {
+            spawn(scope, instance, format!("kstreams-{index}"), move || work(instance, index));
+        }
+        run(instance, || supervisor.run());
+    });
+    supervisor.close()
+}
+
+fn spawn<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    instance: &'scope Instance,
+    name: String,
+    body: impl FnOnce() -> Result<()> + Send + 'scope,
+) {
+    let thread = std::thread::Builder::new().name(name);
+    if let Err(cause) = thread.spawn_scoped(scope, || run(instance, body)) {
+        instance.fail(&Error::processor(cause));
+    }
+}
+
+/// An error or a panic in any thread stops them all.
+fn run(instance: &Instance, body: impl FnOnce() -> Result<()>) {
+    catch_panic(body).unwrap_or_else(|error| instance.fail(&error));
 }
 
 fn work(instance: &Arc<Instance>, index: usize) -> Result<()> {
     let mut worker = Worker::new(instance, index)?;
     while !instance.is_stopping() {
         // At once, since dropping the worker can take seconds.
-        worker.step().inspect_err(|error| instance.stop(|| error.to_string()))?;
+        worker.step().inspect_err(|error| instance.fail(error))?;
     }
     worker.close()
 }
 
-fn supervise(instance: &Arc<Instance>) -> Result<()> {
-    let mut supervisor = Supervisor::new(instance);
-    loop {
-        std::thread::park_timeout(supervisor.pause());
-        if instance.is_stopping() {
-            return Ok(());
-        }
-        supervisor.step()?;
-    }
-}
-
 impl Drop for KafkaStreams {
     fn drop(&mut self) {
-        self.instance.stop(|| Error::Stopped.to_string());
+        self.handle().stop();
         if let Err(error) = self.join() {
             tracing::error!("{error}");
         }

@@ -98,6 +98,10 @@ impl Log for Connection {
         self.offsets(partitions, Shard::end)
     }
 
+    fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
+        self.offsets(partitions, Shard::stable_end)
+    }
+
     fn commits(&self, partitions: &[Partition]) -> Result<Commits> {
         let commits = &self.reach()?.broker.commits;
         Ok(partitions

@@ -215,6 +215,11 @@ impl Embedded {
         self.handle.clone()
     }
 
+    /// How long until it needs its next `tick`, if no input comes.
+    pub(super) fn due_in(&self, now: i64) -> Option<std::time::Duration> {
+        self.tasks.all.iter().filter_map(|task| task.due_in(now)).min()
+    }
+
     pub(super) fn has_changes(&self) -> bool {
         self.stores.iter().flat_map(StoreSet::iter).any(|store| store.borrow().has_unlogged())
     }

@@ -1,31 +1,32 @@
 //! The embedded runner on a thread of its own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, RecvError, Sender, bounded, select};
 
 use super::Embedded;
+use crate::bell::{Bell, LONGEST_SLEEP};
 use crate::error::catch_panic;
-use crate::query::{Held, Query, Router};
-use crate::{Config, Error, Handle, RawRecord, Result, Topology};
+use crate::facade::Facade;
+use crate::query::{Held, Inbox, Router};
+use crate::{Config, Error, Handle, RawRecord, Result, RunState, Topology, now_millis};
 
 const QUEUED_BATCHES: usize = 2;
-const TICK: Duration = Duration::from_millis(100);
+/// Input gets its turn after this many queries.
+const QUERIES_PER_TURN: usize = 16;
 
 enum Command {
     /// With their source and the first one's number, if they have numbers.
     Process(Vec<RawRecord>, Option<(String, i64)>),
     Flush(Sender<()>),
-    Stop,
 }
 
 /// A topology that runs on its own thread, behind a bounded queue. Dropping it stops it.
 pub struct EmbeddedStreams {
     input: EmbeddedInput,
-    handle: Handle,
     thread: Option<JoinHandle<Result<()>>>,
 }
 
@@ -34,13 +35,16 @@ pub struct EmbeddedStreams {
 #[derive(Clone)]
 pub struct EmbeddedInput {
     commands: Sender<Command>,
-    is_closing: Arc<AtomicBool>,
+    /// The calls that are putting a command into the queue. A stop waits for them.
+    senders: Arc<AtomicUsize>,
+    handle: Handle,
+    bell: Bell,
     /// Nothing is sent on it. It disconnects when the thread ends.
     life: Receiver<()>,
 }
 
 impl EmbeddedInput {
-    /// Queues a batch, waiting while the queue is full.
+    /// Queues a batch, waiting while the queue is full, as it soon is during a pause.
     pub fn send(&self, records: Vec<RawRecord>) -> Result<()> {
         self.command(Command::Process(records, None))
     }
@@ -64,10 +68,11 @@ impl EmbeddedInput {
     }
 
     fn command(&self, command: Command) -> Result<()> {
-        if self.is_closing.load(Ordering::SeqCst) {
-            return Err(Error::Stopped);
-        }
-        self.commands.send(command).map_err(|_| Error::Stopped)
+        self.senders.fetch_add(1, Ordering::SeqCst);
+        let is_sent = !self.handle.life.is_stopping() && self.commands.send(command).is_ok();
+        self.senders.fetch_sub(1, Ordering::SeqCst);
+        self.bell.ring();
+        if is_sent { Ok(()) } else { Err(Error::Stopped) }
     }
 }
 
@@ -94,35 +99,21 @@ impl EmbeddedStreams {
         let (commands, queue) = bounded(QUEUED_BATCHES);
         let ((opened, wait), (alive, life)) = (bounded(1), bounded(0));
         let (topology, config) = (topology.clone(), config.clone());
-        let stores = topology
-            .sub_topologies()
-            .iter()
-            .flat_map(|sub| &sub.stores)
-            .map(|store| (store.name.clone(), 1));
-        let (router, queries) = Router::new(&config.application_id, stores.collect(), 1);
+        let (bell, senders) = (Bell::default(), Arc::<AtomicUsize>::default());
+        let mailbox = (queue, senders.clone(), bell.clone());
         let body = move || {
             let _alive = alive;
-            let job = Embedded::open(&topology, &config)?;
-            let handle = Handle { router: Arc::new(router), ..job.handle() };
-            let _ = opened.send(handle.clone());
-            // `handle` keeps the query queue open for as long as this runs.
-            let result = catch_panic(|| run(job, &queue, &queries[0], output));
-            if let Err(error) = &result {
-                tracing::error!("the job has stopped: {error}");
-            }
-            *handle.problem.lock() =
-                Some(result.as_ref().err().unwrap_or(&Error::Stopped).to_string());
-            result
+            let runner = JobThread::open(&topology, &config, mailbox, output)?;
+            let _ = opened.send(runner.handle.clone());
+            runner.run_to_end(Facade::new(&config.application_id))
         };
-        let thread = std::thread::Builder::new()
-            .name("kstreams".into())
-            .spawn(body)
-            .map_err(Error::processor)?;
-        let input = EmbeddedInput { commands, is_closing: Arc::default(), life };
-        match wait.recv() {
-            Ok(handle) => Ok(Self { input, handle, thread: Some(thread) }),
-            Err(_) => Err(join(thread).err().unwrap_or(Error::Stopped)),
-        }
+        let thread = std::thread::Builder::new().name("kstreams".into()).spawn(body);
+        let thread = thread.map_err(Error::processor)?;
+        let Ok(handle) = wait.recv() else {
+            return Err(join(thread).err().unwrap_or(Error::Stopped));
+        };
+        let input = EmbeddedInput { commands, senders, handle, bell, life };
+        Ok(Self { input, thread: Some(thread) })
     }
 
     /// A handle for sending records.
@@ -130,29 +121,29 @@ impl EmbeddedStreams {
         self.input.clone()
     }
 
-    /// For metrics, health and queries.
+    /// To query, watch, pause and stop it from any thread.
     pub fn handle(&self) -> Handle {
-        self.handle.clone()
+        self.input.handle.clone()
+    }
+
+    /// Blocks until an error or [`Handle::stop`] has stopped it.
+    pub fn wait(mut self) -> Result<()> {
+        self.thread.take().map_or(Ok(()), join)
     }
 
     /// Processes what is queued, commits and stops. Returns the error that stopped it earlier, if
     /// one did.
-    pub fn close(mut self) -> Result<()> {
-        self.stop()
-    }
-
-    fn stop(&mut self) -> Result<()> {
-        self.input.is_closing.store(true, Ordering::SeqCst);
-        let _ = self.input.commands.send(Command::Stop);
-        self.thread.take().map_or(Ok(()), join)
+    pub fn close(self) -> Result<()> {
+        self.input.handle.stop();
+        self.wait()
     }
 }
 
 impl Drop for EmbeddedStreams {
     fn drop(&mut self) {
-        if let Err(error) = self.stop() {
-            tracing::error!("{error}");
-        }
+        self.input.handle.stop();
+        // The thread has logged its error.
+        let _ = self.thread.take().map(join);
     }
 }
 
@@ -160,50 +151,93 @@ fn join(thread: JoinHandle<Result<()>>) -> Result<()> {
     thread.join().unwrap_or(Err(Error::Stopped))
 }
 
-fn run(
-    mut job: Embedded,
-    queue: &Receiver<Command>,
-    queries: &Receiver<Query>,
-    mut output: impl FnMut(Vec<RawRecord>) -> Result<()>,
-) -> Result<()> {
-    let mut commit = |job: &mut Embedded, is_needed: bool| {
-        let records = job.take_output();
-        let is_needed = is_needed || !records.is_empty();
+/// What the thread owns.
+struct JobThread<F> {
+    job: Embedded,
+    queue: Receiver<Command>,
+    senders: Arc<AtomicUsize>,
+    bell: Bell,
+    queries: Inbox,
+    handle: Handle,
+    output: F,
+}
+
+impl<F: FnMut(Vec<RawRecord>) -> Result<()>> JobThread<F> {
+    fn open(
+        topology: &Topology,
+        config: &Config,
+        (queue, senders, bell): (Receiver<Command>, Arc<AtomicUsize>, Bell),
+        output: F,
+    ) -> Result<Self> {
+        let (job, bells) = (Embedded::open(topology, config)?, std::slice::from_ref(&bell));
+        let stores = topology.sub_topologies().iter().flat_map(|sub| &sub.stores);
+        let partitions = stores.map(|store| (store.name.clone(), 1)).collect();
+        let (router, mut queries) = Router::new((topology, config), partitions, None, bells);
+        let handle = job.handle().serving(config, router, bells)?;
+        handle.life.report(0, RunState::Running);
+        Ok(Self { job, queue, senders, bell, queries: queries.remove(0), handle, output })
+    }
+
+    fn run_to_end(mut self, mut facade: Facade) -> Result<()> {
+        let handle = self.handle.clone();
+        if let Err(error) = catch_panic(|| self.run(&mut facade)) {
+            tracing::error!("the job has stopped: {error}");
+            handle.life.stop(Some(&error));
+        }
+        drop(self);
+        facade.close(&handle);
+        handle.life.end()
+    }
+
+    fn run(&mut self, facade: &mut Facade) -> Result<()> {
+        let (life, started) = (self.handle.life.clone(), Instant::now());
+        loop {
+            let is_stopping = life.is_stopping();
+            // Read before the queue, so that no command can slip in behind the last.
+            let may_end = is_stopping && self.senders.load(Ordering::SeqCst) == 0;
+            let is_paused = life.is_pausing() && !is_stopping;
+            life.report(0, if is_paused { RunState::Paused } else { RunState::Running });
+            let command = if is_paused { None } else { self.queue.try_recv().ok() };
+            let is_idle = command.is_none();
+            match command {
+                Some(Command::Process(records, numbers)) => self.process(&records, numbers)?,
+                Some(Command::Flush(done)) => drop(done.send(())),
+                None if may_end => return Ok(()),
+                None if is_paused => self.commit(false)?,
+                None => self.job.tick().and_then(|()| self.commit(false))?,
+            }
+            let find = |store: &str, _| self.job.find(store).map_or(Held::Elsewhere, Held::Ready);
+            let is_swamped = (0..QUERIES_PER_TURN).all(|_| self.queries.answer_next(&find));
+            facade.tick(&self.handle, started.elapsed());
+            if is_idle && !is_swamped {
+                let due_in = self.job.due_in(now_millis()).filter(|_| !is_paused);
+                self.bell.wait(due_in.map_or(LONGEST_SLEEP, |due_in| due_in.min(LONGEST_SLEEP)));
+            }
+        }
+    }
+
+    fn process(&mut self, records: &[RawRecord], numbers: Option<(String, i64)>) -> Result<()> {
+        for (record, index) in records.iter().zip(0..) {
+            match &numbers {
+                Some((source, first)) => self.job.process_once(source, first + index, record)?,
+                None => self.job.process(record)?,
+            }
+            if self.job.needs_commit() {
+                self.commit(true)?;
+            }
+        }
+        self.job.tick()?;
+        self.commit(true)
+    }
+
+    /// Hands on the output, and commits if anything has changed. Queries fill the caches too.
+    fn commit(&mut self, has_read: bool) -> Result<()> {
+        let records = self.job.take_output();
+        let is_needed =
+            has_read || !records.is_empty() || self.job.has_changes() || self.job.needs_commit();
         if !records.is_empty() {
-            output(records)?;
+            (self.output)(records)?;
         }
-        if is_needed { job.commit() } else { Ok(()) }
-    };
-    loop {
-        let mut has_read = false;
-        let command = select! {
-            recv(queue) -> command => Some(command.unwrap_or(Command::Stop)),
-            recv(queries) -> query => {
-                query.into_iter().for_each(|query| query(&|store, _| job.find(store).map_or(Held::Elsewhere, Held::Ready)));
-                None
-            }
-            default(TICK) => None,
-        };
-        match command {
-            Some(Command::Process(records, numbers)) => {
-                has_read = true;
-                for (record, index) in records.iter().zip(0..) {
-                    match &numbers {
-                        Some((source, first)) => job.process_once(source, first + index, record)?,
-                        None => job.process(record)?,
-                    }
-                    let is_full = job.needs_commit();
-                    if is_full {
-                        commit(&mut job, true)?;
-                    }
-                }
-            }
-            Some(Command::Flush(done)) => drop(done.send(())),
-            Some(Command::Stop) => return Ok(()),
-            None => {}
-        }
-        job.tick()?;
-        let is_needed = has_read || job.has_changes();
-        commit(&mut job, is_needed)?;
+        if is_needed { self.job.commit() } else { Ok(()) }
     }
 }

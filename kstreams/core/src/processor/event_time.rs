@@ -95,7 +95,9 @@ impl EventTime {
         let Some(IdleClosing { timeout, reach }) = self.idle_closing else { return Ok(()) };
         // The windows upstream get the time to close first.
         let wait = timeout.saturating_add(self.gate.upstream_delay);
-        if wall - since >= wait && clock.is_drained.get() && clock.is_upstream_drained.get() {
+        if wall - since < wait {
+            clock.wake_by(since.saturating_add(wait));
+        } else if clock.is_drained.get() && clock.is_upstream_drained.get() {
             self.stored.advance(UNKNOWN, |observed| match wall - wait {
                 time if time >= observed + reach => observed + reach,
                 // In steps of a second, so that an idle task does not commit at every tick.

@@ -79,6 +79,11 @@ impl Sweeper {
                 return Ok(Some(entry));
             }
         }
+        if self.sweep.is_some() {
+            clock.wake_by(clock.wall.get());
+        } else if self.is_prompt && may_find && !has_rested {
+            clock.wake_by(self.next_sweep.1);
+        }
         self.left_in_slice = WORK_SLICE;
         Ok(None)
     }

@@ -55,6 +55,8 @@ pub(crate) struct TaskClock {
     pub is_drained: Cell<bool>,
     /// So have the tasks that feed it.
     pub is_upstream_drained: Cell<bool>,
+    /// When an operator wants the next tick at the latest, on the wall clock.
+    pub(super) wake_at: Cell<Option<i64>>,
     /// It reads all partitions of a topic, in no fixed order.
     is_global: bool,
 }
@@ -80,6 +82,11 @@ impl TaskClock {
     /// Whether the source of the record in hand is more than `grace` past `timestamp`.
     pub fn is_behind(&self, timestamp: i64, grace: i64) -> bool {
         self.in_hand.get().source_time.saturating_sub(timestamp) > grace
+    }
+
+    /// Asks for a tick by this time on the wall clock, even if the task is idle. Each tick forgets it.
+    pub fn wake_by(&self, time: i64) {
+        self.wake_at.update(|asked| Some(asked.map_or(time, |asked| asked.min(time))));
     }
 
     pub fn record_time(&self) -> i64 {

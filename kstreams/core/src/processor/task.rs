@@ -212,6 +212,7 @@ impl Task {
         if self.barrier.is_some_and(|barrier| barrier.record.is_none()) {
             return Ok(());
         }
+        task.clock.wake_at.set(None);
         let first = std::mem::take(&mut self.next_timer);
         for (index, (timer, owner)) in self.timers.iter_mut().enumerate().skip(first) {
             if timer.clock == PunctuationType::WallClock && timer.fires(now) {
@@ -251,6 +252,13 @@ impl Task {
 
     pub fn is_holding(&self) -> bool {
         self.environment.is_holding.get()
+    }
+
+    /// How long after `now` it needs its next `tick`, if no input comes.
+    pub fn due_in(&self, now: i64) -> Option<Duration> {
+        let timers = self.timers.iter().filter(|it| it.0.clock == PunctuationType::WallClock);
+        let due = timers.map(|(timer, _)| timer.due).chain(self.clock().wake_at.get()).min()?;
+        Some(Duration::from_millis(due.saturating_sub(now).max(0) as u64))
     }
 
     /// Whether an operator wants another `tick` before more input.

@@ -32,7 +32,7 @@ pub(super) struct Timer {
     pub id: TimerId,
     pub clock: PunctuationType,
     interval: i64,
-    due: i64,
+    pub due: i64,
 }
 
 impl Timer {

@@ -72,6 +72,12 @@ impl Feeder {
         self.fetcher.stop(&Vec::from_iter(instance.layout.inputs(task)))
     }
 
+    /// Stops fetching until the next `run`.
+    pub fn pause(&mut self, tasks: &mut Tasks) -> Result<()> {
+        let mut inputs = tasks.running_mut().flat_map(RunningTask::owned_mut);
+        inputs.try_for_each(|input| input.pause(&mut *self.fetcher))
+    }
+
     /// Processes what arrives within `wait`, and fires timers.
     pub fn run(
         &mut self,

@@ -1,15 +1,16 @@
 //! What workers report of themselves, and when that counts as unhealthy. Times are the clock's
-//! uptime.
+//! uptime. A cause is named only while it keeps being seen.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::ports::{Offsets, Partition};
 use crate::{Error, TaskId};
 
 /// A shorter run of failures is part of normal life, such as a rebalance or a leader change.
-const FAILURE_TOLERANCE: Duration = Duration::from_secs(10);
-const STALL_TOLERANCE: Duration = Duration::from_secs(60);
+pub(super) const FAILURE_TOLERANCE: Duration = Duration::from_secs(10);
+pub(super) const STALL_TOLERANCE: Duration = Duration::from_secs(60);
+/// A worker tries again well within this, so an error that has not come back by then is over.
+const CAUSE_LIFE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub(super) struct Position {
@@ -20,37 +21,58 @@ pub(super) struct Position {
 
 impl Position {
     pub fn lag(&self, ends: &Offsets) -> u64 {
-        (ends[&self.partition] - self.committed).max(0) as u64
+        ends.get(&self.partition).map_or(0, |end| (end - self.committed).max(0) as u64)
     }
 }
 
-/// When the current run of failures began, and the latest of them.
+/// The current run of failures.
 #[derive(Default)]
-pub(super) struct Failures(Option<(Duration, String)>);
+pub(super) struct Failures {
+    since: Option<Duration>,
+    /// With its time.
+    latest: Option<(Duration, String)>,
+}
 
 impl Failures {
     pub fn note(&mut self, error: &Error, now: Duration) {
-        self.0 = Some((self.0.take().map_or(now, |(since, _)| since), error.to_string()));
+        self.since.get_or_insert(now);
+        self.latest = Some((now, error.to_string()));
     }
 
     pub fn clear(&mut self) {
-        self.0 = None;
+        *self = Self::default();
     }
 
+    pub fn any(&self) -> bool {
+        self.since.is_some()
+    }
+
+    pub fn forget_old_cause(&mut self, now: Duration) {
+        self.latest.take_if(|(at, _)| now.saturating_sub(*at) > CAUSE_LIFE);
+    }
+
+    /// The latest cause, if failures have kept coming for long.
     pub fn lasting(&self, now: Duration) -> Option<String> {
-        let (since, cause) = self.0.as_ref()?;
-        (now.saturating_sub(*since) > FAILURE_TOLERANCE).then(|| cause.clone())
+        let (since, (at, cause)) = self.since.zip(self.latest.as_ref())?;
+        let is_recent = now.saturating_sub(*at) <= STALL_TOLERANCE;
+        (is_recent && at.saturating_sub(since) > FAILURE_TOLERANCE).then(|| cause.clone())
     }
 }
 
 #[derive(Default)]
 pub(super) struct WorkerStatus {
-    /// Of its running tasks.
+    /// Of its running tasks, in their inputs.
     pub positions: Vec<Position>,
+    /// Of its restoring tasks, in their changelogs.
+    pub restores: Vec<Position>,
+    /// Each with its lag.
+    pub standbys: Vec<(TaskId, u64)>,
     /// Whether it knows which tasks it has.
     pub is_assigned: bool,
     /// Whether all of those run.
     pub is_settled: bool,
+    /// What they need for that.
+    pub waits_for: Option<String>,
     pub failures: Failures,
     /// A run of refused input.
     pub refusals: Option<String>,
@@ -64,37 +86,13 @@ impl WorkerStatus {
 
     pub fn problem(&self, index: usize, now: Duration) -> Option<String> {
         let still_for = now.saturating_sub(self.advanced_at);
-        let stalled =
-            || format!("thread {index} has made no progress for {}s", still_for.as_secs());
+        let tolerance = if self.failures.any() { FAILURE_TOLERANCE } else { STALL_TOLERANCE };
+        let stalled = || match (&self.waits_for, still_for.as_secs()) {
+            (Some(what), seconds) => format!("thread {index} has waited {seconds}s for {what}"),
+            (None, seconds) => format!("thread {index} has made no progress for {seconds}s"),
+        };
         (self.failures.lasting(now).or_else(|| self.refusals.clone()))
-            .or_else(|| (still_for > STALL_TOLERANCE).then(stalled))
-    }
-}
-
-/// For each input with lag: the offset that it stands at, and since when.
-#[derive(Default)]
-pub(super) struct Lagging(BTreeMap<(TaskId, String), (i64, Duration)>);
-
-impl Lagging {
-    pub fn update(&mut self, positions: &[Position], ends: &Offsets, now: Duration) {
-        let entry = |position: &Position| {
-            let input = (position.task, position.partition.0.clone());
-            let unmoved = self.0.get(&input).filter(|(offset, _)| *offset == position.committed);
-            (input, unmoved.copied().unwrap_or((position.committed, now)))
-        };
-        self.0 = positions.iter().filter(|position| position.lag(ends) > 0).map(entry).collect();
-    }
-
-    /// One input of a join may wait long for the other to reach its time, so a task counts as
-    /// stalled only if none of its inputs that lag has moved.
-    pub fn stalled(&self, now: Duration) -> Option<String> {
-        let all_stuck = |task: &TaskId| {
-            let mut inputs = self.0.iter().filter(|((other, _), _)| other == task);
-            inputs.all(|(_, (_, since))| now - *since > STALL_TOLERANCE)
-        };
-        let ((task, topic), (_, since)) = self.0.iter().find(|((task, _), _)| all_stuck(task))?;
-        let (partition, seconds) = (task.partition, (now - *since).as_secs());
-        Some(format!("{topic}-{partition} has input waiting but has not moved for {seconds}s"))
+            .or_else(|| (still_for > tolerance).then(stalled))
     }
 }
 
@@ -103,14 +101,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_an_input_of_the_same_task_excuses_a_partition_that_stands_still() {
-        let now = STALL_TOLERANCE * 2;
-        let input = |sub_topology, topic: &str, since| {
-            ((TaskId { sub_topology, partition: 3 }, topic.to_owned()), (7, since))
-        };
-        let beside =
-            |other| Lagging([input(0, "orders", Duration::ZERO), other].into()).stalled(now);
-        assert_eq!(beside(input(0, "payments", now)), None);
-        assert!(beside(input(1, "repartition", now)).unwrap().starts_with("orders-3 "));
+    fn an_error_that_does_not_come_back_gives_way_to_the_present_cause() {
+        let (mut status, second) = (WorkerStatus::default(), Duration::from_secs);
+        let outage = Error::Kafka { action: "commit".into(), cause: "no broker".into() };
+        status.failures.note(&outage, second(1));
+        assert_eq!(status.problem(0, second(2)), None);
+        status.failures.note(&outage, second(12));
+        assert_eq!(status.problem(0, second(13)), Some(outage.to_string()));
+        // As for a worker that hangs in a call, and so reports nothing.
+        assert_eq!(status.problem(0, second(90)).unwrap(), "thread 0 has made no progress for 90s");
+
+        status.waits_for = Some("the changelogs of task 0_1".into());
+        status.failures.forget_old_cause(second(30));
+        let waiting = "thread 0 has waited 30s for the changelogs of task 0_1";
+        assert_eq!(status.problem(0, second(30)).unwrap(), waiting);
+        status.advanced_at = second(31);
+        assert_eq!(status.problem(0, second(32)), None, "a restore that advances is healthy");
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Input {
     /// the count of its processed records here.
     within_pack: Option<Number>,
     is_paused: bool,
+    /// Whether nothing has been received since the instance paused, so that its end is not known.
+    is_out_of_date: bool,
     /// The Kafka timestamp of the last record received.
     last_timestamp: i64,
     share: Share,
@@ -51,6 +53,7 @@ impl Input {
             backlog: Backlog::default(),
             within_pack: None,
             is_paused: false,
+            is_out_of_date: false,
             last_timestamp: 0,
             share: Share::default(),
         }
@@ -96,6 +99,7 @@ impl Input {
         self.reach(message.offset + 1, 0);
         self.last_timestamp = message.timestamp;
         (self.is_at_end, self.share.was_served_in_turn) = (false, true);
+        self.is_out_of_date = false;
     }
 
     fn note_place(&self, unless_waiting: (i64, u32)) {
@@ -110,6 +114,7 @@ impl Input {
         self.received = self.received.max(offset);
         self.backlog.shrink();
         (self.is_at_end, self.share.reached_end_in_turn) = (true, true);
+        self.is_out_of_date = false;
     }
 
     pub fn share(&mut self) -> &mut Share {
@@ -119,7 +124,7 @@ impl Input {
 
     /// Goes by the client's last fetch.
     pub fn check_lag(&mut self, fetcher: &dyn Fetcher) {
-        let end = fetcher.known_end(&self.partition);
+        let end = fetcher.known_end(&self.partition).filter(|_| !self.is_out_of_date);
         self.has_more_on_broker = end.is_none_or(|end| self.received < end);
     }
 
@@ -131,6 +136,12 @@ impl Input {
     pub fn is_drained(&self, now: i64) -> bool {
         let recent = now - CURRENT_WITHIN..now + CURRENT_WITHIN;
         self.is_exhausted() || (!self.is_waiting() && recent.contains(&self.last_timestamp))
+    }
+
+    /// For as long as the instance pauses.
+    pub fn pause(&mut self, fetcher: &mut dyn Fetcher) -> Result<()> {
+        (self.is_out_of_date, self.has_more_on_broker, self.is_paused) = (true, true, true);
+        fetcher.set_paused(&self.partition, true)
     }
 
     /// Pauses it if its buffer is full or its turn is over, and resumes it otherwise.

@@ -2,9 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use crossbeam_channel::Receiver;
 
 use super::health::WorkerStatus;
 use super::hosts::Hosts;
@@ -16,9 +13,9 @@ use super::topics;
 use crate::bell::Bell;
 use crate::metrics::Shared;
 use crate::processor::{Runner, RunnerKind};
-use crate::query::{Query, Router};
+use crate::query::{Inbox, Router};
 use crate::state::StateDirectory;
-use crate::{Config, Handle, Result, TaskId, Topology};
+use crate::{Config, Error, Handle, Result, TaskId, Topology};
 
 pub struct Instance {
     pub(super) topology: Topology,
@@ -33,14 +30,13 @@ pub struct Instance {
     /// For each worker.
     pub(super) bells: Vec<Bell>,
     /// Each worker takes its own.
-    pub(super) queries: Shared<BTreeMap<usize, Receiver<Query>>>,
+    pub(super) queries: Shared<BTreeMap<usize, Inbox>>,
     /// From the supervisor to the running tasks.
     pub(super) notices: Shared<BTreeMap<TaskId, Notice>>,
     pub(super) witnesses: Witnesses,
     pub(super) runner: Runner,
     pub(super) hosts: Hosts,
     pub(super) handle: Handle,
-    is_stopping: AtomicBool,
 }
 
 /// The sole right to a task's folder, until it is dropped.
@@ -70,8 +66,11 @@ impl Instance {
         clock: Arc<dyn Clock>,
     ) -> Result<Arc<Self>> {
         let layout = topics::prepare(topology, config, &*log)?;
+        let bells: Vec<_> = (0..config.threads).map(|_| Bell::default()).collect();
+        let (hosts, partitions) = (Hosts::default(), layout.store_partitions(topology));
         let (router, queries) =
-            Router::new(&config.application_id, layout.store_partitions(topology), config.threads);
+            Router::new((topology, config), partitions, Some(hosts.clone()), &bells);
+        let handle = Handle::default().serving(config, router, &bells)?;
         let status = |_| Shared::new(WorkerStatus::new(clock.uptime()));
         let shared_clock = clock.clone();
         Ok(Arc::new(Self {
@@ -79,7 +78,7 @@ impl Instance {
             topology: topology.clone(),
             config: config.clone(),
             workers: (0..config.threads).map(status).collect(),
-            bells: (0..config.threads).map(|_| Bell::default()).collect(),
+            bells,
             log,
             clock,
             layout,
@@ -88,9 +87,8 @@ impl Instance {
             queries: Shared::new(queries.into_iter().enumerate().collect()),
             notices: Shared::default(),
             witnesses: Witnesses::default(),
-            hosts: Hosts::default(),
-            handle: Handle { router: Arc::new(router), ..Handle::default() },
-            is_stopping: AtomicBool::new(false),
+            hosts,
+            handle,
         }))
     }
 
@@ -114,16 +112,12 @@ impl Instance {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.is_stopping.load(Ordering::Relaxed)
+        self.handle.life.is_stopping()
     }
 
-    /// The first reason stands as the instance's health.
-    pub fn stop(&self, reason: impl FnOnce() -> String) {
-        let mut problem = self.handle.problem.lock();
-        if !self.is_stopping.swap(true, Ordering::Relaxed) {
-            *problem = Some(reason());
-        }
-        self.bells.iter().for_each(Bell::ring);
+    /// Stops the instance. The first error stands as its health and its outcome.
+    pub fn fail(&self, error: &Error) {
+        self.handle.life.stop(Some(error));
     }
 
     /// Whether this instance's tasks all run, and the application has committed all of its input.

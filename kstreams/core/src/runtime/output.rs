@@ -55,6 +55,10 @@ impl Output {
         Ok(self.is_initialized)
     }
 
+    pub fn is_initialized(&self) -> bool {
+        self.is_initialized
+    }
+
     /// For how long something has been written and not committed.
     pub fn open_for(&self) -> Option<Duration> {
         self.opened_at.map(|at| self.clock.uptime() - at)

@@ -85,6 +85,9 @@ pub trait Log: Send + Sync {
     /// With open transactions, which can hide committed records after them.
     fn ends(&self, partitions: &[Partition]) -> Result<Offsets>;
 
+    /// Where the first open transaction begins, or else the end.
+    fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets>;
+
     /// The group's offsets, without waiting for a commit that is under way.
     fn commits(&self, partitions: &[Partition]) -> Result<Commits>;
 

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Instance;
-use super::health::{Failures, Lagging, Position};
+use super::health::{FAILURE_TOLERANCE, Failures, Position, STALL_TOLERANCE, WorkerStatus};
 use super::layout::has_grown;
-use super::ports::Offsets;
+use super::purge::Purger;
+use super::stalls::Stalls;
 use super::survey::{Meeting, Notice, Survey};
+use crate::bell::Bell;
+use crate::facade::Facade;
 use crate::{Error, Recovery, Result, TaskId};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
@@ -17,39 +20,50 @@ const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
 const BUSY_INTERVAL: Duration = Duration::from_millis(200);
 const QUIET_INTERVAL: Duration = Duration::from_secs(1);
 const QUIET_AFTER: Duration = Duration::from_secs(3);
+/// When nothing has happened in the whole application for this long, only every third step asks Kafka.
+const IDLE_AFTER: Duration = Duration::from_secs(10);
+const STEPS_PER_IDLE_SURVEY: u32 = 3;
 const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(4);
+const IDLE_TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// A broker that has just started can lack a topic for a moment.
 const MISSING_AFTER: Duration = Duration::from_secs(6);
-const PURGE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Supervisor {
     instance: Arc<Instance>,
     survey: Survey,
     meetings: Vec<Meeting>,
-    lagging: Lagging,
+    inputs: Stalls,
+    changelogs: Stalls,
     failures: Failures,
-    purged: Offsets,
+    purger: Purger,
+    facade: Facade,
+    /// This instance's commits as of the last step.
+    commits: u64,
     /// These are all on the clock's uptime.
     moved_at: Duration,
+    surveyed_at: Duration,
     checked_at: Duration,
-    purged_at: Duration,
     missing_since: BTreeMap<String, Duration>,
     unused_since: BTreeMap<TaskId, Duration>,
 }
 
 impl Supervisor {
     pub fn new(instance: &Arc<Instance>) -> Self {
-        let now = instance.clock.uptime();
+        let (now, config) = (instance.clock.uptime(), &instance.config);
         Self {
             instance: instance.clone(),
             survey: Survey::default(),
             meetings: Meeting::all(instance),
-            lagging: Lagging::default(),
+            // Other programs write the inputs, and may take long to commit.
+            inputs: Stalls::new(STALL_TOLERANCE),
+            changelogs: Stalls::new(config.transaction_timeout + FAILURE_TOLERANCE),
             failures: Failures::default(),
-            purged: Offsets::new(),
+            purger: Purger::new(now),
+            facade: Facade::new(&config.application_id),
+            commits: 0,
             moved_at: now,
+            surveyed_at: now,
             checked_at: now,
-            purged_at: now,
             missing_since: BTreeMap::new(),
             unused_since: BTreeMap::new(),
         }
@@ -64,24 +78,92 @@ impl Supervisor {
         }
     }
 
+    /// Steps until the instance is to stop.
+    pub fn run(&mut self) -> Result<()> {
+        loop {
+            self.instance.handle.life.watch_bell.wait(self.pause());
+            if self.instance.is_stopping() {
+                return Ok(());
+            }
+            self.step()?;
+        }
+    }
+
+    /// Ends the instance, once its workers have gone. Gives the error that stopped it, if one did.
+    pub fn close(mut self) -> Result<()> {
+        self.facade.close(&self.instance.handle);
+        self.instance.handle.life.end()
+    }
+
     /// An error means that the instance has to stop.
     pub fn step(&mut self) -> Result<()> {
-        let workers = self.instance.workers.iter();
-        let positions: Vec<_> =
-            workers.flat_map(|worker| worker.lock().positions.clone()).collect();
-        let outcome = self.check_topics().and_then(|()| self.take_survey(&positions));
+        let standbys = self.gather(|status| &status.standbys);
+        self.instance.handle.metrics.lock().standbys = standbys.into_iter().collect();
+        let (is_idle, started) = (self.is_idle(), self.instance.clock.uptime());
+        let is_due = !is_idle || started - self.surveyed_at >= self.pause() * STEPS_PER_IDLE_SURVEY;
+        if is_due {
+            self.surveyed_at = started;
+            self.inspect(is_idle)?;
+        }
+        let now = self.instance.clock.uptime();
+        self.judge_health(now);
+        if is_due {
+            self.facade.tick(&self.instance.handle, now);
+        }
+        Ok(())
+    }
+
+    fn gather<T: Clone>(&self, part: impl Fn(&WorkerStatus) -> &Vec<T>) -> Vec<T> {
+        self.instance.workers.iter().flat_map(|worker| part(&worker.lock()).clone()).collect()
+    }
+
+    fn is_idle(&mut self) -> bool {
+        let (now, commits) =
+            (self.instance.clock.uptime(), self.instance.handle.metrics.lock().commits);
+        if std::mem::replace(&mut self.commits, commits) != commits {
+            self.moved_at = now;
+        }
+        now - self.moved_at > IDLE_AFTER
+            && self.instance.workers.iter().all(|worker| worker.lock().is_settled)
+            && self.inputs.is_empty()
+            && self.missing_since.is_empty()
+            && !self.failures.any()
+    }
+
+    fn inspect(&mut self, is_idle: bool) -> Result<()> {
+        let positions = self.gather(|status| &status.positions);
+        let interval = if is_idle { IDLE_TOPIC_CHECK_INTERVAL } else { TOPIC_CHECK_INTERVAL };
+        let outcome = (self.check_topics(interval))
+            .and_then(|()| self.take_survey(&positions))
+            .and_then(|()| self.find_stalls(&positions));
         let now = self.instance.clock.uptime();
         match outcome {
             Err(error) if error.recovery() == Recovery::Stop => return Err(error),
-            Err(error) => self.failures.note(&error, now),
+            Err(error) => {
+                self.failures.note(&error, now);
+                // Nothing moves in an outage, and that must not count against a partition afterwards.
+                [&mut self.inputs, &mut self.changelogs].into_iter().for_each(Stalls::clear);
+            }
             Ok(()) => {
                 self.failures.clear();
-                let tidied = self.purge(&positions, now).and(self.remove_unused_state(now));
-                tidied.unwrap_or_else(|error| tracing::warn!("{error}"));
+                self.purger.step(&self.instance, &positions, now);
+                self.remove_unused_state(now).unwrap_or_else(|error| tracing::warn!("{error}"));
             }
         }
-        self.judge_health(now);
         Ok(())
+    }
+
+    fn find_stalls(&mut self, positions: &[Position]) -> Result<()> {
+        let restores = self.gather(|status| &status.restores);
+        let Instance { log, clock, handle, .. } = &*self.instance;
+        let changelogs = Vec::from_iter(restores.iter().map(|it| it.partition.clone()));
+        let ends = if changelogs.is_empty() { Default::default() } else { log.ends(&changelogs)? };
+        let (now, reading) =
+            (clock.uptime(), if handle.life.is_pausing() { &[] } else { positions });
+        self.changelogs.update(&restores, &ends, now);
+        self.inputs.update(reading, &self.survey.ends, now);
+        let mut both = [&mut self.inputs, &mut self.changelogs].into_iter();
+        both.try_for_each(|stalls| stalls.explain(|of| log.stable_ends(of), now))
     }
 
     fn take_survey(&mut self, positions: &[Position]) -> Result<()> {
@@ -97,21 +179,22 @@ impl Supervisor {
         for (task, fence) in self.meetings.iter_mut().flat_map(|it| it.observe(instance, survey)) {
             notices.entry(task).and_modify(|notice| notice.fences.push(fence));
         }
+        let has_news = notices.values().any(|it| it.is_forgotten || !it.fences.is_empty());
         *instance.notices.lock() = notices;
+        instance.bells.iter().filter(|_| has_news).for_each(Bell::ring);
         *instance.handle.router.orderly.lock() = survey.orderly_stores(instance);
 
         let mut metrics = instance.handle.metrics.lock();
         metrics.tasks.iter_mut().for_each(|(id, task)| task.lag = lags.get(id).copied());
-        self.lagging.update(positions, &survey.ends, now);
         if survey.has_moved {
             self.moved_at = now;
         }
         Ok(())
     }
 
-    fn check_topics(&mut self) -> Result<()> {
+    fn check_topics(&mut self, interval: Duration) -> Result<()> {
         let now = self.instance.clock.uptime();
-        if now - self.checked_at < TOPIC_CHECK_INTERVAL {
+        if now - self.checked_at < interval {
             return Ok(());
         }
         self.checked_at = now;
@@ -139,9 +222,13 @@ impl Supervisor {
 
     fn judge_health(&self, now: Duration) {
         let mut workers = self.instance.workers.iter().enumerate();
-        let found = (workers.find_map(|(index, status)| status.lock().problem(index, now)))
-            .or_else(|| self.failures.lasting(now))
-            .or_else(|| self.lagging.stalled(now));
+        let stalls = [&self.changelogs, &self.inputs];
+        // What has just been seen comes before what a worker last met.
+        let found = (self.failures.lasting(now))
+            .or_else(|| stalls.iter().find_map(|it| it.blocked(now)))
+            .or_else(|| workers.find_map(|(index, status)| status.lock().problem(index, now)))
+            .or_else(|| stalls.iter().find_map(|it| it.stalled(STALL_TOLERANCE, now)))
+            .or_else(|| self.purger.problem(now));
         let mut problem = self.instance.handle.problem.lock();
         if !self.instance.is_stopping() {
             match (&*problem, &found) {
@@ -151,23 +238,6 @@ impl Supervisor {
             }
             *problem = found;
         }
-    }
-
-    /// Deletes the repartition records that have been processed.
-    fn purge(&mut self, positions: &[Position], now: Duration) -> Result<()> {
-        if now - self.purged_at < PURGE_INTERVAL {
-            return Ok(());
-        }
-        self.purged_at = now;
-        let layout = &self.instance.layout;
-        let is_own = |(sub, input): (usize, usize)| layout.subs[sub].inputs[input].is_repartition;
-        let own = positions.iter().filter(|at| layout.reader(&at.partition.0).is_some_and(is_own));
-        let processed: Offsets = own.map(|at| (at.partition.clone(), at.committed)).collect();
-        if processed != self.purged && !processed.is_empty() {
-            self.instance.log.purge(&processed)?;
-            self.purged = processed;
-        }
-        Ok(())
     }
 
     /// Deletes the folders of tasks that have moved away. Until every worker knows its tasks, any of

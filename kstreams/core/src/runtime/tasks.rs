@@ -106,7 +106,6 @@ impl Tasks {
 
     /// The copies of tasks that run elsewhere, each with the changelog offsets that it lacks. They
     /// hold committed state only.
-    #[allow(dead_code)]
     pub fn standbys(&self) -> impl Iterator<Item = (TaskId, &StoreSet, u64)> {
         std::iter::empty()
     }

@@ -123,6 +123,13 @@ impl Event {
         if facility == "CONFWARN" && line.contains("will be ignored by this") {
             return;
         }
+        // A coordinator refuses a new producer until it has loaded, or has ended the last one's
+        // transaction. The client asks again, and health tells if that takes long.
+        let is_passing =
+            ["Coordinator load", "Coordinator not available", "Not coordinator", "concurrent"];
+        if facility == "GETPID" && is_passing.iter().any(|cause| line.contains(cause)) {
+            return tracing::debug!(target: "librdkafka", "{line}");
+        }
         tracing::warn!(target: "librdkafka", "{line}");
     }
 }

@@ -6,13 +6,15 @@
 
 mod membership;
 mod reports;
+mod restores;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
-
-use super::batch::{Feeder, IDLE_WAIT};
+use self::restores::Restores;
+use self::waiting::Rest;
+use super::batch::Feeder;
 use super::globals::GlobalTables;
 use super::health::WorkerStatus;
 use super::output::Output;
@@ -24,7 +26,7 @@ use super::{Instance, commit, steps};
 use crate::error::catch_panic;
 use crate::metrics::Shared;
 use crate::processor::Name;
-use crate::query::Query;
+use crate::query::Inbox;
 use crate::{Error, Recovery, Result, TaskId};
 
 /// While some answer from aside is due.
@@ -36,7 +38,9 @@ pub struct Worker {
     instance: Arc<Instance>,
     index: usize,
     status: Shared<WorkerStatus>,
-    queries: Receiver<Query>,
+    queries: Inbox,
+    restores: Restores,
+    rest: Rest,
     // Before the rest, so that another thread can have the folders as soon as this one has gone.
     tasks: Tasks,
     /// `None` until opened, and again after they fail.
@@ -74,6 +78,8 @@ impl Worker {
             index,
             status: instance.workers[index].clone(),
             queries: instance.queries.lock().remove(&index).ok_or(Error::Stopped)?,
+            restores: Restores::new(&instance.handle),
+            rest: Rest::default(),
             tasks: Tasks::default(),
             globals: None,
             assignments_due: 1,
@@ -85,7 +91,7 @@ impl Worker {
         })
     }
 
-    /// A few milliseconds of work, or of waiting for some. After an error the instance has to stop.
+    /// A few milliseconds of work, or a wait for some. After an error the instance has to stop.
     pub fn step(&mut self) -> Result<()> {
         catch_panic(|| self.work()).inspect_err(|_| self.output.abort())
     }
@@ -111,13 +117,15 @@ impl Worker {
                 .or_else(|error| self.start_again(error, Slot::is_starting).map(|()| false))?,
             false => false,
         };
+        let is_paused =
+            self.pause_if_asked().or_else(|error| self.recover(error).map(|()| true))?;
         let is_loading = self.globals.as_ref().is_some_and(|globals| !globals.are_loaded());
         let wait = match (has_restored || is_loading, is_starting) {
             (true, _) => Duration::ZERO,
             (false, true) if self.now() >= self.retry_at => SHORT_WAIT,
-            _ => IDLE_WAIT,
+            _ => self.patience(),
         };
-        let is_running = self.tasks.any(Slot::is_running);
+        let is_running = self.tasks.any(Slot::is_running) && !is_paused;
         if is_running {
             self.run_tasks(wait).or_else(|error| self.recover(error))?;
         }
@@ -137,8 +145,10 @@ impl Worker {
         let opened =
             self.globals.take().map_or_else(|| GlobalTables::open(&self.instance, self.index), Ok);
         let mut globals = opened?;
-        if globals.step()? && !globals.are_loaded() {
+        if globals.step()? {
             self.status.lock().advanced_at = self.now();
+            // More may be waiting, and only an empty queue rings.
+            self.instance.bells[self.index].ring();
         }
         Ok(self.globals.insert(globals).are_loaded() && self.now() >= self.retry_at)
     }
@@ -149,6 +159,7 @@ impl Worker {
             self.starter.look_up(&mut self.tasks, &*self.group)?;
         }
         self.starter.begin_restores(&mut self.tasks)?;
+        self.restores.observe(&self.tasks, self.now());
         let has_restored = self.starter.restore(&mut self.tasks)?;
         let Some(globals) = self.globals.as_ref().filter(|_| may_start) else {
             return Ok(has_restored);
@@ -195,7 +206,7 @@ impl Worker {
             }
         }
         drop(notices);
-        let commit_at = self.committed_at + instance.config.commit_interval;
+        let commit_at = self.commit_at();
         let wait = match commit::is_needed(&self.tasks, &self.output) {
             true => wait.min(commit_at.saturating_sub(started)),
             false => wait,
