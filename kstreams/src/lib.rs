@@ -33,6 +33,7 @@
 //! `redb` keeps persistent stores in pure Rust.
 #![warn(missing_docs)]
 
+pub use kstreams_core::{CombinedStream, CombinedWindows};
 pub use kstreams_core::{
     Config, Consumed, Counts, Error, GlobalTable, Grouped, Guarantee, Handle, Headers, JoinWindows,
     KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries, Metrics, Partitions, Produced,

@@ -75,6 +75,12 @@ fn sum_windows(
 ) -> KTable<Windowed<String>, i64> {
     let (store, grace) = (Store::persistent(name, Utf8, Long).windowed(), millis(grace));
     let windows = match shape {
+        // Half of them, whose results must be the same.
+        Shape::Hopping { size, advance } if size % 2000 == 0 => {
+            let windows = Windows::hopping(millis(size), millis(advance)).grace(grace);
+            let combined = grouped.combined().windowed_by(windows);
+            return combined.emit_final().reduce(|a, b| a + b, &store);
+        }
         Shape::Hopping { size, advance } => Windows::hopping(millis(size), millis(advance)),
         Shape::Sliding { size } => Windows::sliding(millis(size)),
         Shape::Session { gap } => {

@@ -93,12 +93,14 @@ fn hot_items(events: &Events, output: &str) {
     bids(events)
         .map(|_, bid| (bid.auction, 0))
         .group_by_key(Grouped::with(Long, Long))
+        .combined()
         .windowed_by(Windows::hopping(WINDOW, HOP))
         .emit_final()
         .count(&Store::persistent("bids", Long, Long).windowed())
         .to_value_stream()
         .map(|auction, count| (auction.window.start, (count, auction.key)))
         .group_by_key(Grouped::with(Long, Postcard::new()))
+        .combined()
         .reduce(Ord::max, &Store::persistent("hottest", Long, Postcard::new()))
         .to_value_stream()
         .to(output, Produced::with(Long, Postcard::new()));
@@ -127,6 +129,7 @@ fn highest_bid(events: &Events, output: &str) {
     bids(events)
         .map(|_, bid| (0, (bid.price, bid.auction, bid.bidder, bid.time)))
         .group_by_key(Grouped::with(Long, Postcard::new()))
+        .combined()
         .windowed_by(Windows::tumbling(WINDOW))
         .emit_final()
         .reduce(Ord::max, &Store::persistent("highest", Long, Postcard::new()).windowed())
@@ -163,6 +166,7 @@ fn winning_bids(events: &Events) -> KTable<i64, Sale> {
         .join(&offers, while_open, JoinWindows::between(Duration::ZERO, AUCTION_LENGTH), store)
         .flat_map_values(|_, sale| sale)
         .group_by_key(Grouped::with(Long, Postcard::new()))
+        .combined()
         .reduce(
             |best, next| if next.price > best.price { next } else { best },
             &Store::persistent("winners", Long, Postcard::new()),

@@ -7,6 +7,7 @@ pub fn count_words(builder: &StreamsBuilder, input: &str, output: &str) {
         .stream(input, Consumed::with(Ignored, Utf8))
         .flat_map(|_, line| line.split(' ').map(|word| (word.to_owned(), 1)).collect::<Vec<_>>())
         .group_by_key(Grouped::with(Utf8, Long))
+        .combined()
         .count(&Store::persistent("counts", Utf8, Long))
         .to_value_stream()
         .to(output, Produced::with(Utf8, Long));

@@ -12,7 +12,7 @@ use crate::{Record, Result};
 /// as `null-key`.
 #[derive(Clone)]
 pub struct KGroupedStream<K, V> {
-    stream: KStream<K, V>,
+    pub(super) stream: KStream<K, V>,
     pub(super) serdes: Grouped<K, V>,
 }
 
