@@ -33,14 +33,15 @@
 //! `redb` keeps persistent stores in pure Rust.
 #![warn(missing_docs)]
 
-pub use kstreams_core::{CombinedStream, CombinedWindows};
 pub use kstreams_core::{
-    Config, Consumed, Counts, Error, GlobalTable, Grouped, Guarantee, Handle, Headers, JoinWindows,
-    KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries, Metrics, Partitions, Produced,
-    QueryError, RawRecord, Record, Recovery, Result, SessionStream, SessionWindows, Split,
-    StreamJoined, StreamsBuilder, TaskId, TaskMetrics, Topology, Window, Windowed, WindowedStream,
-    Windows, embedded, now_millis, prelude, processor, state, testing,
+    CogroupedStream, Config, Consumed, Counts, Error, GlobalTable, Grouped, Guarantee, Handle,
+    Headers, JoinGrace, JoinWindows, KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries,
+    Metrics, Partitions, Produced, QueryError, RawRecord, Record, Recovery, Result,
+    SessionCogroupedStream, SessionStream, SessionWindows, Split, StreamJoined, StreamsBuilder,
+    Suppressed, TaskId, TaskMetrics, Topology, Window, Windowed, WindowedCogroupedStream,
+    WindowedStream, Windows, embedded, now_millis, prelude, processor, state, testing,
 };
+pub use kstreams_core::{CombinedStream, CombinedWindows};
 pub use kstreams_core::{Failure, OnError, RecordPlace, ToTable};
 // What a handle takes and gives.
 pub use kstreams_core::{

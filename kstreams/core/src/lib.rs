@@ -50,7 +50,9 @@ pub mod prelude {
     pub use crate::dsl::*;
     pub use crate::processor::{Context, Processor, Punctuation, PunctuationType, Setup};
     pub use crate::serdes::{Bytes, Ignored, Json, Long, Nullable, Postcard, Utf8, WindowedKey};
-    pub use crate::state::{KeyValueStore, Store, WindowStore, WindowedStore};
+    pub use crate::state::{
+        KeyValueStore, Store, VersionStore, VersionedStore, WindowStore, WindowedStore,
+    };
     pub use crate::{
         Config, Failure, JoinWindows, OnError, Record, SessionWindows, Topology, Window, Windowed,
         Windows,

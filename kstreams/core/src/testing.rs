@@ -12,7 +12,10 @@ use crate::embedded::{Embedded, Opening, partition_for};
 use crate::processor::{Runner, RunnerKind};
 use crate::query::OpenStore;
 use crate::serdes::{Codec, Place, Serde};
-use crate::state::{KeyValueStore, MemoryDisk, StateDirectory, Store, WindowStore, WindowedStore};
+use crate::state::{
+    KeyValueStore, MemoryDisk, StateDirectory, Store, VersionStore, VersionedStore, WindowStore,
+    WindowedStore,
+};
 use crate::{Config, Counts, Error, RawRecord, Record, Result, Topology, now_millis};
 
 /// Runs a topology for a test. It keeps all state in memory, and touches no file.
@@ -180,6 +183,12 @@ impl TestDriver {
     ) -> Result<WindowStore<K, V>> {
         let (bytes, clock) = self.find(store.name(), partition)?;
         Ok(WindowStore::new(store, bytes, clock))
+    }
+
+    /// As [`store`](Self::store), for a store with a history.
+    pub fn version_store<K, V>(&self, store: &VersionedStore<K, V>) -> Result<VersionStore<K, V>> {
+        let (bytes, _) = self.find(store.name(), self.only_partition(store.name())?)?;
+        Ok(VersionStore::new(store, bytes))
     }
 
     pub(crate) fn find(&self, store: &str, partition: i32) -> Result<OpenStore> {

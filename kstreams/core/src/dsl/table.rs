@@ -3,24 +3,13 @@
 use std::sync::Arc;
 
 use super::rows::{Change, Rows};
+pub(super) use super::view::view_of;
+use super::view::{Derivation, View};
 use super::{Consumed, KStream, StreamsBuilder};
-use crate::processor::{Context, Data, Processor, Punctuation, Setup};
+use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::state::Store;
 use crate::topology::{SourceKind, TopicName};
 use crate::{Record, Result};
-
-/// Looks up a key's current value and timestamp, in one task.
-pub(super) type Lookup<K, V> = Box<dyn FnMut(&K) -> Result<Option<(V, i64)>>>;
-/// Creates a task's [`Lookup`], and so connects the stores behind it to the caller.
-pub(super) type View<K, V> = Arc<dyn Fn(&mut Setup<'_>, Expired) -> Lookup<K, V> + Send + Sync>;
-
-/// What a [`Lookup`] makes of a row that has outlived its time to live.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Expired {
-    Gone,
-    /// For a reader that also gets the table's changes, and must agree with them.
-    KeptUntilDeleted,
-}
 
 /// The latest value of each key. Every update is passed on.
 #[derive(Clone)]
@@ -33,15 +22,6 @@ pub struct KTable<K, V> {
 /// key. See [`StreamsBuilder::global_table`].
 #[derive(Clone)]
 pub struct GlobalTable<K, V>(pub(super) KTable<K, V>);
-
-pub(super) fn view_of<K: Data, V: Data>(store: &Store<K, V>) -> View<K, V> {
-    let store = store.clone();
-    Arc::new(move |setup, expired| {
-        let rows = setup.store(&store);
-        let mut rows = if expired == Expired::Gone { rows } else { rows.until_swept() };
-        Box::new(move |key| rows.get_timestamped(key))
-    })
-}
 
 struct Upsert<K, V>(Rows<K, V>);
 
@@ -88,12 +68,21 @@ impl StreamsBuilder {
         consumed: Consumed<K, V>,
         store: &Store<K, V>,
     ) -> KTable<K, V> {
-        self.source(
-            TopicName::External(topic.to_owned()),
-            SourceKind::Table,
-            consumed.with_tombstones(),
-        )
-        .upsert(store)
+        self.table_from(topic, consumed, |updates| updates.upsert(store))
+    }
+
+    /// The table that `store` makes of the records of `topic`.
+    pub(super) fn table_from<K: Data, V: Data>(
+        &self,
+        topic: &str,
+        consumed: Consumed<K, V>,
+        store: impl FnOnce(KStream<K, Option<V>>) -> KTable<K, V>,
+    ) -> KTable<K, V> {
+        let (topic, key) = (TopicName::External(topic.to_owned()), consumed.key.clone());
+        let mut table = store(self.source(topic, SourceKind::Table, consumed.with_tombstones()));
+        // The topic's bytes, and not the store's, decide which partition a key is in.
+        table.view.key = Some(key);
+        table
     }
 
     /// As [`table`](Self::table), but each worker thread reads every partition, and does so to the
@@ -146,6 +135,9 @@ impl<K: Data, V: Data> KTable<K, V> {
     /// The updates, with `None` for a deletion. Write them with a
     /// [`Nullable`](crate::serdes::Nullable) serde. [`filter`](Self::filter) has an example.
     pub fn to_stream(&self) -> KStream<K, Option<V>> {
+        if let Some(history) = &self.view.history {
+            return history.versions.step("KTABLE-TOSTREAM", |context, it| context.forward(it));
+        }
         self.changes.step("KTABLE-TOSTREAM", |context, record| {
             context.forward(record.map_value(|change| change.new))
         })
@@ -153,6 +145,9 @@ impl<K: Data, V: Data> KTable<K, V> {
 
     /// The updates without the deletions. [`map_values`](Self::map_values) has an example.
     pub fn to_value_stream(&self) -> KStream<K, V> {
+        if let Some(history) = &self.view.history {
+            return history.versions.flat_map_values(|_, value| value);
+        }
         self.changes.step(
             "KTABLE-TOSTREAM",
             |context, Record { key, value, timestamp, headers }| match value.new {
@@ -177,7 +172,10 @@ impl<K: Data, V: Data> KTable<K, V> {
     /// # Ok::<(), kstreams::Error>(())
     /// ```
     pub fn filter(&self, test: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> Self {
-        self.derive("KTABLE-FILTER", true, move |key, value| test(key, &value).then_some(value))
+        let mut passing = self
+            .derive("KTABLE-FILTER", true, move |key, value| test(key, &value).then_some(value));
+        passing.view.value = self.view.value.clone();
+        passing
     }
 
     /// Replaces each value. The result is not stored: `map` runs again for old values and for
@@ -206,14 +204,8 @@ impl<K: Data, V: Data> KTable<K, V> {
         skips_no_change: bool,
         row: impl Fn(&K, V) -> Option<VOut> + Send + Sync + 'static,
     ) -> KTable<K, VOut> {
-        let row = Arc::new(row);
-        let (parent, looked_up) = (self.view.clone(), row.clone());
-        let view: View<K, VOut> = Arc::new(move |setup, expired| {
-            let (mut lookup, row) = (parent(setup, expired), looked_up.clone());
-            Box::new(move |key| {
-                Ok(lookup(key)?.and_then(|(value, time)| Some((row(key, value)?, time))))
-            })
-        });
+        let row: Derivation<K, V, VOut> = Arc::new(row);
+        let view = self.view.derive(kind, &row);
         let changes =
             self.changes.step(kind, move |context, Record { key, value, timestamp, headers }| {
                 let (new, old) = (

@@ -194,6 +194,14 @@ impl<K, V> Context<'_, K, V> {
         self.scope.send_dead_letter(&letter, "late", &message)
     }
 
+    /// Counts the record in hand as late, and makes its input a dead letter. If it has none, the
+    /// letter names `subject`.
+    pub(crate) fn refuse_as_late(&mut self, subject: &str, message: impl Display) -> Result<()> {
+        self.count_dropped("late");
+        let input = self.scope.input.copied().unwrap_or(self.stored(subject, (None, None), 0));
+        self.scope.send_dead_letter(&input, "late", &message)
+    }
+
     pub(crate) fn drop_null_key(&mut self) -> Result<()> {
         self.count_dropped("null-key");
         Ok(())

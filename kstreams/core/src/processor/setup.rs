@@ -88,6 +88,10 @@ impl<'a> Setup<'a> {
         id
     }
 
+    pub(crate) fn application_id(&self) -> &str {
+        &self.task.application_id
+    }
+
     /// Punctuates whenever time may have moved: after each batch, and often while idle.
     pub(crate) fn follow_time(&mut self) {
         self.follows_time = true;

@@ -12,6 +12,7 @@ mod directory;
 mod disk;
 mod engine;
 mod key_value;
+mod queue;
 #[cfg(feature = "redb")]
 mod redb;
 #[cfg(feature = "rocksdb")]
@@ -19,6 +20,7 @@ mod rocks;
 mod scan;
 mod set;
 mod timeline;
+mod versioned;
 mod windowed;
 
 #[cfg(feature = "redb")]
@@ -30,10 +32,13 @@ pub(crate) use directory::StateDirectory;
 pub use disk::MemoryDisk;
 pub use engine::{Database, Engine, Opener, Put, Visit, engines};
 pub use key_value::{Entries, KeyValueStore};
+pub(crate) use queue::Queue;
 #[cfg(feature = "rocksdb")]
 pub use rocks::RocksDb;
 pub(crate) use scan::{KeyRange, Scan, Stored};
 pub(crate) use set::{Notes, StoreSet, trim_caches};
 pub(crate) use timeline::{Due, Listed, Slot, Timeline};
+pub(crate) use versioned::AsOf;
+pub use versioned::{Version, VersionStore, VersionedStore, Written};
 pub(crate) use windowed::Pane;
 pub use windowed::WindowStore;

@@ -97,6 +97,16 @@ impl Timeline {
 
     /// The entries of `key` with a time in `times`, by time and then tag.
     pub fn fetch(&mut self, key: &[u8], times: RangeInclusive<i64>) -> Result<Vec<Timed>> {
+        self.fetch_up_to(key, times, usize::MAX)
+    }
+
+    /// The first `limit` of those.
+    pub fn fetch_up_to(
+        &mut self,
+        key: &[u8],
+        times: RangeInclusive<i64>,
+        limit: usize,
+    ) -> Result<Vec<Timed>> {
         self.point_at(key, Slot { time: *times.start(), tag: i64::MIN });
         let (length, mut found) = (self.buffer.len(), Vec::new());
         self.buffer.extend_from_within(..length - 16);
@@ -108,7 +118,7 @@ impl Timeline {
                 Some(Slot { time: number(*rest.last_chunk()?), tag: number(*tag) })
             });
             found.extend(slot.map(|slot| Timed { slot, value: value.to_vec(), timestamp }));
-            true
+            found.len() < limit
         })?;
         Ok(found)
     }

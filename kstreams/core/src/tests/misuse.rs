@@ -1,5 +1,6 @@
 use super::{ms, store};
 use crate::prelude::*;
+use crate::processor::Data;
 
 /// The error of building `add` on a stream of the topic `in`.
 fn refusal(add: impl FnOnce(&StreamsBuilder, KStream<String, String>)) -> String {
@@ -94,4 +95,45 @@ fn a_table_cannot_be_joined_with_one_that_changes_along_with_it() {
     let stream = builder.stream("in", Consumed::with(Utf8, Utf8));
     count(&stream, "one").join(&count(&stream, "other"), |a, b| a + b);
     assert!(builder.build().is_ok(), "two aggregates of one stream change one after the other");
+}
+
+#[test]
+fn table_operators_refuse_tables_that_they_would_get_wrong() {
+    type Table = KTable<String, String>;
+    let refuse = |node, problem, add: fn(KStream<String, String>, Table, Table)| {
+        let refusal = refusal(|builder, stream| {
+            let (plain, history) = (store("plain", Utf8), store("past", Utf8).versioned(ms(10)));
+            let plain = builder.table("plain", Consumed::with(Utf8, Utf8), &plain);
+            add(
+                stream,
+                plain,
+                builder.versioned_table("past", Consumed::with(Utf8, Utf8), &history),
+            );
+        });
+        assert_names(refusal, node, problem);
+    };
+    fn wait(stream: KStream<String, String>, table: Table, grace: u64) {
+        stream.join_table_with_grace(&table, |a, _| a, JoinGrace::of(ms(grace)), &store("s", Utf8));
+    }
+    fn by_foreign_key<K: Data>(left: KTable<K, String>, right: Table, results: Store<K, String>) {
+        left.join_by_foreign_key(&right, |_, row| row.clone(), |a, _| a, &results);
+    }
+    refuse("KSTREAM-GRACE", "needs a versioned table", |stream, plain, _| wait(stream, plain, 1));
+    refuse("KSTREAM-GRACE", "longer than", |stream, _, past| wait(stream, past, 11));
+    refuse("KTABLE-SUPPRESS", "versioned", |_, _, past| {
+        let rule = Suppressed::until_time_limit(ms(1));
+        past.filter(|_, _| true).suppress(rule, &store("s", Utf8));
+    });
+    refuse("KTABLE-MERGE", "versioned", |_, _, past| drop(past.merge_updates()));
+    refuse("KTABLE-JOIN", "after the join", |_, plain, past| {
+        plain.merge_updates().map_values(|_, row| row).join(&past, |a, _| a);
+    });
+    refuse("KTABLE-FK-JOIN", "no serde", |_, plain, past| {
+        by_foreign_key(past, plain.map_values(|_, row| row), store("s", Utf8));
+    });
+    refuse("KTABLE-FK-JOIN", "cannot join windows", |stream, plain, _| {
+        let windowed = stream.grouped().windowed_by(Windows::tumbling(ms(1)));
+        let last = windowed.reduce(|_, last| last, &store("w", Utf8).windowed());
+        by_foreign_key(last, plain, Store::in_memory("s", WindowedKey::time(Utf8, ms(1)), Utf8));
+    });
 }

@@ -1,16 +1,22 @@
 //! The library's behaviour, through the public API and the test driver.
 
+mod cogroup;
 mod damage;
 mod expiry;
+mod foreign_keys;
 mod misuse;
 mod processors;
+mod suppress;
 mod time;
+mod versions;
 mod windows;
 
 use std::time::Duration;
 
 use crate::serdes::{Serde, Utf8};
 use crate::state::Store;
+
+const NOTHING: [i64; 0] = [];
 
 fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

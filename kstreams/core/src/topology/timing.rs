@@ -17,6 +17,9 @@ pub(crate) enum Timing {
     Keeps,
     /// It runs the application's code, which can set any timestamp.
     MayRewrite,
+    /// It can keep a record waiting, though not for time to pass. It has a gate, named after its
+    /// first store, only if windows follow.
+    Delays,
     /// It has windows, and can still send a result this long after the record.
     Holds {
         open_for: i64,
@@ -115,7 +118,8 @@ impl TimePlan {
             let parents = || node.parents.iter().map(|&parent| &leaving[parent]);
             let origins: BTreeSet<_> = parents().flat_map(|it| &it.0).copied().collect();
             let mut rewriters: BTreeSet<_> = parents().flat_map(|it| &it.1).copied().collect();
-            let holds = matches!(node.timing, Timing::Holds { .. });
+            let holds = matches!(node.timing, Timing::Holds { .. })
+                || (node.timing == Timing::Delays && ahead[index].is_some());
             let name = match &node.role {
                 Role::Sink(topic, _) if ahead[index].is_some() => Some(topic.label()),
                 Role::Processor(stores) if holds => stores.first().map(|it| it.name.clone()),

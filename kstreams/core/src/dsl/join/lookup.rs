@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::dsl::table::{Expired, Lookup};
+use crate::dsl::view::{Expired, Lookup};
 use crate::processor::{Context, Data, Processor};
 use crate::{GlobalTable, KStream, KTable, Record, Result};
 
@@ -30,7 +30,8 @@ where
 }
 
 impl<K: Data, V: Data> KStream<K, V> {
-    /// Joins each record to the table's row with its key, as of the record's turn. Records without
+    /// Joins each record to the table's row with its key, as of the record's turn, or of its
+    /// timestamp if the table is [versioned](crate::StreamsBuilder::versioned_table). Records without
     /// one are left out. A stream whose keys have changed must be [repartitioned](Self::repartition)
     /// first.
     ///
@@ -140,7 +141,10 @@ impl<K: Data, V: Data> KStream<K, V> {
         table: &KTable<K, T>,
         join: impl Fn(V, Option<T>) -> Option<R> + Send + Sync + 'static,
     ) -> KStream<K, R> {
-        let joined = self.look_up(table, Arc::new(|lookup, key, _| lookup(key)), join);
+        let joined = match &table.view.history {
+            Some(history) => self.look_up_as_of(history, join),
+            None => self.look_up(table, Arc::new(|lookup, key, _| lookup(key)), join),
+        };
         joined.check_placement([self.is_windowed, table.changes.is_windowed]);
         if self.is_rekeyed {
             joined.report("the stream's keys may have changed; call repartition or mark_as_partitioned before the join");
@@ -154,7 +158,7 @@ impl<K: Data, V: Data> KStream<K, V> {
         find: Arc<Find<K, V, TK, T>>,
         join: impl Fn(V, Option<T>) -> Option<R> + Send + Sync + 'static,
     ) -> KStream<K, R> {
-        let (view, join) = (table.view.clone(), Arc::new(join));
+        let (view, join) = (table.view.current.clone(), Arc::new(join));
         let joined = self.attach("KSTREAM-JOIN", move |setup| Enrich {
             lookup: view(setup, Expired::Gone),
             find: find.clone(),

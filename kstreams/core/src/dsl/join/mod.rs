@@ -1,12 +1,16 @@
 //! Joins. Both sides of one run in the same task, so their topics need equal partition counts,
 //! which the Kafka runtime checks at start.
 
+mod as_of;
+mod foreign;
+mod grace;
 mod lookup;
 mod operator;
 mod streams;
 mod tables;
 mod waiting;
 
+pub use grace::JoinGrace;
 pub use streams::StreamJoined;
 
 use super::KStream;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Side, attach_both};
 use crate::dsl::rows::Change;
-use crate::dsl::table::{Expired, Lookup, View};
+use crate::dsl::view::{Expired, Lookup, View};
 use crate::processor::{Context, Data, Processor};
 use crate::topology::{Graph, NodeSpec};
-use crate::{KTable, Record, Result};
+use crate::{KStream, KTable, Record, Result};
 
 /// The joined row, if these rows give one.
 type Joiner<L, R, V> = Arc<dyn Fn(Option<L>, Option<R>) -> Option<V> + Send + Sync>;
@@ -128,14 +128,14 @@ impl<K: Data, V: Data> KTable<K, V> {
         other: &KTable<K, R>,
         join: Joiner<V, R, VOut>,
     ) -> KTable<K, VOut> {
-        let (left, right) = (self.view.clone(), other.view.clone());
+        let (left, right) = (self.view.current.clone(), other.view.current.clone());
         let create = Arc::new(move |setup: &mut crate::processor::Setup<'_>, expired| TableJoin {
             left: left(setup, expired),
             right: right(setup, expired),
             join: join.clone(),
         });
         let viewed = create.clone();
-        let view: View<K, VOut> = Arc::new(move |setup, expired| {
+        let mut view = View::<K, VOut>::new(move |setup, expired| {
             let mut tables = viewed(setup, expired);
             Box::new(move |key| {
                 let ((left, left_time), (right, right_time)) =
@@ -143,6 +143,7 @@ impl<K: Data, V: Data> KTable<K, V> {
                 Ok((tables.join)(left, right).zip(left_time.max(right_time)))
             })
         });
+        view.key = self.view.key.clone().filter(|_| other.view.key.is_some());
         let (changes, _) =
             attach_both(&self.changes, &other.changes, "KTABLE-JOIN", move |setup| {
                 create(setup, Expired::KeptUntilDeleted)
@@ -152,7 +153,19 @@ impl<K: Data, V: Data> KTable<K, V> {
             changes.node,
             [self.changes.node, other.changes.node],
         );
+        refuse_merged(&changes, self, other);
         KTable { changes, view }
+    }
+}
+
+/// A join that saw a row before its change would pass on wrong old values.
+pub(super) fn refuse_merged<K: Data, V: Data, L, KR, R>(
+    join: &KStream<K, V>,
+    left: &KTable<K, L>,
+    right: &KTable<KR, R>,
+) {
+    if left.view.is_ahead_of_changes || right.view.is_ahead_of_changes {
+        join.report("one of its tables has merged updates; call merge_updates after the join");
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use self::operator::{Merger, Plan, WindowedFold};
 use super::adder::{Adder, aggregating, counting, reducing};
 use super::late::LateHandler;
-use super::table::View;
+use super::view::View;
 use super::{KGroupedStream, KStream, KTable};
 use crate::processor::Data;
 use crate::state::WindowedStore;
@@ -190,7 +190,7 @@ impl<K: Data, V: Data> WindowedStream<K, V> {
         if let Some(problem) = windows.problem() {
             changes.report(problem);
         }
-        let view: View<Windowed<K>, A> = Arc::new(move |setup, _| {
+        let view = View::<Windowed<K>, A>::new(move |setup, _| {
             let mut store = setup.window_store(&viewed);
             Box::new(move |at| {
                 Ok(store.pane(&at.key, at.window)?.map(|pane| (pane.value, pane.timestamp)))
