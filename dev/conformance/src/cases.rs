@@ -16,8 +16,14 @@ const STATELESS: &[&str] = &[
     "merge",
     "repartition",
 ];
-const TABLES: &[&str] =
-    &["table", "table.filter", "table.map_values", "table.from_stream", "table.from_rekeyed"];
+const TABLES: &[&str] = &[
+    "table",
+    "table.filter",
+    "table.map_values",
+    "table.from_stream",
+    "table.from_values",
+    "table.from_rekeyed",
+];
 const GROUPINGS: &[&str] =
     &["by_key", "by_value", "table_group", "tumbling", "hopping", "sliding", "session"];
 const JOINS: &[&str] = &[
@@ -36,6 +42,17 @@ const JOINS: &[&str] = &[
     "tables.chained",
 ];
 
+/// Families, each with its kinds.
+const FAMILIES: &[(&str, &[&str])] = &[
+    ("foreign", &["inner", "left", "self", "filtered", "versioned", "regrouped"]),
+    ("cogroup", &["plain", "rekeyed", "tumbling", "hopping", "sliding", "session"]),
+    ("versioned", &["store", "table", "from_stream", "filter", "regrouped", "join"]),
+    ("versioned", &["lookup", "left_lookup", "grace", "left_grace"]),
+    ("suppress", &["table", "bounded", "aggregate", "tumbling", "regrouped", "lookup", "join"]),
+];
+/// Longer than any case, in milliseconds.
+const FOR_EVER: u64 = 3_600_000;
+
 pub fn operators() -> Vec<String> {
     let mut names: Vec<String> =
         [STATELESS, TABLES, JOINS].concat().into_iter().map(Into::into).collect();
@@ -44,6 +61,9 @@ pub fn operators() -> Vec<String> {
             names.push(format!("{grouping}.{function}"));
             names.extend((index >= 3).then(|| format!("{grouping}.{function}.final")));
         }
+    }
+    for (family, kinds) in FAMILIES {
+        names.extend(kinds.iter().map(|kind| format!("{family}.{kind}")));
     }
     names
 }
@@ -56,7 +76,10 @@ pub struct Case {
     pub size: u64,
     /// A hopping window's advance, or how far a join looks ahead.
     pub advance: u64,
+    /// Also the time limit of a suppression.
     pub grace: u64,
+    /// Of a versioned store.
+    pub history: u64,
     pub inputs: Vec<Input>,
 }
 
@@ -79,6 +102,12 @@ impl Case {
             size,
             advance: random.random_range(1..=size),
             grace,
+            // Where the history has lost a row, a left join here gives a dead letter and no result.
+            history: if operator.starts_with("versioned.left") {
+                FOR_EVER
+            } else {
+                grace + 2 * size
+            },
             inputs: Vec::new(),
         };
         // Kafka Streams forgets a join's records 1 ms early. Even times and an odd grace miss that.
@@ -87,8 +116,7 @@ impl Case {
             (case.size, case.advance, case.grace) =
                 (2 * random.random_range(0..=6), 2 * random.random_range(0..=6), grace | 1);
         }
-        let has_two_inputs =
-            matches!(case.family(), "merge" | "streams" | "lookup" | "global" | "tables");
+        let has_two_inputs = case.has_two_inputs();
         let (mut clock, mut highest) = (random.random_range(0..30), 0);
         for index in 0..random.random_range(20..=60) {
             clock += if random.random_bool(0.1) {
@@ -113,6 +141,9 @@ impl Case {
             // Here a record that is skipped still brings its time. In Kafka Streams it does not.
             if !is_whole && GROUPINGS[3..].contains(&case.family()) {
                 input.time = input.time.min(highest);
+            }
+            if case.waits_for(&input) == Some(false) {
+                input.time = input.time.min(case.highest_waited_for(input.topic));
             }
             if !case.differs_on_purpose(&input, highest) {
                 highest = if is_whole { highest.max(input.time) } else { highest };
@@ -139,13 +170,53 @@ impl Case {
         self.operator.split('.').next().unwrap_or_default()
     }
 
+    pub fn kind(&self) -> &str {
+        self.operator.split('.').nth(1).unwrap_or_default()
+    }
+
+    pub fn has_sliding_windows(&self) -> bool {
+        [self.family(), self.kind()].contains(&"sliding")
+    }
+
+    fn has_two_inputs(&self) -> bool {
+        match (self.family(), self.kind()) {
+            ("merge" | "streams" | "lookup" | "global" | "tables" | "cogroup", _) => true,
+            ("foreign", kind) => kind != "self",
+            ("versioned" | "suppress", kind) => {
+                ["join", "lookup", "grace"].iter().any(|end| kind.ends_with(end))
+            }
+            _ => false,
+        }
+    }
+
+    /// For a cogroup, a grace or a suppression: whether Kafka Streams takes its time from `input`.
+    fn waits_for(&self, input: &Input) -> Option<bool> {
+        let is_whole = input.key.is_some() && input.value.is_some();
+        match (self.family(), self.kind()) {
+            ("cogroup", _) | ("suppress", "aggregate" | "tumbling") => Some(is_whole),
+            ("versioned", "grace" | "left_grace") if input.topic == "a" => Some(is_whole),
+            ("suppress", _) => Some(input.key.is_some()),
+            _ => None,
+        }
+    }
+
+    fn highest_waited_for(&self, topic: &str) -> i64 {
+        let taken = self.inputs.iter().filter(|it| self.waits_for(it) == Some(true));
+        taken.filter(|it| it.topic == topic).map(|it| it.time).max().unwrap_or(0)
+    }
+
     /// The inputs on which the two libraries are meant to differ, as the porting guide lists them.
     /// The library's own property tests check those against the definitions.
     fn differs_on_purpose(&self, input: &Input, stream_time: i64) -> bool {
         let (age, size, grace) = (stream_time - input.time, self.size as i64, self.grace as i64);
+        let is_partly_late = (grace + 1..=grace + size + 1).contains(&age);
         match self.family() {
+            _ if self.has_sliding_windows() && is_partly_late => true,
             "streams" => self.joins_differently(input, stream_time),
-            "sliding" => (grace + 1..=grace + size + 1).contains(&age),
+            // Kafka Streams judges each input by that input's own time.
+            "cogroup" if GROUPINGS.contains(&self.kind()) => {
+                age > grace && self.highest_waited_for(input.topic) < stream_time
+            }
             _ => false,
         }
     }

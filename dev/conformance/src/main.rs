@@ -2,8 +2,10 @@
 //! `TopologyTestDriver`, and compares the keys, values and timestamps that each record causes.
 
 mod cases;
+mod tables;
 mod topologies;
 
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, ExitCode, Stdio};
 
@@ -127,12 +129,25 @@ fn difference(case: &Case, mut ours: Outcome, mut theirs: Outcome) -> Option<Str
             *outcome.steps.last_mut()? = all;
         }
     }
+    // Kafka Streams' foreign-key joins also delete rows that they never had.
+    if case.family() == "foreign" {
+        let mut rows = HashSet::new();
+        for step in &mut theirs.steps {
+            step.retain(|(key, value, _)| match value {
+                Some(_) => {
+                    rows.insert(key.clone());
+                    true
+                }
+                None => rows.remove(key),
+            });
+        }
+    }
     // Kafka keeps order only within a key. The sort is stable, so that order is still compared.
     for step in ours.steps.iter_mut().chain(&mut theirs.steps) {
         step.sort_by(|a, b| a.0.cmp(&b.0));
     }
     // Kafka Streams sometimes sends the same update of a sliding window twice.
-    if case.family() == "sliding" {
+    if case.has_sliding_windows() {
         theirs.steps.iter_mut().for_each(Vec::dedup);
     }
     let step =
@@ -141,10 +156,11 @@ fn difference(case: &Case, mut ours: Outcome, mut theirs: Outcome) -> Option<Str
         format!("    {}\n", serde_json::json!([input.topic, input.key, input.value, input.time]))
     });
     Some(format!(
-        "  size {}, advance {}, grace {}, after\n{}  kstreams:      {}\n  Kafka Streams: {}",
+        "  size {}, advance {}, grace {}, history {}, after\n{}  kstreams:      {}\n  Kafka Streams: {}",
         case.size,
         case.advance,
         case.grace,
+        case.history,
         inputs.collect::<String>(),
         serde_json::json!(ours.steps.get(step)),
         serde_json::json!(theirs.steps.get(step)),

@@ -9,6 +9,7 @@ use kstreams::processor::Data;
 use kstreams::serdes::Serde;
 
 use crate::cases::Case;
+use crate::tables;
 
 /// Keys and values may be null.
 pub type Text = Option<String>;
@@ -25,6 +26,10 @@ pub fn build(case: &Case) -> Result<Topology> {
             lookup(&builder, target, kind)?.map_values(|_, value| Some(value))
         }
         ["tables", kind] => table_join(&builder, kind)?.to_stream(),
+        ["foreign", kind] => tables::foreign(&builder, case, kind)?.to_stream(),
+        ["cogroup", kind] => tables::cogroup(&builder, case, kind)?,
+        ["versioned", kind] => tables::versioned(&builder, case, kind)?,
+        ["suppress", kind] => tables::suppress(&builder, case, kind)?,
         [grouping, function, ref emit @ ..] => {
             aggregation(&builder, case, grouping, function, !emit.is_empty())?
         }
@@ -34,37 +39,37 @@ pub fn build(case: &Case) -> Result<Topology> {
     Ok(builder.build()?)
 }
 
-fn raw(builder: &StreamsBuilder, topic: &str) -> KStream<Text, Text> {
+pub fn raw(builder: &StreamsBuilder, topic: &str) -> KStream<Text, Text> {
     builder.stream(topic, Consumed::with(TEXT, TEXT))
 }
 
 /// Most of Kafka Streams' stateful operators skip null values. Here the type says whether there are any.
-fn stream(builder: &StreamsBuilder, topic: &str) -> KStream<Text, String> {
+pub fn stream(builder: &StreamsBuilder, topic: &str) -> KStream<Text, String> {
     raw(builder, topic).flat_map_values(|_, value| value)
 }
 
-fn store<V: Data>(name: &str, value: impl Serde<Item = V>) -> Store<Text, V> {
+pub fn store<V: Data>(name: &str, value: impl Serde<Item = V>) -> Store<Text, V> {
     Store::in_memory(name, TEXT, value)
 }
 
-fn table(builder: &StreamsBuilder, topic: &str) -> KTable<Text, String> {
+pub fn table(builder: &StreamsBuilder, topic: &str) -> KTable<Text, String> {
     builder.table(topic, Consumed::with(TEXT, Utf8), &store(topic, Utf8))
 }
 
-fn show(text: &Text) -> &str {
+pub fn show(text: &Text) -> &str {
     text.as_deref().unwrap_or("null")
 }
 
 /// A value's first two characters are another key, and `k3` stands for a null one.
-fn key_in(value: &str) -> Text {
+pub fn key_in(value: &str) -> Text {
     Some(value[..2].to_owned()).filter(|key| key != "k3")
 }
 
-fn is_even(value: &str) -> bool {
+pub fn is_even(value: &str) -> bool {
     value.ends_with(['0', '2', '4', '6', '8'])
 }
 
-fn pair(left: impl Into<Text>, right: impl Into<Text>) -> String {
+pub fn pair(left: impl Into<Text>, right: impl Into<Text>) -> String {
     format!("({},{})", show(&left.into()), show(&right.into()))
 }
 
@@ -109,6 +114,7 @@ fn table_operator(builder: &StreamsBuilder, name: Option<&str>) -> Result<KTable
         Some("filter") => table(builder, "a").filter(|_, value| is_even(value)),
         Some("map_values") => table(builder, "a").map_values(|key, value| pair(key.clone(), value)),
         Some("from_stream") => raw(builder, "a").to_table(&store("t", Utf8)),
+        Some("from_values") => stream(builder, "a").to_table(&store("t", Utf8)),
         Some("from_rekeyed") => raw(builder, "a")
             .select_key(|key, _| key.map(|key| key.replace('2', "1")))
             .to_table(&store("t", Utf8)),
@@ -186,18 +192,23 @@ fn aggregation(
     } else {
         let sessions = grouped.sessions(SessionWindows::with_gap(size).grace(grace));
         let sessions = if is_final { sessions.emit_final() } else { sessions };
-        let merge = |_: &Text, earlier: String, later: String| {
-            if earlier == "0" { later } else { format!("{earlier}|{later}") }
-        };
         match function {
             "count" => sessions.count(&counts).map_values(text),
             "reduce" => sessions.reduce(join, &texts),
-            _ => sessions.aggregate(start, add, merge, &texts),
+            _ => sessions.aggregate(start, add, merge_sessions, &texts),
         }
     };
-    Ok(result.to_stream().select_key(|Windowed { key, window }, _| {
+    Ok(flatten(&result))
+}
+
+pub fn merge_sessions(_: &Text, earlier: String, later: String) -> String {
+    if earlier == "0" { later } else { format!("{earlier}|{later}") }
+}
+
+pub fn flatten(table: &KTable<Windowed<Text>, String>) -> KStream<Text, Text> {
+    table.to_stream().select_key(|Windowed { key, window }, _| {
         Some(format!("{}@{}-{}", show(&key), window.start, window.end))
-    }))
+    })
 }
 
 fn stream_join(builder: &StreamsBuilder, case: &Case, kind: &str) -> Result<KStream<Text, String>> {

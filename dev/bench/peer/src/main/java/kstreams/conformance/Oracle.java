@@ -25,7 +25,8 @@ import org.apache.kafka.streams.test.TestRecord;
 public final class Oracle {
   record Input(String topic, String key, String value, long time) {}
 
-  record Case(String operator, long size, long advance, long grace, List<Input> inputs) {}
+  record Case(
+      String operator, long size, long advance, long grace, long history, List<Input> inputs) {}
 
   record Outcome(String description, List<List<List<Object>>> steps) {}
 

@@ -17,6 +17,7 @@ import org.apache.kafka.streams.kstream.KGroupedTable;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.kstream.Merger;
 import org.apache.kafka.streams.kstream.Named;
 import org.apache.kafka.streams.kstream.Reducer;
 import org.apache.kafka.streams.kstream.SessionWindowedKStream;
@@ -31,13 +32,15 @@ import org.apache.kafka.streams.state.KeyValueStore;
 
 /** Each case as a topology on topics a and b. The conformance crate has the same in Rust. */
 final class Topologies {
-  private static final ValueJoiner<String, String, String> PAIR =
+  static final ValueJoiner<String, String, String> PAIR =
       (left, right) -> "(" + left + "," + right + ")";
-  private static final Reducer<String> JOIN = (soFar, value) -> soFar + "+" + value;
-  private static final Reducer<String> TAKE = (soFar, value) -> soFar + "-" + value;
-  private static final Initializer<String> START = () -> "0";
-  private static final Aggregator<String, String, String> ADD =
+  static final Reducer<String> JOIN = (soFar, value) -> soFar + "+" + value;
+  static final Reducer<String> TAKE = (soFar, value) -> soFar + "-" + value;
+  static final Initializer<String> START = () -> "0";
+  static final Aggregator<String, String, String> ADD =
       (key, value, soFar) -> JOIN.apply(soFar, value);
+  static final Merger<String, String> MERGE =
+      (key, earlier, later) -> "0".equals(earlier) ? later : earlier + "|" + later;
 
   private final StreamsBuilder builder;
   private final Oracle.Case test;
@@ -69,6 +72,10 @@ final class Topologies {
       case "streams" -> streamJoin();
       case "lookup", "global" -> lookup();
       case "tables" -> tableJoin().toStream();
+      case "foreign" -> new TableTopologies(builder, test, kind).foreign().toStream();
+      case "cogroup" -> new TableTopologies(builder, test, kind).cogroup();
+      case "versioned" -> new TableTopologies(builder, test, kind).versioned();
+      case "suppress" -> new TableTopologies(builder, test, kind).suppress();
       default -> stateless(stream("a"));
     };
   }
@@ -81,15 +88,15 @@ final class Topologies {
     return builder.table(topic, store(topic));
   }
 
-  private static Materialized<String, String, KeyValueStore<Bytes, byte[]>> store(String name) {
+  static Materialized<String, String, KeyValueStore<Bytes, byte[]>> store(String name) {
     return Materialized.as(name);
   }
 
-  private static String keyIn(String value) {
+  static String keyIn(String value) {
     return value == null || value.startsWith("k3") ? null : value.substring(0, 2);
   }
 
-  private static boolean isEven(String value) {
+  static boolean isEven(String value) {
     return value != null && "02468".indexOf(value.charAt(value.length() - 1)) >= 0;
   }
 
@@ -129,6 +136,7 @@ final class Topologies {
       case "filter" -> table("a").filter((key, value) -> isEven(value));
       case "map_values" -> table("a").mapValues((key, value) -> PAIR.apply(key, value));
       case "from_stream" -> stream("a").toTable(store("t"));
+      case "from_values" -> stream("a").filter((key, value) -> value != null).toTable(store("t"));
       case "from_rekeyed" ->
           stream("a")
               .selectKey((key, value) -> key == null ? null : key.replace('2', '1'))
@@ -170,7 +178,7 @@ final class Topologies {
         : EmitStrategy.onWindowUpdate();
   }
 
-  private static <V, S extends StateStore> Materialized<String, V, S> kept(Duration retention) {
+  static <V, S extends StateStore> Materialized<String, V, S> kept(Duration retention) {
     return Materialized.<String, V, S>as("windows")
         .withKeySerde(Serdes.String())
         .withRetention(retention);
@@ -207,16 +215,11 @@ final class Topologies {
     return switch (kind) {
       case "count" -> text(sessions.count(kept(retention)));
       case "reduce" -> sessions.reduce(JOIN, kept(retention));
-      default ->
-          sessions.aggregate(
-              START,
-              ADD,
-              (key, earlier, later) -> "0".equals(earlier) ? later : earlier + "|" + later,
-              kept(retention));
+      default -> sessions.aggregate(START, ADD, MERGE, kept(retention));
     };
   }
 
-  private static KStream<String, String> flatten(KTable<Windowed<String>, String> table) {
+  static KStream<String, String> flatten(KTable<Windowed<String>, String> table) {
     return table.toStream(
         (at, value) -> at.key() + "@" + at.window().start() + "-" + at.window().end());
   }
