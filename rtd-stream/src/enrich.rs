@@ -11,7 +11,7 @@ use rtd_timetable::{Followed, Placement};
 
 use crate::counts::{count, credit};
 use crate::feeds::{FeedRules, as_key};
-use crate::matching::{Matching, counter_of};
+use crate::matching::{Matching, Opened, counter_of};
 use crate::rules::{Outcome, Verdict, text_fault};
 use crate::track::{Fix, Leg, Movement, Track};
 
@@ -67,7 +67,12 @@ impl Processor<(), BusPositionFeed, String, Observed> for Enrich {
         let (feed, published) = (as_key(record.value.feed.as_deref()).to_owned(), record.timestamp);
         let [opening, closing] =
             [OPENING_HEADER, CLOSING_HEADER].map(|name| take_progress(&mut record.headers, name));
-        self.matching.turn_to(&feed, opening.map(|_| take_versions(&mut record.headers)))?;
+        let opened = opening.map(|Progress { time, .. }| Opened {
+            versions: take_versions(&mut record.headers),
+            time,
+            published,
+        });
+        self.matching.turn_to(&feed, opened)?;
         if let Some(progress) = opening {
             context.forward(Record::new(feed.clone(), Observed::Opening(progress), published))?;
         }
@@ -133,6 +138,7 @@ impl Enrich {
         followed.iter().for_each(|followed| count(context, counter_of(followed), feed));
 
         let mut record = enriched(report, movement);
+        record.snapshot_timestamp = self.matching.snapshot_time(published);
         let placement = followed.and_then(|followed| add_timetable(&mut record, followed));
         context.forward(Record {
             key,

@@ -8,6 +8,7 @@ use kstreams::{Counts, Result};
 use rtd_model::{BusPositionFeed, Match};
 use rtd_shelf::Shelf;
 use rtd_timetable::{Followed, Follower, Timetable};
+use serde::{Deserialize, Serialize};
 
 use crate::stored::{Stored, Versioned};
 use crate::timetables::resolve;
@@ -40,12 +41,30 @@ pub(crate) fn counter_of(followed: &Followed) -> &'static str {
 
 impl Stored for Follower {}
 
-impl Stored for String {}
+/// What the first position of a feed's latest snapshot said.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Opened {
+    /// The timetables, newest first.
+    pub versions: String,
+    /// The feed's time, or 0.
+    pub time: i64,
+    /// The Kafka timestamp that all of its positions have.
+    pub published: i64,
+}
+
+impl Stored for Opened {
+    const FORMAT: u8 = 2;
+
+    fn upgrade(format: u8, bytes: &[u8]) -> Option<Self> {
+        let versions = postcard::from_bytes(bytes).ok().filter(|_| format == 1)?;
+        Some(Self { versions, ..Self::default() })
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct MatchingStores {
     followers: Store<String, Follower>,
-    versions: Store<String, String>,
+    versions: Store<String, Opened>,
 }
 
 impl MatchingStores {
@@ -62,10 +81,10 @@ pub(crate) struct Matching {
     shelf: Shelf,
     followers: KeyValueStore<String, Follower>,
     /// By feed.
-    versions: KeyValueStore<String, String>,
+    versions: KeyValueStore<String, Opened>,
     /// The feed in hand, once there is one.
     feed: Option<String>,
-    listed: String,
+    opened: Opened,
     timetables: Vec<Arc<Timetable>>,
 }
 
@@ -76,29 +95,33 @@ impl Matching {
             followers: setup.store(&stores.followers),
             versions: setup.store(&stores.versions),
             feed: None,
-            listed: String::new(),
+            opened: Opened::default(),
             timetables: Vec::new(),
         }
     }
 
-    /// To be called for each record. `named` is what a snapshot's first position lists.
-    pub fn turn_to(&mut self, feed: &str, named: Option<String>) -> Result<()> {
-        if named.is_none() && self.feed.as_deref() == Some(feed) {
+    /// To be called for each record, with what it says if it is a snapshot's first.
+    pub fn turn_to(&mut self, feed: &str, opened: Option<Opened>) -> Result<()> {
+        if opened.is_none() && self.feed.as_deref() == Some(feed) {
             return Ok(());
         }
         let feed = feed.to_owned();
-        let stored = self.versions.get(&feed)?.unwrap_or_default();
-        if let Some(changed) = named.as_ref().filter(|named| **named != stored) {
-            self.versions.put(&feed, changed)?;
-        }
-        let listed = named.unwrap_or(stored);
-        self.timetables = resolve(&self.shelf, &listed, [])?;
-        (self.feed, self.listed) = (Some(feed), listed);
+        let opened = match opened {
+            Some(opened) => self.versions.put(&feed, &opened).map(|()| opened)?,
+            None => self.versions.get(&feed)?.unwrap_or_default(),
+        };
+        self.timetables = resolve(&self.shelf, &opened.versions, [])?;
+        (self.feed, self.opened) = (Some(feed), opened);
         Ok(())
     }
 
     pub fn listed(&self) -> &str {
-        &self.listed
+        &self.opened.versions
+    }
+
+    /// The feed's time at the snapshot of a position that was `published` then, if it is of one.
+    pub fn snapshot_time(&self, published: i64) -> Option<i64> {
+        Some(self.opened.time).filter(|time| *time > 0 && published == self.opened.published)
     }
 
     pub fn route_type(&self, report: &BusPositionFeed) -> Option<u16> {
@@ -111,10 +134,10 @@ impl Matching {
             return Ok(None);
         }
         let mut follower = self.followers.get(key)?.unwrap_or_default();
-        let unlisted = follower.version().filter(|pinned| !self.listed.contains(pinned));
+        let unlisted = follower.version().filter(|pinned| !self.listed().contains(pinned));
         let followed = match unlisted {
             None => follower.follow(&self.timetables, report),
-            Some(_) => follower.follow(&resolve(&self.shelf, &self.listed, unlisted)?, report),
+            Some(_) => follower.follow(&resolve(&self.shelf, self.listed(), unlisted)?, report),
         };
         self.followers.put(key, &follower)?;
         Ok(Some(followed))

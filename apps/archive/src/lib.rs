@@ -6,6 +6,7 @@
 //! folder for each table and day (`archive`). [`History`] reads both.
 
 mod archive;
+mod embedded;
 mod export;
 mod formats;
 mod history;
@@ -17,10 +18,11 @@ mod sorting;
 #[cfg(test)]
 mod testing;
 
+pub use embedded::EmbeddedSink;
 pub use export::Export;
 pub use formats::Format;
 pub use history::{ALL_TIME, History};
 pub use positions::{PastSnapshot, PastSnapshots};
 pub use rows::{Batch, Row};
 pub use settings::ArchiveSettings;
-pub use sink::{STAGE, Sink, WhenUnwritable};
+pub use sink::{STAGE, Sink};

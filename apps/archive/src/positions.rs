@@ -6,11 +6,16 @@ use anyhow::{Context, Result};
 use rtd_model::{BusPositionFeed, LONGEST_UNBROKEN_STEP, Location, Table, miles_per_hour};
 
 use crate::History;
-use crate::rows::{Batches, fields_of, place_of};
+use crate::rows::{Batches, SNAPSHOT_TIMESTAMP, fields_of, place_of};
 use crate::sorting::merge;
 
-/// The polls are not archived, so a snapshot is what was reported in a slice of time.
+/// Where positions do not name their poll, a snapshot is what was reported in a slice of time.
 const SLICE_MILLIS: i64 = 10_000;
+
+/// Positions are read in their own order of time, and one may be dated this long after its poll.
+const LEAD_MILLIS: i64 = 600_000;
+/// Past this many waiting positions, the oldest poll waits no longer.
+const MOST_WAITING: usize = 200_000;
 
 /// For a feed whose ids never come twice.
 const LARGEST_OPENING: usize = 100_000;
@@ -22,10 +27,12 @@ const REMEMBERED_MILLIS: i64 = 3_600_000;
 const USUAL_GAP_SECONDS: f64 = 300.0;
 const JUMP_MPH: f64 = 60.0;
 
-/// One feed's reports of a few seconds, or those of its first poll, oldest first.
+/// The reports that one poll of a feed brought, oldest first.
 #[derive(Debug, Default)]
 pub struct PastSnapshot {
     pub feed: Option<String>,
+    /// The feed's time then.
+    pub time: i64,
     pub positions: Vec<BusPositionFeed>,
     /// The indices of the positions at which the job had started its vehicle afresh. It did so for
     /// a report that it refused, and that the archive therefore lacks.
@@ -35,6 +42,7 @@ pub struct PastSnapshot {
 impl PastSnapshot {
     fn push(&mut self, report: BusPositionFeed, is_restart: bool) {
         self.feed.clone_from(&report.feed);
+        self.time = self.time.max(report.timestamp);
         self.restarts.extend(is_restart.then_some(self.positions.len()));
         self.positions.push(report);
     }
@@ -43,10 +51,47 @@ impl PastSnapshot {
 /// The snapshots of all feeds, in the order of time.
 pub struct PastSnapshots {
     rows: Batches,
-    /// Each with the seconds over which it was measured.
-    reports: VecDeque<(BusPositionFeed, Option<f64>)>,
-    ready: VecDeque<PastSnapshot>,
+    reports: VecDeque<Archived>,
+    waiting: Waiting,
     feeds: BTreeMap<Option<String>, Feed>,
+}
+
+struct Archived {
+    report: BusPositionFeed,
+    /// Over which it was measured.
+    seconds: Option<f64>,
+    polled_at: Option<i64>,
+}
+
+/// The snapshots that may still gain positions, by time and feed.
+#[derive(Default)]
+struct Waiting {
+    snapshots: BTreeMap<(i64, Option<String>), PastSnapshot>,
+    positions: usize,
+}
+
+impl Waiting {
+    fn add(&mut self, time: i64, report: BusPositionFeed, is_restart: bool) {
+        self.positions += 1;
+        self.snapshots.entry((time, report.feed.clone())).or_default().push(report, is_restart);
+    }
+
+    /// For one whose polls are not known.
+    fn add_all(&mut self, snapshot: PastSnapshot) {
+        for (index, report) in snapshot.positions.into_iter().enumerate() {
+            self.add(snapshot.time, report, snapshot.restarts.binary_search(&index).is_ok());
+        }
+    }
+
+    /// The oldest, if no report from `next` on can belong to it.
+    fn take(&mut self, next: i64) -> Option<PastSnapshot> {
+        let oldest = self.snapshots.first_entry()?;
+        let time = oldest.key().0;
+        let is_due = time < next.saturating_sub(LEAD_MILLIS) || self.positions > MOST_WAITING;
+        let snapshot = is_due.then(|| oldest.remove())?;
+        self.positions -= snapshot.positions.len();
+        Some(PastSnapshot { time, ..snapshot })
+    }
 }
 
 impl PastSnapshots {
@@ -56,38 +101,45 @@ impl PastSnapshots {
         Ok(Self {
             rows: merge(Table::POSITIONS, &fields_of(Table::POSITIONS), sorted)?,
             reports: VecDeque::new(),
-            ready: VecDeque::new(),
+            waiting: Waiting::default(),
             feeds: BTreeMap::new(),
         })
     }
 
     pub fn read(&mut self) -> Result<Option<PastSnapshot>> {
-        while self.ready.is_empty() && self.refill()? {
-            self.read_slice()?;
+        while self.refill()? {
+            match self.waiting.take(self.reports[0].report.timestamp) {
+                None => self.read_slice()?,
+                snapshot => return Ok(snapshot),
+            }
         }
-        let rest = || self.feeds.values_mut().find_map(Feed::take_opening);
-        Ok(self.ready.pop_front().or_else(rest))
+        let openings = self.feeds.values_mut().filter_map(Feed::take_opening);
+        openings.for_each(|opening| self.waiting.add_all(opening));
+        Ok(self.waiting.take(i64::MAX))
     }
 
     fn read_slice(&mut self) -> Result<()> {
         let (mut snapshots, mut slice) = (BTreeMap::<_, PastSnapshot>::new(), None);
         while self.refill()?
-            && let Some((report, seconds)) = self.reports.pop_front_if(|(report, _)| {
-                let own = report.timestamp / SLICE_MILLIS;
+            && let Some(Archived { report, seconds, polled_at }) = self.reports.pop_front_if(|it| {
+                let own = it.report.timestamp / SLICE_MILLIS;
                 *slice.get_or_insert(own) == own
             })
         {
             let feed = self.feeds.entry(report.feed.clone()).or_default();
-            let last = feed.remember(&report, seconds);
+            let (last, polled_at) = feed.remember(&report, seconds, polled_at);
             let is_restart = seconds.is_none() && last.is_some_and(|it| feed.is_jump(it, &report));
-            if feed.is_opening(&report, last) {
+            if polled_at.is_none() && feed.is_opening(&report, last) {
                 feed.opening.push(report, is_restart);
-            } else {
-                self.ready.extend(feed.take_opening());
-                snapshots.entry(report.feed.clone()).or_default().push(report, is_restart);
+                continue;
+            }
+            feed.take_opening().into_iter().for_each(|opening| self.waiting.add_all(opening));
+            match polled_at {
+                Some(time) => self.waiting.add(time, report, is_restart),
+                None => snapshots.entry(report.feed.clone()).or_default().push(report, is_restart),
             }
         }
-        self.ready.extend(snapshots.into_values());
+        snapshots.into_values().for_each(|snapshot| self.waiting.add_all(snapshot));
         Ok(())
     }
 
@@ -95,10 +147,12 @@ impl PastSnapshots {
     fn refill(&mut self) -> Result<bool> {
         while self.reports.is_empty() {
             let Some(rows) = self.rows.next().transpose()? else { return Ok(false) };
-            let seconds = place_of(&rows.fields, "seconds");
+            let [seconds, poll] =
+                ["seconds", SNAPSHOT_TIMESTAMP].map(|it| place_of(&rows.fields, it));
             for row in rows.rows() {
                 let report = row.to_record().context("a row is no position")?;
-                self.reports.push_back((report, row.real(seconds)));
+                let (seconds, polled_at) = (row.real(seconds), row.integer(poll));
+                self.reports.push_back(Archived { report, seconds, polled_at });
             }
         }
         Ok(true)
@@ -110,7 +164,8 @@ type Fix = (i64, Location);
 /// Works out what the archive does not say of one feed.
 #[derive(Default)]
 struct Feed {
-    last: HashMap<String, Fix>,
+    /// Each with the time of its poll.
+    last: HashMap<String, (Fix, i64)>,
     pruned_at: i64,
     /// The longest step that was measured, so the old `MAX_GAP` was no shorter.
     longest_seconds: f64,
@@ -121,15 +176,24 @@ struct Feed {
 }
 
 impl Feed {
-    /// Returns the vehicle's fix before this one.
-    fn remember(&mut self, report: &BusPositionFeed, measured: Option<f64>) -> Option<Fix> {
+    /// Returns the vehicle's fix before this one, and the time of this one's poll. That is never
+    /// before the last one's, even if the feed's clock was set back, or the two would change places.
+    fn remember(
+        &mut self,
+        report: &BusPositionFeed,
+        measured: Option<f64>,
+        polled_at: Option<i64>,
+    ) -> (Option<Fix>, Option<i64>) {
         let now = report.timestamp;
         if now.saturating_sub(self.pruned_at) > REMEMBERED_MILLIS {
-            self.last.retain(|_, (time, _)| now.saturating_sub(*time) <= REMEMBERED_MILLIS);
+            self.last.retain(|_, ((time, _), _)| now.saturating_sub(*time) <= REMEMBERED_MILLIS);
             self.pruned_at = now;
         }
         self.longest_seconds = self.longest_seconds.max(measured.unwrap_or_default());
-        self.last.insert(report.id.clone(), (now, report.location))
+        let (last, last_poll) = self.last.get(&report.id).copied().unzip();
+        let polled_at = polled_at.map(|time| time.max(last_poll.unwrap_or(time)));
+        self.last.insert(report.id.clone(), ((now, report.location), polled_at.unwrap_or(now)));
+        (last, polled_at)
     }
 
     /// Tells why a position has no speed: after a gap, which new rules may bridge, or after a jump,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use kstreams::RawRecord;
 use kstreams::kafka::{Connection, create_topics};
 use kstreams::serdes::{Registry, SerdeError};
@@ -13,22 +13,13 @@ use rtd_service::{ApplicationSettings, Backoff, Monitor, Shutdown, TopicSettings
 
 use crate::ArchiveSettings;
 use crate::archive::{Archive, Step};
-use crate::rows::Decoder;
+use crate::rows::{Batch, Decoder};
 
 /// Names the consumer group, the health checks and the metrics.
 pub const STAGE: &str = "archive";
 
 const BATCH_SIZE: usize = 5000;
 const IDLE_WAIT: Duration = Duration::from_millis(200);
-
-/// What becomes of records while the folder cannot be written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WhenUnwritable {
-    /// For input that keeps.
-    Wait,
-    /// For a live feed, whose map must go on: they wait in memory, and past its limit are lost.
-    GoOn,
-}
 
 pub struct Sink {
     archive: Archive,
@@ -37,6 +28,13 @@ pub struct Sink {
     decoder: Decoder,
     records: IntCounterVec,
     stop: Shutdown,
+}
+
+struct Decoded {
+    rows: Vec<(Table, Batch)>,
+    /// How many records gave the rows.
+    records: u64,
+    tombstones: u64,
 }
 
 impl Sink {
@@ -61,14 +59,17 @@ impl Sink {
     }
 
     /// Fails if the folder cannot be written.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.archive.append(&mut Vec::new(), false).context("check ARCHIVE_DIR")
+    }
+
+    pub(crate) fn topics(&self) -> impl Iterator<Item = String> {
+        self.tables.iter().map(|table| table.topic(&self.names.enriched_topic))
     }
 
     /// What to give the inbox.
     pub fn subscription(&self, application: &ApplicationSettings) -> Subscription {
-        let topics = self.tables.iter().map(|table| table.topic(&self.names.enriched_topic));
-        Subscription::shared(application, STAGE, topics, Start::Beginning)
+        Subscription::shared(application, STAGE, self.topics(), Start::Beginning)
     }
 
     /// Creates the missing topics, so that a job which does not write one of them does not leave
@@ -93,55 +94,48 @@ impl Sink {
             let (records, receipts): (Vec<_>, Vec<_>) =
                 batch.into_iter().map(|delivery| (delivery.record, delivery.receipt)).unzip();
             // Kafka forgets what is settled, so that has to outlast a power cut.
-            if self.take(&records, WhenUnwritable::Wait, true) {
+            if self.take(&records, true) {
                 receipts.into_iter().for_each(|receipt| receipt.settle());
             }
         }
         self.close()
     }
 
-    /// Takes the embedded job's output. When it returns, a SIGKILL can no longer lose that, and the
-    /// job may commit. It fails only if a stop ends its wait for the folder.
-    pub fn write(&mut self, records: &[RawRecord], when_unwritable: WhenUnwritable) -> Result<()> {
-        ensure!(
-            self.take(records, when_unwritable, false),
-            "stopped while ARCHIVE_DIR cannot be written"
-        );
-        Ok(())
-    }
-
     /// Publishes all that it has taken.
-    pub fn close(self) -> Result<()> {
-        self.archive.close(&self.stop)?;
-        let lost = self.records.with_label_values(&["lost"]).get();
-        ensure!(lost == 0, "{lost} records were lost while ARCHIVE_DIR could not be written");
-        Ok(())
+    pub(crate) fn close(self) -> Result<()> {
+        self.archive.close(&self.stop)
     }
 
-    /// Returns false if a stop comes first.
-    fn take(&mut self, records: &[RawRecord], when_unwritable: WhenUnwritable, sync: bool) -> bool {
-        let Some(count) = self.decode(records) else { return false };
-        let (mut rows, mut backoff) = (self.decoder.take(), backoff());
-        let mut outcome = "archived";
-        while !rows.is_empty() {
-            if self.archive.note(Step::Journal, self.archive.append(&mut rows, sync)) {
-                break;
-            }
-            if when_unwritable == WhenUnwritable::GoOn {
-                outcome = if self.archive.hold(rows) { outcome } else { "lost" };
-                break;
-            }
+    /// Waits until the journal has the records. Returns false if a stop comes first.
+    pub(crate) fn take(&mut self, records: &[RawRecord], sync: bool) -> bool {
+        let Some(mut decoded) = self.decode(records) else { return false };
+        let mut backoff = backoff();
+        while !self.append(&mut decoded, sync) {
             if !self.stop.sleep(backoff.next_delay()) {
                 return false;
             }
         }
-        self.count(outcome, count);
         true
     }
 
-    /// Waits out an outage of the registry. Returns how many records gave rows.
-    fn decode(&mut self, records: &[RawRecord]) -> Option<u64> {
-        let (mut count, mut backoff) = (0, backoff());
+    /// Whether the journal has taken the records, at one attempt.
+    pub(crate) fn offer(&mut self, records: &[RawRecord]) -> bool {
+        self.decode(records).is_some_and(|mut decoded| self.append(&mut decoded, false))
+    }
+
+    fn append(&self, decoded: &mut Decoded, sync: bool) -> bool {
+        let is_taken = decoded.rows.is_empty()
+            || self.archive.note(Step::Journal, self.archive.append(&mut decoded.rows, sync));
+        if is_taken {
+            self.count("archived", decoded.records);
+            self.count("tombstone", decoded.tombstones);
+        }
+        is_taken
+    }
+
+    /// Waits out an outage of the registry.
+    fn decode(&mut self, records: &[RawRecord]) -> Option<Decoded> {
+        let (mut count, mut tombstones, mut backoff) = (0, 0, backoff());
         for record in records {
             if !self.decoder.reads(&record.topic) {
                 continue;
@@ -155,13 +149,13 @@ impl Sink {
                 added = self.decoder.add(record);
             }
             match added {
-                Ok(()) if record.value.is_none() => self.count("tombstone", 1),
+                Ok(()) if record.value.is_none() => tombstones += 1,
                 Ok(()) => count += 1,
                 Err(cause) => self.refuse(record, &cause),
             }
         }
         self.archive.note(Step::Decode, Ok(()));
-        Some(count)
+        Some(Decoded { rows: self.decoder.take(), records: count, tombstones })
     }
 
     fn refuse(&self, RawRecord { topic, partition, offset, .. }: &RawRecord, cause: &SerdeError) {
@@ -180,6 +174,6 @@ impl Sink {
     }
 }
 
-fn backoff() -> Backoff {
+pub(crate) fn backoff() -> Backoff {
     Backoff::new(Duration::from_millis(200), Duration::from_secs(5))
 }

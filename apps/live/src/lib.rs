@@ -27,7 +27,7 @@ pub mod wire;
 pub use gateway::Gateway;
 pub use intake::Intake;
 pub use settings::LiveSettings;
-pub use sources::Sources;
+pub use sources::{OnTime, Sources};
 
 /// The pure core, for `dev/fuzz`. Not a stable interface.
 #[doc(hidden)]

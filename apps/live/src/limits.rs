@@ -67,3 +67,5 @@ pub const POSITIONS: usize = 8_000_000;
 pub const RESULTS: usize = 1_000_000;
 /// How far back those go on a feed's clock, and how long the alarm of a vehicle that has gone stays.
 pub const HORIZON_MILLIS: i64 = 2 * 3_600_000;
+/// How much further back a start reads the stop visits, for those that were made before they were due.
+pub const EARLINESS_MILLIS: i64 = 3_600_000;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use rtd_live::{Gateway, LiveSettings, Sources};
+use rtd_live::{Gateway, LiveSettings, OnTime, Sources};
+use rtd_service::settings::{FeedsSettings, OnTimeSettings};
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings,
     UnitSettings, ports,
@@ -19,6 +20,10 @@ struct Settings {
     /// The folder that the archive is written to, from which the map shows the past
     #[arg(long, env, value_name = "DIR", help_heading = "Live map")]
     archive_dir: Option<PathBuf>,
+    #[command(flatten)]
+    on_time: OnTimeSettings,
+    #[command(flatten)]
+    feeds: FeedsSettings,
     #[command(flatten)]
     kafka: KafkaSettings,
     #[command(flatten)]
@@ -40,8 +45,13 @@ fn run(settings: Settings) -> anyhow::Result<()> {
     let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
     let shelf = Shelf::on_kafka(&connection, &settings.topics);
     shelf.report_to(&monitor);
-    let sources =
-        Sources { registry, shelf, archive: settings.archive_dir, units: settings.display.units };
+    let sources = Sources {
+        registry,
+        shelf,
+        archive: settings.archive_dir,
+        units: settings.display.units,
+        on_time: OnTime::read(settings.on_time, &settings.feeds)?,
+    };
     let mut gateway = Gateway::start(&settings.live, &settings.application, sources, &monitor)?;
     monitor.serve(&settings.monitor, ports::LIVE)?;
     gateway.follow(&settings.topics, &connection, &shutdown)?;

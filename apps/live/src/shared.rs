@@ -61,6 +61,8 @@ pub struct FeedListing {
     #[serde(flatten)]
     status: FeedStatus,
     time_zone: Option<String>,
+    early_seconds: f64,
+    late_seconds: f64,
     problems: Problems,
 }
 
@@ -152,7 +154,14 @@ impl Shared {
                 status.name.as_ref().and_then(|name| Some(self.feed_checks.lock().get(name)?()));
             checks.extend(own.map(|health| ("feed".into(), health)));
             let time_zone = status.timetable.as_deref().and_then(|it| self.sources.time_zone(it));
-            FeedListing { status, time_zone, problems: self.problems(checks) }
+            let on_time = self.sources.on_time.of(status.name.as_deref());
+            FeedListing {
+                status,
+                time_zone,
+                early_seconds: on_time.on_time_early.as_secs_f64(),
+                late_seconds: on_time.on_time_late.as_secs_f64(),
+                problems: self.problems(checks),
+            }
         };
         statuses.into_iter().map(listing).collect()
     }

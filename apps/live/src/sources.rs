@@ -1,9 +1,11 @@
 //! What the map draws on, beside its settings and the job's records.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use kstreams::serdes::Registry;
 use rtd_service::Units;
+use rtd_service::settings::{FeedsSettings, OnTimeSettings};
 use rtd_shelf::Shelf;
 
 #[derive(Clone)]
@@ -16,6 +18,26 @@ pub struct Sources {
     pub archive: Option<PathBuf>,
     /// What the page shows its numbers in.
     pub units: Units,
+    pub on_time: OnTime,
+}
+
+/// What each feed counts as on time.
+#[derive(Clone)]
+pub struct OnTime {
+    usual: OnTimeSettings,
+    own: HashMap<String, OnTimeSettings>,
+}
+
+impl OnTime {
+    pub fn read(usual: OnTimeSettings, feeds: &FeedsSettings) -> anyhow::Result<Self> {
+        let entries = feeds.entries()?.into_iter();
+        let own = entries.map(|entry| Ok((entry.name.clone(), entry.over(&usual)?)));
+        Ok(Self { usual, own: own.collect::<anyhow::Result<_>>()? })
+    }
+
+    pub(crate) fn of(&self, feed: Option<&str>) -> OnTimeSettings {
+        *feed.and_then(|name| self.own.get(name)).unwrap_or(&self.usual)
+    }
 }
 
 impl Sources {

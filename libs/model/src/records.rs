@@ -184,6 +184,8 @@ pub struct BusPositionSpeed {
     pub service_date: Option<String>,
     pub layover: Option<bool>,
     pub timetable: Option<String>,
+    /// The feed's time at the poll that brought the report. Unknown for another producer's.
+    pub snapshot_timestamp: Option<i64>,
 }
 
 impl BusPositionSpeed {
@@ -226,7 +228,8 @@ avro_datum!(BusPositionSpeed {
     headsign,
     service_date,
     layover,
-    timetable
+    timetable,
+    snapshot_timestamp
 });
 
 impl AvroRecord for BusPositionSpeed {
@@ -286,13 +289,13 @@ mod tests {
             cut: usize,
             (words, numbers, [odometer, along_meters, delay_seconds], layover, matching) in (
                 any::<[Option<String>; 11]>(),
-                any::<[Option<i64>; 2]>(),
+                any::<[Option<i64>; 3]>(),
                 any::<[Option<f64>; 3]>(),
                 any::<Option<bool>>(),
                 prop::option::of(prop::sample::select(Match::ALL)),
             ),
         ) {
-            let [current_stop_sequence, occupancy_percentage] = numbers;
+            let [current_stop_sequence, occupancy_percentage, snapshot_timestamp] = numbers;
             let [
                 feed, current_status, start_date, start_time, schedule_relationship,
                 occupancy_status, next_stop_id, route_name, headsign, service_date, timetable,
@@ -304,7 +307,7 @@ mod tests {
                 current_status, current_stop_sequence, start_date, start_time,
                 schedule_relationship, occupancy_status, occupancy_percentage, odometer, matching,
                 along_meters, delay_seconds, next_stop_id, route_name, headsign, service_date,
-                layover, timetable,
+                layover, timetable, snapshot_timestamp,
             };
             assert_same_as_serde(&speed, cut);
             let feed = serde_json::from_value(serde_json::json!(speed)).unwrap();

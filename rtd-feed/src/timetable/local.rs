@@ -12,7 +12,7 @@ use super::origin::{Failure, Reading};
 
 /// Half a zip cannot be loaded, but half a folder can, so a folder has to rest for longer.
 const ZIP_REST: Duration = Duration::from_secs(1);
-const FOLDER_REST: Duration = Duration::from_secs(10);
+pub(super) const FOLDER_REST: Duration = Duration::from_secs(10);
 
 /// As deep as the loader looks.
 const MAX_DEPTH: usize = 4;
@@ -50,6 +50,11 @@ impl Local {
         self.last_seen = Some((fingerprint, since));
         let rest = if self.path.is_dir() { FOLDER_REST } else { ZIP_REST };
         is_new && now.duration_since(since) >= rest
+    }
+
+    /// Whether it is a folder that has not been read yet, and may still be being copied.
+    pub fn is_settling(&mut self, now: Instant) -> bool {
+        self.last_read.is_none() && self.path.is_dir() && !self.has_news(now)
     }
 
     pub fn read(&mut self, shelf: &Shelf) -> Reading {

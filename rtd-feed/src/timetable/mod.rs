@@ -35,6 +35,9 @@ const CHECK_NAME: &str = "timetable";
 const LIVE_PATIENCE: Duration = Duration::from_secs(10);
 const WAIT_STEP: Duration = Duration::from_millis(20);
 
+const SETTLING: &str =
+    "the folder of GTFS_URL has just changed; it is read once it has rested 10 s";
+
 /// Keeps the health check's text short.
 const MOST_TROUBLES_TOLD: usize = 3;
 
@@ -53,6 +56,12 @@ impl FixedTimetable {
     ) -> anyhow::Result<Self> {
         let mut standing = Standing::new(feed);
         if let Some(mut origin) = Origin::open(settings, feed_urls, fetch)? {
+            if origin.is_settling(Instant::now()) {
+                tracing::info!("{SETTLING}");
+            }
+            while origin.is_settling(Instant::now()) {
+                std::thread::sleep(supplier::TICK);
+            }
             let description = origin.description();
             let read = origin.read(shelf).map_err(|failure| anyhow!(failure.told(&description)))?;
             if let Some(timetable) = read {
@@ -80,6 +89,8 @@ pub(crate) struct Supply {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Readiness {
     Starting,
+    /// The folder is not read until it has come to rest.
+    Settling,
     /// The last run's versions are in use, or Kafka is away. The origin has not been read.
     Provisional,
     Attempted,
@@ -110,6 +121,9 @@ impl Supply {
         let is_ready = || match *self.readiness.lock() {
             Readiness::Attempted => true,
             Readiness::Provisional => !can_wait,
+            Readiness::Settling => {
+                !can_wait && started.elapsed() >= LIVE_PATIENCE + local::FOLDER_REST
+            }
             Readiness::Starting => !can_wait && started.elapsed() >= LIVE_PATIENCE,
         };
         while !is_ready() && stop.sleep(WAIT_STEP) {}

@@ -1,7 +1,7 @@
 //! Where a timetable comes from, and why it could not be had.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use rtd_shelf::{PutError, Shelf, Unavailable};
@@ -127,6 +127,10 @@ impl Origin {
 
     pub(super) fn is_download(&self) -> bool {
         matches!(self.kind, Kind::Download(_))
+    }
+
+    pub(super) fn is_settling(&mut self, now: Instant) -> bool {
+        self.local().is_some_and(|local| local.is_settling(now))
     }
 
     pub(super) fn local(&mut self) -> Option<&mut Local> {

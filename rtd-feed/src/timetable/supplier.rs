@@ -10,9 +10,9 @@ use rtd_shelf::{Shelf, Unavailable};
 
 use super::origin::{Failure, Origin};
 use super::pace::Pace;
-use super::{Readiness, Supply};
+use super::{Readiness, SETTLING, Supply};
 
-const TICK: Duration = Duration::from_secs(1);
+pub(super) const TICK: Duration = Duration::from_secs(1);
 
 /// A listing has to be written daily, however rare the readings.
 const LIST_EVERY: Duration = Duration::from_secs(3600);
@@ -63,6 +63,8 @@ enum Outcome {
     Unchanged,
     /// The files are as they were, or are still being written.
     LeftAlone,
+    /// There is no timetable yet, and its folder may still be being copied.
+    Settling,
 }
 
 impl Supplier {
@@ -112,8 +114,11 @@ impl Supplier {
         if self.failure.is_some() {
             self.origin.forget();
         }
-        // A first start takes the files as they are, since they were probably just put there.
+        // A first start takes a zip as it is, since half of one does not load.
         let is_first = !self.has_read && self.supply.with(|it| it.editions.newest().is_none());
+        if is_first && self.origin.is_settling(now) {
+            return Ok(Outcome::Settling);
+        }
         if !is_first && self.origin.local().is_some_and(|local| !local.has_news(now)) {
             return Ok(Outcome::LeftAlone);
         }
@@ -134,15 +139,19 @@ impl Supplier {
     }
 
     fn note(&mut self, outcome: Result<Outcome, Failure>, now: Instant) {
+        if matches!(outcome, Ok(Outcome::Settling)) {
+            tracing::info!("{SETTLING}");
+        }
         let readiness = match &outcome {
             // Without Kafka, positions cannot be published either.
             Ok(Outcome::LeftAlone) | Err(Failure::Shelf(Unavailable::Away(_))) => {
                 Readiness::Provisional
             }
+            Ok(Outcome::Settling) => Readiness::Settling,
             _ => Readiness::Attempted,
         };
         match &outcome {
-            Ok(Outcome::LeftAlone) => self.pace.succeeded(now, false),
+            Ok(Outcome::LeftAlone | Outcome::Settling) => self.pace.succeeded(now, false),
             Ok(read) => {
                 self.pace.succeeded(now, self.is_in_a_hurry());
                 self.supply.metrics.read(if *read == Outcome::New { "new" } else { "unchanged" });

@@ -13,7 +13,7 @@ use kstreams::serdes::Serde;
 #[test]
 fn the_stored_types_keep_their_size() {
     let vehicle = Vehicle::new(BusPositionSpeed::default(), None, 0);
-    assert_eq!(Versioned::new().encode_value("t", &vehicle).unwrap().len(), 75);
+    assert_eq!(Versioned::new().encode_value("t", &vehicle).unwrap().len(), 76);
     assert_eq!(Versioned::new().encode_value("t", &Clock::default()).unwrap().len(), 15);
     assert_eq!(
         Versioned::new().encode_value("t", &Totals::sample(1e-6, 0.002, true, 3)).unwrap(),
@@ -51,6 +51,27 @@ fn a_stuck_vehicle_of_format_2_keeps_its_report_and_its_open_alarm() {
     let Defaults { analytics } = clap::Parser::parse_from(["test"]);
     let event = vehicle.report(BusPositionSpeed::default(), None, 0, &analytics).unwrap();
     assert_eq!((event.kind, event.timestamp), (EventKind::Recovered, 21));
+}
+
+#[test]
+fn a_vehicle_of_format_3_keeps_its_report_and_its_status() {
+    let (place, unknown) = (&[0; 16][..], &[0; 29][..]);
+    let (matched, timetable) =
+        (&[1, 7, b'm', b'a', b't', b'c', b'h', b'e', b'd'][..], [1, 1, b'v']);
+    let report = [&[3, 1, b'a', 14], place, &unknown[..21], matched, &unknown[..7], &timetable];
+    let rest = [&[1, 20], place, &[14, 0, 0, 0, 1, 1, 40, 0, 0]];
+    let vehicle = Vehicle::from_bytes(&[report.concat(), rest.concat()].concat()).unwrap();
+    let state = vehicle.state();
+    assert_eq!(
+        (state.matching, state.timetable.as_deref(), state.status, vehicle.heard_at),
+        (Some(rtd_model::Match::Matched), Some("v"), VehicleStatus::Stuck, 10)
+    );
+}
+
+#[test]
+fn the_timetables_that_format_1_listed_are_still_listed() {
+    let opened = crate::matching::Opened::from_bytes(&[1, 3, b'a', b',', b'b']).unwrap();
+    assert_eq!((&*opened.versions, opened.time), ("a,b", 0));
 }
 
 #[test]

@@ -6,8 +6,8 @@ use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use h3o::Resolution;
 use kstreams::Window;
-use rtd_model::{Adherence, Spacing};
-use rtd_service::settings::{distance, duration, positive_duration};
+use rtd_model::Spacing;
+use rtd_service::settings::{OnTimeSettings, distance, duration, positive_duration};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Analytics")]
@@ -53,13 +53,8 @@ pub struct AnalyticsSettings {
     #[arg(long, env, value_name = "DURATION", default_value = "1m", value_parser = positive_duration)]
     pub off_route_after: Duration,
 
-    /// A visit that is more ahead of the timetable than this is early
-    #[arg(long, env, value_name = "DURATION", default_value = "1m", value_parser = duration)]
-    pub on_time_early: Duration,
-
-    /// A visit that is more behind the timetable than this is late
-    #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = duration)]
-    pub on_time_late: Duration,
+    #[command(flatten)]
+    pub on_time: OnTimeSettings,
 
     /// A headway of this share of the scheduled one, or less, is bunched
     #[arg(long, env, value_name = "SHARE", default_value = "50%", value_parser = share)]
@@ -71,14 +66,6 @@ pub struct AnalyticsSettings {
 }
 
 impl AnalyticsSettings {
-    pub(super) fn adherence(&self, delay_seconds: f64) -> Adherence {
-        match delay_seconds {
-            delay if delay < -self.on_time_early.as_secs_f64() => Adherence::Early,
-            delay if delay > self.on_time_late.as_secs_f64() => Adherence::Late,
-            _ => Adherence::OnTime,
-        }
-    }
-
     pub(super) fn spacing(&self, seconds: f64, scheduled: Option<f64>) -> Option<Spacing> {
         Some(match seconds / scheduled.filter(|scheduled| *scheduled > 0.0)? {
             share if share <= self.bunched_below => Spacing::Bunched,

@@ -214,6 +214,33 @@ fn punctuality_sums_the_visits_and_sets_them_against_the_timetable() {
 }
 
 #[test]
+fn a_visit_that_is_hours_late_counts_as_late_in_the_hour_for_which_it_was_due() {
+    const DELAY: i64 = 150 * MINUTE;
+    let job = Job::new(&[]);
+    let mut snapshots = snapshots(&job, DELAY + 20 * MINUTE);
+    let id = snapshots[0].positions[0].id.clone();
+    let own = |it: &mut Snapshot| Vec::from_iter(it.positions.extract_if(.., |it| it.id == id));
+    let reports = Vec::from_iter(snapshots.iter_mut().map(own));
+    for (snapshot, mut reports) in snapshots[(DELAY / 30_000) as usize..].iter_mut().zip(reports) {
+        reports.iter_mut().for_each(|report| report.timestamp += DELAY);
+        snapshot.positions.extend(reports);
+    }
+    replay(&job, &snapshots);
+    let tables = Tables::of(&job);
+    let is_hours_late = |visit: &&StopVisit| visit.delay_seconds > Some(7200.0);
+    assert!(tables.visits.iter().filter(is_hours_late).count() > 5);
+    let rows = tables.kept().into_iter().filter(|(key, _)| key.starts_with("punctuality"));
+    let rows = Vec::from_iter(rows.map(|(_, row)| row));
+    let sum = |name: &str| rows.iter().map(|row| row[name].as_u64().unwrap()).sum::<u64>();
+    let late = tables.visits.iter().filter(|it| it.adherence == Some(Adherence::Late));
+    assert_eq!(sum("late"), late.count() as u64);
+    let due = fleet().true_trips(START - LENGTH..START + 3 * LENGTH);
+    let watched = START..snapshots.last().unwrap().time.unwrap();
+    let due = due.iter().flat_map(|trip| &trip.calls).filter(|it| watched.contains(&it.scheduled));
+    assert!(sum("scheduled") >= due.count() as u64);
+}
+
+#[test]
 fn a_vehicle_that_is_never_seen_lowers_the_coverage_and_not_the_share_on_time() {
     let job = Job::new(&[]);
     let mut snapshots = snapshots(&job, 20 * MINUTE);

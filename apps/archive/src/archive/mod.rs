@@ -81,11 +81,6 @@ impl Archive {
         appended.with_context(|| format!("cannot write to {}", self.shared.root.display()))
     }
 
-    /// Keeps rows that the journal has refused, if there is room in memory.
-    pub fn hold(&self, rows: Vec<(Table, Batch)>) -> bool {
-        self.shared.intake.lock().hold(rows)
-    }
-
     /// Tells the health check how a step went, and returns whether it went well.
     pub fn note(&self, step: Step, outcome: Result<()>) -> bool {
         self.shared.note(step, outcome)

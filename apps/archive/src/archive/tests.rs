@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use kstreams::serdes::Registry;
 use proptest::prelude::*;
+use rtd_inbox::{Overflow, WhenFull};
 use rtd_service::TopicSettings;
 
 use super::*;
@@ -11,7 +12,7 @@ use crate::history::files_in;
 use crate::rows::{Column, DAY_MILLIS, Field, Fields, Kind, Value, fields_of};
 use crate::sorting::paths_in;
 use crate::testing::{WINDOW_COLUMNS, Window, seeded, window_records, windows, windows_in};
-use crate::{ALL_TIME, ArchiveSettings, History, Sink, WhenUnwritable};
+use crate::{ALL_TIME, ArchiveSettings, EmbeddedSink, History, Sink};
 
 const TABLE: Table = Table::ROUTE_SPEEDS;
 const NEVER: Duration = Duration::from_secs(3600);
@@ -140,29 +141,57 @@ fn a_merge_keeps_a_later_releases_column_and_fills_one_that_an_earlier_lacked() 
     assert_eq!(values, [(Some(7), None), (None, Some(1.0))]);
 }
 
-#[test]
-fn a_folder_that_cannot_be_written_shows_in_health_and_gets_its_rows_later() {
-    let (home, registry, monitor) =
-        (tempfile::tempdir().unwrap(), Registry::in_memory(), Monitor::new());
-    let root = home.path().join("archive");
-    fs::write(&root, "a file in the way").unwrap();
+/// With a file in the place of its folder, from just after its start.
+fn blocked_sink(
+    root: &Path,
+    overflow: Overflow,
+    stop: &Shutdown,
+) -> (EmbeddedSink, Registry, Monitor) {
+    let (registry, monitor) = (Registry::in_memory(), Monitor::new());
     let settings = ArchiveSettings {
-        archive_dir: Some(root.clone()),
+        archive_dir: Some(root.into()),
         archive_interval: NEVER,
         archive_predictions: false,
     };
-    let stop = Shutdown::new();
-    let mut sink =
-        Sink::start(&settings, &TopicSettings::default(), &registry, &monitor, &stop).unwrap();
-    assert!(sink.check().is_err());
+    let sink = Sink::start(&settings, &TopicSettings::default(), &registry, &monitor, stop);
+    let sink = EmbeddedSink::start(sink.unwrap(), &overflow, &monitor).unwrap();
+    // The publisher's first round makes the folder again if it is missing for a moment.
+    let file = root.with_extension("file");
+    fs::write(&file, "in the way").unwrap();
+    let (here, exchange) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
+    rustix::fs::renameat_with(here, &file, here, root, exchange).unwrap();
+    (sink, registry, monitor)
+}
 
-    sink.write(&window_records(&[window(1)], &registry), WhenUnwritable::GoOn).unwrap();
-    let health = &monitor.health()[STAGE];
-    assert!(!health.healthy && health.detail.contains("cannot write to"), "{health:?}");
+#[test]
+fn a_live_feeds_rows_wait_on_disk_for_the_folder_and_only_a_full_backlog_loses_any() {
+    let windows = Vec::from_iter((0..20_000).map(window));
+    for (bytes, is_kept) in [(1 << 30, true), (1, false)] {
+        let home = tempfile::tempdir().unwrap();
+        let (root, folder) = (home.path().join("archive"), home.path().join("state"));
+        let overflow = Overflow { folder, bytes, when_full: WhenFull::DropOldest };
+        let (sink, registry, monitor) = blocked_sink(&root, overflow, &Shutdown::new());
+        windows.chunks(1000).for_each(|it| sink.write(&window_records(it, &registry)).unwrap());
+        let health = monitor.health();
+        assert!(health[STAGE].detail.contains("cannot write to"), "{health:?}");
+        assert_eq!(health["archive-input"].healthy, is_kept);
+
+        fs::remove_file(&root).unwrap();
+        let (closed, stored) = (sink.close(), stored(&root));
+        match closed {
+            Ok(()) => assert!(is_kept && stored == windows),
+            Err(error) => {
+                let lost = windows.len() - stored.len();
+                assert!(!is_kept && error.to_string().starts_with(&format!("{lost} records")));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_replay_waits_for_the_folder_until_it_is_stopped() {
+    let (home, stop) = (tempfile::tempdir().unwrap(), Shutdown::new());
+    let (sink, registry, _) = blocked_sink(&home.path().join("a"), Overflow::default(), &stop);
     stop.request();
-    assert!(sink.write(&window_records(&[window(2)], &registry), WhenUnwritable::Wait).is_err());
-
-    fs::remove_file(&root).unwrap();
-    sink.close().unwrap();
-    assert_eq!(stored(&root), [window(1)]);
+    assert!(sink.write(&window_records(&[window(1)], &registry)).is_err());
 }

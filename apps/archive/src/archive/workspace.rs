@@ -146,14 +146,6 @@ impl Intake {
         Ok(())
     }
 
-    pub fn hold(&mut self, rows: Vec<(Table, Batch)>) -> bool {
-        let has_room = !self.pending.is_full();
-        if has_room {
-            rows.into_iter().for_each(|(table, rows)| self.pending.add(table, rows));
-        }
-        has_room
-    }
-
     /// Returns the folder that has the runs.
     pub fn spill(&mut self) -> Result<PathBuf> {
         let (workspace, pending) = self.open()?;

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub(crate) const TIMESTAMP: &str = "timestamp";
+pub(crate) const SNAPSHOT_TIMESTAMP: &str = "snapshotTimestamp";
 
 /// The released schemas have no logical types, and dates are text in Avro.
-const INSTANTS: [&str; 2] = [TIMESTAMP, "endTimestamp"];
+const INSTANTS: [&str; 3] = [TIMESTAMP, "endTimestamp", SNAPSHOT_TIMESTAMP];
 const DATES: [&str; 2] = ["service_date", "serviceDate"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

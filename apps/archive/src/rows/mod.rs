@@ -12,7 +12,7 @@ pub use batch::{Batch, Row};
 pub(crate) use column::{Column, Value};
 pub(crate) use decode::Decoder;
 pub(crate) use key::Key;
-pub(crate) use layout::{Field, Fields, Kind, TIMESTAMP, fields_of, place_of};
+pub(crate) use layout::{Field, Fields, Kind, SNAPSHOT_TIMESTAMP, TIMESTAMP, fields_of, place_of};
 
 use jiff::Timestamp;
 use jiff::civil::Date;

@@ -29,9 +29,8 @@ pub fn route(feed: &Feed, timetable: &Timetable, route: &Route, period: Period) 
         tallies.entry(visit.direction_id).or_default().scheduled += 1;
     }
     for (_, visit) in results.visits.within(&all_time) {
-        let due = visit.arrival.or(visit.departure).and_then(|(_, scheduled)| scheduled);
         if let Some(adherence) =
-            visit.adherence.filter(|_| due.is_some_and(|it| span.contains(&it)))
+            visit.adherence.filter(|_| visit.due().is_some_and(|it| span.contains(&it)))
         {
             tallies.entry(visit.direction_id).or_default().seen.push(adherence);
         }

@@ -229,6 +229,27 @@ fn a_route_has_its_punctuality_coverage_headways_and_trips() {
 }
 
 #[test]
+fn the_longest_period_has_a_visit_that_was_due_in_it_and_made_before_it() {
+    let (timetable, mut fleet) = (timetable(), fleet_at(at(128)));
+    let visit = StopVisit {
+        timestamp: at(6),
+        route_id: "r".into(),
+        direction_id: Some(0),
+        actual_departure_time: Some(at(6)),
+        schedule_departure_time: Some(at(10)),
+        adherence: Some(Adherence::Early),
+        ..StopVisit::default()
+    };
+    fleet.add_result(None, |it| it.add_visit(&visit));
+    let (feed, period) = (fleet.feed(None).unwrap(), Period::before(at(128), 120 * MINUTE));
+    feed.results.keep_from(period.from);
+    let answer = route::route(feed, &timetable, timetable.route("r").unwrap(), period);
+    assert_eq!(answer["punctuality"]["early"], 1);
+    feed.results.keep_from(at(11));
+    assert_eq!(feed.results.len(), 0);
+}
+
+#[test]
 fn segments_add_up_over_routes_and_the_slowest_need_samples() {
     let mut fleet = fleet();
     for second in 0..5 {

@@ -28,6 +28,13 @@ pub struct Visit {
     pub adherence: Option<Adherence>,
 }
 
+impl Visit {
+    /// The time by which it counts in a period's punctuality.
+    pub fn due(&self) -> Option<i64> {
+        self.arrival.or(self.departure).and_then(|(_, scheduled)| scheduled)
+    }
+}
+
 /// Its key names the stop that it leaves.
 pub struct Segment {
     pub to_stop: Text,
@@ -63,8 +70,10 @@ impl<T> Rows<T> {
     }
 
     /// Returns how many are left.
-    fn keep_from(&mut self, time: i64) -> usize {
-        self.0 = self.0.split_off(&Key { time, ..Key::default() });
+    fn keep_from(&mut self, time: i64, is_still_wanted: impl Fn(&T) -> bool) -> usize {
+        let newer = self.0.split_off(&Key { time, ..Key::default() });
+        let older = std::mem::replace(&mut self.0, newer);
+        self.0.extend(older.into_iter().filter(|(_, row)| is_still_wanted(row)));
         self.0.len()
     }
 }
@@ -136,7 +145,10 @@ impl Results {
     pub fn keep_from(&mut self, time: i64) {
         self.len = 0;
         self.routes.retain(|_, RouteResults { visits, segments, headways }| {
-            let left = visits.keep_from(time) + segments.keep_from(time) + headways.keep_from(time);
+            // An early visit belongs to the period in which it was due.
+            let left = visits.keep_from(time, |visit| visit.due() >= Some(time))
+                + segments.keep_from(time, |_| false)
+                + headways.keep_from(time, |_| false);
             self.len += left;
             left > 0
         });

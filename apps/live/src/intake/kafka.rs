@@ -73,6 +73,7 @@ impl Intake {
             Input::Positions | Input::Predictions | Input::Progress => {
                 self.shared.settings.window_millis()
             }
+            Input::Visits => limits::HORIZON_MILLIS + limits::EARLINESS_MILLIS,
             _ => limits::HORIZON_MILLIS,
         };
         let since = now_millis().saturating_sub(remembered).max(0);

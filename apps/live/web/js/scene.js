@@ -34,6 +34,8 @@ const STANDS_IN_FOR = { cells: "segments", paths: "routes" };
  * @property {number} windowSeconds
  * @property {string | null} timetable
  * @property {string | null} timeZone
+ * @property {number} earlySeconds
+ * @property {number} lateSeconds
  * @property {Record<string, string>} problems
  */
 
@@ -90,6 +92,7 @@ class Scene extends EventTarget {
     this.feed = named ?? candidates.find((feed) => feed?.vehicles) ?? feeds[0];
 
     if (this.#zoneChanged(this.timeZone)) this.clock = clockOf(this.timeZone);
+    this.delayScale = delayScale(this.feed?.earlySeconds, this.feed?.lateSeconds);
 
     const { route } = this.view;
     // The version is in the address so that a new one is fetched.

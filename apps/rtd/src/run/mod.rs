@@ -112,6 +112,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         shelf: shelf.clone(),
         archive: settings.archive.archive_dir.clone(),
         units: settings.display.units,
+        on_time: rtd_live::OnTime::read(settings.stream.analytics.on_time, &settings.stream.feeds)?,
     };
     let map = live::start(&settings, &feeds, kafka, sources, &monitor, &shutdown, &mut stages)?;
     sinks::start(&settings, kafka, &registry, &monitor, &shutdown, &mut stages)?;

@@ -47,7 +47,7 @@ pub(super) fn start(
             shutdown,
         )?;
         match kafka {
-            None => stages.add_archive(sink)?,
+            None => stages.add_archive(sink, monitor)?,
             Some(connection) => {
                 sink.create_topics(connection, monitor)?;
                 let subscription = sink.subscription(&settings.application);

@@ -8,9 +8,8 @@ use std::thread::JoinHandle;
 use anyhow::{Context, anyhow, ensure};
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
-use parking_lot::Mutex;
-use rtd_archive::{Sink as Archive, WhenUnwritable};
-use rtd_inbox::{Inbox, Overflow, Status, Subscription, WhenFull};
+use rtd_archive::EmbeddedSink;
+use rtd_inbox::{Inbox, Overflow, Status, Subscription};
 use rtd_service::{Monitor, Shutdown};
 
 const QUEUED_BATCHES: usize = 4;
@@ -26,7 +25,7 @@ pub struct Stages {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
     threads: Vec<(&'static str, JoinHandle<anyhow::Result<()>>)>,
     inboxes: Vec<(&'static str, Status)>,
-    archive: Option<Arc<Mutex<Archive>>>,
+    archive: Option<Arc<EmbeddedSink>>,
     /// For the sinks that are added from now on, when embedded.
     pub overflow: Overflow,
     shutdown: Shutdown,
@@ -36,8 +35,7 @@ pub struct Stages {
 /// The job's end of the queues. When it is dropped, the stages finish and the run stops.
 pub struct Outlet {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
-    archive: Option<Arc<Mutex<Archive>>>,
-    when_unwritable: WhenUnwritable,
+    archive: Option<Arc<EmbeddedSink>>,
     _stop: StopOnDrop,
 }
 
@@ -104,11 +102,13 @@ impl Stages {
         self.spawn(name, move || run(&inbox, &shutdown))
     }
 
-    /// Has an embedded job's own thread write to `archive`, before it commits. Behind a queue, a
-    /// SIGKILL would lose what the state has already seen.
-    pub fn add_archive(&mut self, archive: Archive) -> anyhow::Result<()> {
-        archive.check()?;
-        self.archive = Some(Arc::new(Mutex::new(archive)));
+    /// Has an embedded job's own thread write to `sink`, before it commits.
+    pub fn add_archive(
+        &mut self,
+        sink: rtd_archive::Sink,
+        monitor: &Monitor,
+    ) -> anyhow::Result<()> {
+        self.archive = Some(Arc::new(EmbeddedSink::start(sink, &self.overflow, monitor)?));
         Ok(())
     }
 
@@ -150,10 +150,6 @@ impl Stages {
         Outlet {
             queues: std::mem::take(&mut self.queues),
             archive: self.archive.clone(),
-            when_unwritable: match self.overflow.when_full {
-                WhenFull::Wait => WhenUnwritable::Wait,
-                WhenFull::DropOldest => WhenUnwritable::GoOn,
-            },
             _stop: self.stop_on_drop(),
         }
     }
@@ -167,9 +163,9 @@ impl Stages {
                 tracing::info!("{} records still wait for the {name} sink", inbox.lag());
             }
         }
-        let archive = self.archive.and_then(Arc::into_inner).map(Mutex::into_inner);
+        let archive = self.archive.and_then(Arc::into_inner);
         let mut outcome =
-            archive.map_or(Ok(()), Archive::close).context("the archive stage failed");
+            archive.map_or(Ok(()), EmbeddedSink::close).context("the archive stage failed");
         for (name, thread) in self.threads {
             let ended = thread.join().unwrap_or_else(|_| Err(anyhow!("it panicked")));
             outcome = outcome.and(ended.with_context(|| format!("the {name} stage failed")));
@@ -188,7 +184,7 @@ impl Outlet {
     /// Like [`Self::send`], after the archive has them safely.
     pub fn archive_and_send(&self, records: Vec<RawRecord>) -> anyhow::Result<()> {
         if let Some(archive) = &self.archive {
-            archive.lock().write(&records, self.when_unwritable)?;
+            archive.write(&records)?;
         }
         self.send(records);
         Ok(())

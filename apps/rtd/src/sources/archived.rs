@@ -62,8 +62,11 @@ impl Archived {
             if self.plan.name.is_some() && feed != self.plan.name {
                 continue;
             }
-            let snapshot =
-                Snapshot { restarts: past.restarts, ..Snapshot::of_reports(past.positions) };
+            let snapshot = Snapshot {
+                time: Some(past.time),
+                restarts: past.restarts,
+                ..Snapshot::of_reports(past.positions)
+            };
             let mut snapshot = snapshot.of_feed(feed.as_deref());
             if !self.feeds.contains_key(&feed) {
                 let timetable = self

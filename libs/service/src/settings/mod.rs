@@ -14,6 +14,7 @@ mod feeds;
 #[doc(hidden)]
 pub mod jaas;
 mod kafka;
+mod on_time;
 mod values;
 
 use std::any::TypeId;
@@ -26,6 +27,7 @@ pub use application::{ApplicationSettings, TopicSettings, topic_name};
 pub use feeds::{FeedEntry, FeedsSettings};
 pub use kafka::KafkaSettings;
 pub use kstreams_http::plain_pem;
+pub use on_time::OnTimeSettings;
 pub use values::{byte_size, distance, duration, listen_address, positive_duration, trimmed};
 
 /// Two names for one variable. The one on the left wins.

@@ -1,7 +1,8 @@
 //! On-time performance and regularity, for each route, direction, stop and hour.
 //!
 //! A visit counts in the hour for which it was scheduled, so that it can be set against all the
-//! visits that were due then. A headway counts in the hour of its departure.
+//! visits that were due then. A headway counts in the hour of its departure. A row that gains one
+//! after its hour was written is written again, with the next hour.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +19,10 @@ use crate::timetables::resolve;
 
 /// How long after its end an hour waits for late vehicles.
 pub(super) const GRACE: i64 = HOUR;
-/// Counts a visit or a headway whose hour had been written.
+/// How long after its start a written hour is kept. No report is matched to a trip that is over
+/// twelve hours away.
+const KEPT_FOR: i64 = 15 * HOUR;
+/// Counts a visit or a headway whose hour was never watched, or is no longer kept.
 pub(super) const LATE: &str = "late-for-punctuality";
 
 /// An hour that is not yet written. Keyed by its start.
@@ -34,6 +38,28 @@ impl Stored for Hour {}
 impl Entry for Hour {
     const KIND: u8 = b'O';
 }
+
+/// An hour that has been written, and whose sums are still kept. Keyed by its start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Written(Hour);
+
+impl Stored for Written {}
+
+impl Entry for Written {
+    const KIND: u8 = b'W';
+}
+
+/// Under the key of a row that has changed since it was written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Changed;
+
+impl Stored for Changed {}
+
+impl Entry for Changed {
+    const KIND: u8 = b'C';
+}
+
+type Rows = BTreeMap<Vec<u8>, Punctuality>;
 
 impl Stored for Punctuality {}
 
@@ -126,35 +152,62 @@ fn key_of(row: &Punctuality) -> Vec<u8> {
 fn add(turn: &mut Turn, blank: Punctuality, change: impl FnOnce(&mut Punctuality)) -> Result<()> {
     let (key, start) = (key_of(&blank), blank.timestamp);
     if turn.ledger.get::<Hour>(&sortable(start))?.is_none() {
-        if blank.end_time <= hour_of(turn.times.now) - GRACE {
+        if blank.end_time > hour_of(turn.times.now) - GRACE {
+            turn.ledger.put(&sortable(start), &Hour { start, watched: None })?;
+        } else if turn.ledger.get::<Written>(&sortable(start))?.is_some() {
+            turn.ledger.put(&key, &Changed)?;
+        } else {
             turn.count_late(LATE);
             return Ok(());
         }
-        turn.ledger.put(&sortable(start), &Hour { start, watched: None })?;
     }
     let mut sums = turn.ledger.get(&key)?.unwrap_or(blank);
     change(&mut sums);
     turn.ledger.put(&key, &sums)
 }
 
-/// Writes and forgets the hours that end by `until`.
+/// Writes the rows that have changed since they were written, and the hours that end by `until`.
 pub(super) fn write(turn: &mut Turn, until: i64) -> Result<()> {
+    for entry in turn.ledger.scan::<Written>(&[], None)? {
+        let (start, Written(hour)) = entry?;
+        let changed = turn.ledger.scan::<Changed>(&start, Some(&sortable(hour.start + 1)))?;
+        let changed = changed.collect::<Result<BTreeMap<_, _>>>()?;
+        if !changed.is_empty() {
+            changed.keys().try_for_each(|key| turn.ledger.delete::<Changed>(key))?;
+            send(turn, &hour, |key| changed.contains_key(key))?;
+        }
+    }
     for entry in turn.ledger.scan::<Hour>(&[], Some(&sortable(hour_of(until))))? {
-        let (key, hour) = entry?;
-        turn.ledger.delete::<Hour>(&key)?;
-        let mut rows = BTreeMap::new();
-        for entry in turn.ledger.scan::<Punctuality>(&key, Some(&sortable(hour.start + 1)))? {
-            let (key, row) = entry?;
-            turn.ledger.delete::<Punctuality>(&key)?;
-            rows.insert(key, row);
-        }
-        if let Some((from, until, versions)) = &hour.watched {
-            count_scheduled(turn, &mut rows, *from, *until, versions)?;
-        }
-        for row in rows.into_values() {
-            let row = Punctuality { feed: turn.feed(), ..with_ratios(row) };
-            turn.send(&row.route_id.clone(), Output::Punctuality(row.into()))?;
-        }
+        let (start, hour) = entry?;
+        send(turn, &hour, |_| true)?;
+        turn.ledger.delete::<Hour>(&start)?;
+        turn.ledger.put(&start, &Written(hour))?;
+    }
+    Ok(())
+}
+
+/// Forgets the written hours that no vehicle can add to any more.
+pub(super) fn forget(turn: &mut Turn, now: i64) -> Result<()> {
+    for entry in turn.ledger.scan::<Written>(&[], Some(&sortable(now - KEPT_FOR)))? {
+        let (start, Written(hour)) = entry?;
+        sums_of(turn, &hour)?.keys().try_for_each(|key| turn.ledger.delete::<Punctuality>(key))?;
+        turn.ledger.delete::<Written>(&start)?;
+    }
+    Ok(())
+}
+
+fn sums_of(turn: &mut Turn, hour: &Hour) -> Result<Rows> {
+    turn.ledger.scan(&sortable(hour.start), Some(&sortable(hour.start + 1)))?.collect()
+}
+
+fn send(turn: &mut Turn, hour: &Hour, is_wanted: impl Fn(&[u8]) -> bool) -> Result<()> {
+    let mut rows = sums_of(turn, hour)?;
+    if let Some((from, until, versions)) = &hour.watched {
+        count_scheduled(turn, &mut rows, *from, *until, versions)?;
+    }
+    for (_, row) in rows.into_iter().filter(|(key, _)| is_wanted(key)) {
+        let row = Punctuality { feed: turn.feed(), ..with_ratios(row) };
+        turn.send(&row.route_id.clone(), Output::Punctuality(row.into()))?;
     }
     Ok(())
 }
@@ -162,7 +215,7 @@ pub(super) fn write(turn: &mut Turn, until: i64) -> Result<()> {
 /// By the newest timetable that has service then, since one may be published before it applies.
 fn count_scheduled(
     turn: &Turn,
-    rows: &mut BTreeMap<Vec<u8>, Punctuality>,
+    rows: &mut Rows,
     from: i64,
     until: i64,
     versions: &str,

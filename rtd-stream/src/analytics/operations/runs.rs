@@ -100,7 +100,7 @@ pub(super) fn sweep(turn: &mut Turn, now: i64) -> Result<()> {
 fn publish(turn: &mut Turn, findings: Findings) -> Result<()> {
     for Visit { mut record, scheduled_headway, is_last_stop } in findings.visits {
         record.feed = turn.feed();
-        record.adherence = record.delay_seconds.map(|delay| turn.settings.adherence(delay));
+        record.adherence = record.delay_seconds.map(|delay| turn.settings.on_time.adherence(delay));
         punctuality::add_visit(turn, &record)?;
         if !is_last_stop {
             headways::hold(turn, &record, scheduled_headway)?;

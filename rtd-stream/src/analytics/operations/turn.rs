@@ -74,6 +74,7 @@ impl Turn<'_, '_> {
             let hour = step.time - step.time % HOUR;
             headways::settle(self, before.max(hour) - headways::HOLD)?;
             punctuality::write(self, hour - punctuality::GRACE)?;
+            punctuality::forget(self, hour)?;
             headways::forget(self, hour)?;
             runs::forget(self, hour)?;
         }

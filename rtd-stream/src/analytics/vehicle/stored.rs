@@ -1,6 +1,6 @@
 //! A [`Vehicle`] as earlier releases stored it.
 
-use rtd_model::{BusPositionSpeed, EventKind, Location, TimeSource, VehicleStatus};
+use rtd_model::{BusPositionSpeed, EventKind, Location, Match, TimeSource, VehicleStatus};
 
 use super::{Vehicle, Visits};
 use crate::stored::Stored;
@@ -11,6 +11,11 @@ type Report = (
     (String, i64, Location, Number, Number, String),
     (Text, Text, Text, Option<i32>, Text, Number, Number, Number),
 );
+/// What format 3 added to the report: from the feed, and from the timetable.
+type Details = (
+    (Text, Text, Option<i64>, Text, Text, Text, Text, Option<i64>, Number),
+    (Option<Match>, Number, Number, Text, Text, Text, Text, Option<bool>, Text),
+);
 /// The status, when it was heard, its anchor with that one's time, and the visits.
 type Rest = (VehicleStatus, i64, Location, i64, Visits);
 
@@ -18,10 +23,17 @@ type Rest = (VehicleStatus, i64, Location, i64, Visits);
 const SILENT_AFTER: i64 = 300_000;
 
 impl Stored for Vehicle {
-    const FORMAT: u8 = 3;
+    const FORMAT: u8 = 4;
 
     /// Format 1 had no time source in its report, and an alarm for every status but `active`.
     fn upgrade(format: u8, bytes: &[u8]) -> Option<Self> {
+        if format == 3 {
+            // Its report ends before the snapshot's time.
+            let (_, rest) =
+                postcard::take_from_bytes::<(Report, TimeSource, Details)>(bytes).ok()?;
+            let report = &bytes[..bytes.len() - rest.len()];
+            return postcard::from_bytes(&[report, &[0], rest].concat()).ok();
+        }
         let (report, time_source, rest, alarm, last_event_at): (Report, _, Rest, _, _) =
             match format {
                 1 => {

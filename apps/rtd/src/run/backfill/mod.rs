@@ -134,13 +134,9 @@ impl Backfill {
         let mut stages = Stages::new(&self.shutdown);
         stages.overflow.folder.clone_from(&self.config.state_dir);
         if archive.archive_dir.is_some() {
-            stages.add_archive(rtd_archive::Sink::start(
-                archive,
-                topics,
-                registry,
-                monitor,
-                &self.shutdown,
-            )?)?;
+            let sink =
+                rtd_archive::Sink::start(archive, topics, registry, monitor, &self.shutdown)?;
+            stages.add_archive(sink, monitor)?;
         }
         if elastic.is_configured() {
             let sink = elastic_sink::Sink::new(elastic, topics, None, registry, monitor)?;
