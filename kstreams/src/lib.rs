@@ -33,6 +33,7 @@
 //! `redb` keeps persistent stores in pure Rust.
 #![warn(missing_docs)]
 
+pub use kstreams_core::{Calls, Failure, OnError, RecordPlace, TimedOut, ToTable};
 pub use kstreams_core::{
     CogroupedStream, Config, Consumed, Counts, Error, GlobalTable, Grouped, Guarantee, Handle,
     Headers, JoinGrace, JoinWindows, KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries,
@@ -42,7 +43,6 @@ pub use kstreams_core::{
     WindowedStream, Windows, embedded, now_millis, prelude, processor, state, testing,
 };
 pub use kstreams_core::{CombinedStream, CombinedWindows};
-pub use kstreams_core::{Failure, OnError, RecordPlace, ToTable};
 // What a handle takes and gives.
 pub use kstreams_core::{
     Answer, AnyStore, Holders, Host, KeyHosts, Queries, Query, RestoreProgress, RestoreStage,

@@ -39,6 +39,7 @@ pub use life::RunState;
 pub use listeners::{RestoreProgress, RestoreStage};
 pub use metrics::{Counts, Metrics, TaskId, TaskMetrics};
 pub use on_error::OnError;
+pub use processor::TimedOut;
 pub use query::{Answer, AnyStore, KeyHosts, LocalEntries, Queries, Query, QueryError};
 pub use record::{Headers, RawRecord, Record};
 pub use runtime::{Holders, Host};

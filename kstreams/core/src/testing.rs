@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::clock::millis;
 use crate::embedded::{Embedded, Opening, partition_for};
-use crate::processor::{Runner, RunnerKind};
+use crate::processor::{CallStatus, Runner, RunnerKind};
 use crate::query::OpenStore;
 use crate::serdes::{Codec, Place, Serde};
 use crate::state::{
@@ -148,6 +148,7 @@ impl TestDriver {
         self.wall_clock.set(self.wall_clock() + millis(by));
         let mut job = self.job.borrow_mut();
         job.tick_at(self.wall_clock())?;
+        job.wait_for_calls(CallStatus::is_waiting, || self.wall_clock())?;
         for record in job.take_output() {
             self.output.borrow_mut().entry(record.topic.clone()).or_default().push(record);
         }

@@ -20,6 +20,8 @@ const INIT_SLICE: Duration = Duration::from_millis(500);
 /// The broker refuses a new producer for a few milliseconds, while it aborts the transaction of a
 /// crashed one. So at first a refusal is retried this often, and not after librdkafka's 500 ms.
 const EARLY_INIT_SLICE: Duration = Duration::from_millis(20);
+/// librdkafka's default.
+const MESSAGE_MAX_BYTES: usize = 1_000_000;
 const ABORT_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) struct KafkaProducer {
@@ -28,6 +30,7 @@ pub(super) struct KafkaProducer {
     /// To ask for metadata without getting that of every topic.
     any_topic: String,
     timeout: Duration,
+    max_record_bytes: usize,
 }
 
 impl KafkaProducer {
@@ -43,8 +46,10 @@ impl KafkaProducer {
         if config.guarantee == Guarantee::ExactlyOnce {
             settings.set("transactional.id", name).set("transaction.timeout.ms", &timeout_ms);
         }
+        let max_record_bytes = settings.get("message.max.bytes").and_then(|it| it.parse().ok());
+        let max_record_bytes = max_record_bytes.unwrap_or(MESSAGE_MAX_BYTES);
         let (producer, timeout) = (native::Producer::new(settings)?, config.transaction_timeout);
-        Ok(Self { producer, created: Instant::now(), any_topic, timeout })
+        Ok(Self { producer, created: Instant::now(), any_topic, timeout, max_record_bytes })
     }
 }
 
@@ -72,6 +77,10 @@ impl Producer for KafkaProducer {
 
     fn send(&mut self, record: RecordView<'_>) -> Result<()> {
         self.producer.send(record)
+    }
+
+    fn max_record_bytes(&self) -> usize {
+        self.max_record_bytes
     }
 
     fn serve(&mut self) -> Result<()> {

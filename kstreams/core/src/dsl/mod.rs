@@ -3,6 +3,7 @@
 mod adder;
 mod branch;
 mod builder;
+mod calls;
 mod closures;
 mod cogroup;
 mod combined;
@@ -31,6 +32,7 @@ mod windowed;
 pub use crate::processor::Partitions;
 pub use branch::Split;
 pub use builder::StreamsBuilder;
+pub use calls::Calls;
 pub use cogroup::{CogroupedStream, SessionCogroupedStream, WindowedCogroupedStream};
 pub use combined::{CombinedStream, CombinedWindows};
 pub use grouped::KGroupedStream;

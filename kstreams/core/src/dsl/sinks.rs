@@ -51,7 +51,8 @@ impl<K: Data, V: Data> KStream<K, V> {
             Destination::Named(topic) => Role::Sink(topic.clone(), produced.topic_config),
             Destination::Chosen(_) => Role::ChoosingSink,
         };
-        let factory = sink_factory(destination, produced.key, produced.value, produced.placing);
+        let Produced { key, value, placing, on_error, .. } = produced;
+        let factory = sink_factory(destination, key, value, placing, on_error);
         self.graph.borrow_mut().add("KSTREAM-SINK", role, &[self.node], factory)
     }
 }

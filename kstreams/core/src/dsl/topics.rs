@@ -113,6 +113,7 @@ pub struct Produced<K, V> {
     pub(super) value: Codec<V>,
     pub(super) topic_config: Vec<(String, String)>,
     pub(super) placing: Placing<K, V>,
+    pub(super) on_error: Option<OnError>,
 }
 
 impl<K: 'static, V: 'static> Produced<K, V> {
@@ -122,7 +123,34 @@ impl<K: 'static, V: 'static> Produced<K, V> {
     }
 
     pub(super) fn of(key: Codec<K>, value: Codec<V>) -> Self {
-        Self { key, value, topic_config: Vec::new(), placing: Placing::by_key(BY_KEY) }
+        Self {
+            key,
+            value,
+            topic_config: Vec::new(),
+            placing: Placing::by_key(BY_KEY),
+            on_error: None,
+        }
+    }
+
+    /// What becomes of failed output: a record that the serdes refuse, or that its topic would, for
+    /// its size, its timestamp or its lack of a key. The default is to stop.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// # let builder = StreamsBuilder::new();
+    /// builder
+    ///     .stream("in", Consumed::with(Utf8, Long))
+    ///     // The keys of a JSON object cannot be pairs.
+    ///     .map_values(|_, n| std::collections::BTreeMap::from([((n, n), n)]))
+    ///     .to("out", Produced::with(Utf8, Json::new()).on_error(OnError::dead_letter()));
+    /// # let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("in", Utf8, Long).pipe("a", 1)?;
+    /// assert_eq!(driver.counts().get("unwritable"), 1);
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    #[must_use]
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error: Some(on_error), ..self }
     }
 
     /// Chooses each record's partitions, given the topic, the record and the topic's number of

@@ -2,7 +2,7 @@
 
 use super::tasks::Tasks;
 use super::topics::Topics;
-use crate::processor::{Order, Progress, Runner, Task};
+use crate::processor::{CallStatus, Order, Progress, Runner, Task};
 use crate::query::OpenStore;
 use crate::state::{Notes, StateDirectory, StoreSet, trim_caches};
 use crate::topology::TopicName;
@@ -34,7 +34,7 @@ pub fn reset(config: &Config) -> Result<()> {
 /// # Ok::<(), kstreams::Error>(())
 /// ```
 pub struct Embedded {
-    tasks: Tasks,
+    pub(super) tasks: Tasks,
     topology: Topology,
     /// By partition. The first also has the global stores.
     stores: Vec<StoreSet>,
@@ -115,6 +115,7 @@ impl Embedded {
 
     /// Runs one record of a source topic through the whole topology.
     pub fn process(&mut self, record: &RawRecord) -> Result<()> {
+        self.wait_for_calls(CallStatus::is_full, now_millis)?;
         self.process_at(record, now_millis())
     }
 
@@ -222,6 +223,7 @@ impl Embedded {
 
     pub(super) fn has_changes(&self) -> bool {
         self.stores.iter().flat_map(StoreSet::iter).any(|store| store.borrow().has_unlogged())
+            || *self.handle.problem.lock() != self.tasks.problem()
     }
 }
 

@@ -4,6 +4,7 @@
 //! [`Embedded`] runs on the caller's thread, and [`EmbeddedStreams`] on its own, behind a bounded
 //! queue.
 
+mod calls;
 mod engine;
 mod queue;
 mod tasks;

@@ -54,9 +54,10 @@ impl Tasks {
         if tasks == 1 { first_task } else { first_task + partition as usize }
     }
 
-    /// A run of refused records.
+    /// A run of refused records, or calls that keep failing.
     pub fn problem(&self) -> Option<String> {
-        self.subs.iter().flat_map(|sub| &sub.breakers).find_map(Breaker::problem)
+        let refusals = self.subs.iter().flat_map(|sub| &sub.breakers).find_map(Breaker::problem);
+        refusals.or_else(|| self.all.iter().find_map(|task| task.calls().problem()))
     }
 
     /// Runs one record of a source topic through the whole topology.
@@ -67,7 +68,9 @@ impl Tasks {
     }
 
     pub fn tick(&mut self, now: i64) -> Result<()> {
+        let has_calls = self.all.iter().any(|task| task.calls().is_waiting());
         for index in 0..self.all.len() {
+            self.all[index].clock().is_upstream_drained.set(!has_calls);
             self.all[index].tick(now, &mut self.topics)?;
             self.finish(index, now)?;
             self.deliver_looped(now)?;

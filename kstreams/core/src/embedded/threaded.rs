@@ -11,6 +11,7 @@ use super::Embedded;
 use crate::bell::{Bell, LONGEST_SLEEP};
 use crate::error::catch_panic;
 use crate::facade::Facade;
+use crate::processor::CallStatus;
 use crate::query::{Held, Inbox, Router};
 use crate::{Config, Error, Handle, RawRecord, Result, RunState, Topology, now_millis};
 
@@ -169,11 +170,12 @@ impl<F: FnMut(Vec<RawRecord>) -> Result<()>> JobThread<F> {
         (queue, senders, bell): (Receiver<Command>, Arc<AtomicUsize>, Bell),
         output: F,
     ) -> Result<Self> {
-        let (job, bells) = (Embedded::open(topology, config)?, std::slice::from_ref(&bell));
+        let (mut job, bells) = (Embedded::open(topology, config)?, std::slice::from_ref(&bell));
         let stores = topology.sub_topologies().iter().flat_map(|sub| &sub.stores);
         let partitions = stores.map(|store| (store.name.clone(), 1)).collect();
         let (router, mut queries) = Router::new((topology, config), partitions, None, bells);
         let handle = job.handle().serving(config, router, bells)?;
+        (job.tasks.topics.bell, job.tasks.topics.handle) = (bell.clone(), Some(handle.clone()));
         handle.life.report(0, RunState::Running);
         Ok(Self { job, queue, senders, bell, queries: queries.remove(0), handle, output })
     }
@@ -201,13 +203,16 @@ impl<F: FnMut(Vec<RawRecord>) -> Result<()>> JobThread<F> {
             let is_idle = command.is_none();
             match command {
                 Some(Command::Process(records, numbers)) => self.process(&records, numbers)?,
-                Some(Command::Flush(done)) => drop(done.send(())),
-                None if may_end => return Ok(()),
+                Some(Command::Flush(done)) => {
+                    if self.finish_calls()? {
+                        let _ = done.send(());
+                    }
+                }
+                None if may_end => return self.finish_calls().map(drop),
                 None if is_paused => self.commit(false)?,
                 None => self.job.tick().and_then(|()| self.commit(false))?,
             }
-            let find = |store: &str, _| self.job.find(store).map_or(Held::Elsewhere, Held::Ready);
-            let is_swamped = (0..QUERIES_PER_TURN).all(|_| self.queries.answer_next(&find));
+            let is_swamped = self.answer_queries();
             facade.tick(&self.handle, started.elapsed());
             if is_idle && !is_swamped {
                 let due_in = self.job.due_in(now_millis()).filter(|_| !is_paused);
@@ -216,8 +221,35 @@ impl<F: FnMut(Vec<RawRecord>) -> Result<()>> JobThread<F> {
         }
     }
 
+    /// Says whether more are waiting.
+    fn answer_queries(&mut self) -> bool {
+        let find = |store: &str, _| self.job.find(store).map_or(Held::Elsewhere, Held::Ready);
+        (0..QUERIES_PER_TURN).all(|_| self.queries.answer_next(&find))
+    }
+
+    /// Says whether all have ended. The others stay in their store.
+    fn finish_calls(&mut self) -> Result<bool> {
+        self.job.tick()?;
+        self.commit(false)?;
+        self.wait_for_calls(CallStatus::is_waiting)?;
+        let problem = self.job.tasks.all.iter().find_map(|task| task.calls().problem());
+        Ok(problem.inspect(|it| tracing::warn!("stopping with records that wait: {it}")).is_none())
+    }
+
+    fn wait_for_calls(&mut self, is_waiting: impl Fn(&CallStatus) -> bool + Copy) -> Result<()> {
+        while self.job.must_wait(is_waiting) {
+            self.job.await_calls(now_millis)?;
+            self.commit(true)?;
+            if self.answer_queries() {
+                self.bell.ring();
+            }
+        }
+        Ok(())
+    }
+
     fn process(&mut self, records: &[RawRecord], numbers: Option<(String, i64)>) -> Result<()> {
         for (record, index) in records.iter().zip(0..) {
+            self.wait_for_calls(CallStatus::is_full)?;
             match &numbers {
                 Some((source, first)) => self.job.process_once(source, first + index, record)?,
                 None => self.job.process(record)?,

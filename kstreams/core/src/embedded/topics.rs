@@ -1,16 +1,21 @@
 //! Stands in for the topics that the tasks read and write.
 
+use std::task::Waker;
+use std::time::Duration;
+
 use indexmap::IndexMap;
 
 use super::queue::Queue;
+use crate::bell::Bell;
 use crate::partitioner::partition_of;
 use crate::processor::{Collector, refusal};
 use crate::record::{BY_KEY, RecordView, TO_ALL};
 use crate::topology::TopicName;
-use crate::{Error, RawRecord, Result, Topology};
+use crate::{Error, Handle, RawRecord, Result, Topology};
 
 /// Names can come from the data.
 const MOST_TOPICS: usize = 100_000;
+const STOPPING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The source that reads a topic.
 #[derive(Clone, Copy)]
@@ -26,6 +31,10 @@ pub(super) struct Topics {
     /// Written, and to be read by a task.
     pub looped: Queue,
     pub output: Vec<RawRecord>,
+    /// Async calls ring it.
+    pub bell: Bell,
+    /// If another thread can ask the job to stop.
+    pub handle: Option<Handle>,
 }
 
 struct Log {
@@ -42,8 +51,8 @@ impl Topics {
         partitions: i32,
         first_offset: i64,
     ) -> Self {
-        let (logs, looped, output) = Default::default();
-        let mut topics = Self { logs, partitions, first_offset, looped, output };
+        let (logs, looped, output, bell, handle) = Default::default();
+        let mut topics = Self { logs, partitions, first_offset, looped, output, bell, handle };
         for (sub_topology, sub) in topology.sub_topologies().iter().enumerate() {
             for (input, topic) in sub.inputs.iter().enumerate() {
                 let is_internal = matches!(topic, TopicName::Repartition(_));
@@ -57,6 +66,10 @@ impl Topics {
     pub fn reader(&mut self, topic: &str) -> Result<Reader> {
         let reader = self.logs.get(topic).and_then(|log| log.reader);
         reader.ok_or_else(|| Error::Config(format!("the topology does not read {topic}")))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.handle.as_ref().is_some_and(|handle| handle.life.is_stopping())
     }
 
     fn find(&mut self, topic: &str) -> Result<usize> {
@@ -104,6 +117,15 @@ impl Collector for Topics {
             }
         }
         Ok(())
+    }
+
+    fn waker(&self) -> Waker {
+        self.bell.waker()
+    }
+
+    /// A job that is asked to stop does not wait long for a retry.
+    fn may_wait(&self, total: Duration, _: Duration) -> bool {
+        !self.is_stopping() || total < STOPPING_PATIENCE
     }
 
     fn partitions(&mut self, topic: &str) -> Result<i32> {

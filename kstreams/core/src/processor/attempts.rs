@@ -19,11 +19,11 @@ use crate::on_error::{Decision, Resort};
 use crate::{Error, Failure, OnError, Result};
 
 /// A test skips its pauses, so retries without end would hang it.
-pub(crate) const TEST_PATIENCE: Duration = Duration::from_secs(3600);
+pub(super) const TEST_PATIENCE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub(crate) struct Attempts {
-    pub on_error: OnError,
+    on_error: OnError,
     /// Names what failed, in errors and logs.
     node: Arc<str>,
     /// Of its dead letters and counters.
@@ -85,7 +85,7 @@ impl Attempts {
             match runner.kind {
                 RunnerKind::Test if paused <= TEST_PATIENCE => {}
                 RunnerKind::Test => return Err(self.error(scope, failure)),
-                _ if scope.collector.may_wait(pause) => std::thread::sleep(pause),
+                _ if scope.collector.may_wait(paused, pause) => std::thread::sleep(pause),
                 _ => return Err(self.postpone(scope, failure, setback.due)),
             }
             self.note_retry(scope, &failure);
@@ -96,12 +96,17 @@ impl Attempts {
         }
     }
 
-    fn note_retry(&self, scope: &Scope<'_>, failure: &Failure) {
+    pub(super) fn note_retry(&self, scope: &Scope<'_>, failure: &Failure) {
         scope.task.counts.borrow_mut().increase("retried", 1);
         self.log(scope, failure, "trying again");
     }
 
-    fn give_up(&self, scope: &mut Scope<'_>, resort: Resort, failure: Failure) -> Result<()> {
+    pub(super) fn give_up(
+        &self,
+        scope: &mut Scope<'_>,
+        resort: Resort,
+        failure: Failure,
+    ) -> Result<()> {
         if resort == Resort::Stop {
             return Err(self.error(scope, failure));
         }
@@ -115,7 +120,7 @@ impl Attempts {
         scope.send_dead_letter(&input, self.reason, &failure)
     }
 
-    pub(super) fn error(&self, scope: &Scope<'_>, cause: Failure) -> Error {
+    fn error(&self, scope: &Scope<'_>, cause: Failure) -> Error {
         let origin = scope.input.map(|input| input.origin()).filter(|origin| origin.offset >= 0);
         let record = origin.map(|origin| {
             let (partition, offset) = (origin.partition, origin.offset);

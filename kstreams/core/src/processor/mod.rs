@@ -2,6 +2,7 @@
 
 mod attempts;
 mod breaker;
+mod calls;
 mod closures;
 mod context;
 mod dead_letter;
@@ -22,6 +23,8 @@ mod timer;
 
 pub(crate) use attempts::Attempts;
 pub(crate) use breaker::Breaker;
+pub use calls::TimedOut;
+pub(crate) use calls::{CallStatus, Calling, Function, Rules};
 pub(crate) use closures::{FixedKey, FromFn};
 pub use context::{Context, Origin};
 pub use dead_letter::DeadLetter;

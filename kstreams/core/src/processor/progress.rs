@@ -36,6 +36,11 @@ impl Name {
         Self::of("reached", &input.label())
     }
 
+    /// It is set while records of the task wait for async calls.
+    pub fn calls() -> Self {
+        Self::hash("calls")
+    }
+
     /// The watermark that a gate has passed on.
     pub fn passed(gate: &str) -> Self {
         Self::of("passed", gate)

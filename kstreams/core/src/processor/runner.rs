@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::quality::FixedState;
 use indexmap::IndexMap;
+use tokio::sync::Semaphore;
 
 use crate::TaskId;
 use crate::metrics::Shared;
@@ -19,6 +20,8 @@ pub(crate) struct Runner {
     uptime: Arc<dyn Fn() -> Duration + Send + Sync>,
     pub kind: RunnerKind,
     setbacks: Shared<IndexMap<u64, Setback>>,
+    /// By the name of an async operator.
+    permits: Shared<IndexMap<String, Arc<Semaphore>>>,
     /// For each task that was dropped to wait for a retry.
     pub(super) barriers: Shared<IndexMap<TaskId, Barrier>>,
 }
@@ -57,8 +60,8 @@ pub(super) fn fingerprint(record: &RecordView<'_>) -> u64 {
 
 impl Runner {
     pub fn new(kind: RunnerKind, uptime: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        let (setbacks, barriers) = Default::default();
-        Self { uptime: Arc::new(uptime), kind, setbacks, barriers }
+        let (setbacks, permits, barriers) = Default::default();
+        Self { uptime: Arc::new(uptime), kind, setbacks, permits, barriers }
     }
 
     /// One that goes by the system's clock.
@@ -70,6 +73,12 @@ impl Runner {
     /// Time that never jumps.
     pub fn uptime(&self) -> Duration {
         (self.uptime)()
+    }
+
+    /// For the calls of an async operator, of which there may be `count` at once.
+    pub(super) fn permits(&self, name: &str, count: usize) -> Arc<Semaphore> {
+        let mut permits = self.permits.lock();
+        permits.entry(name.to_owned()).or_insert_with(|| Semaphore::new(count).into()).clone()
     }
 
     pub(super) fn recall(&self, id: u64) -> Option<Setback> {

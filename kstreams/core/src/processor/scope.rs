@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::rc::Rc;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::progress::Numbers;
-use super::{Runner, dead_letter};
+use super::{CallStatus, Runner, dead_letter};
 use crate::record::{NO_HEADERS, RecordView};
 use crate::{Counts, Error, Record, Result, TaskId};
 
@@ -30,8 +31,20 @@ pub(crate) trait Collector {
         false
     }
 
-    /// Whether the thread may stand still for this long, in the middle of a record.
-    fn may_wait(&self, _pause: Duration) -> bool {
+    /// Brings the thread back for another tick.
+    fn waker(&self) -> Waker {
+        Waker::noop().clone()
+    }
+
+    /// Makes way for a record whose refusal is not to end the transaction, or says why Kafka would
+    /// refuse it.
+    fn admit(&mut self, _record: &RecordView<'_>) -> Result<Result<(), Error>> {
+        Ok(Ok(()))
+    }
+
+    /// Whether the thread may stand still for `pause`, in the middle of a record whose pauses
+    /// then add up to `total`.
+    fn may_wait(&self, _total: Duration, _pause: Duration) -> bool {
         true
     }
 }
@@ -55,6 +68,7 @@ pub(crate) struct TaskClock {
     pub is_drained: Cell<bool>,
     /// So have the tasks that feed it.
     pub is_upstream_drained: Cell<bool>,
+    pub calls: CallStatus,
     /// When an operator wants the next tick at the latest, on the wall clock.
     pub(super) wake_at: Cell<Option<i64>>,
     /// It reads all partitions of a topic, in no fixed order.

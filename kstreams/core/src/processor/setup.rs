@@ -115,6 +115,11 @@ impl<'a> Setup<'a> {
         self.gates.iter().find(|(plan, _)| plan.node == self.node).map(|(_, gate)| gate.clone())
     }
 
+    /// Whether code that can set timestamps may lie between this node and a gate.
+    pub(super) fn has_rewriter_ahead(&self) -> bool {
+        self.gates.iter().any(|(plan, _)| plan.rewriters.last() > Some(&self.node))
+    }
+
     /// The gates whose time this node can move by the timestamps that it sets.
     pub(super) fn gates_ahead(&self) -> Vec<Rc<Gate>> {
         let ahead = self.gates.iter().filter(|(plan, _)| plan.rewriters.contains(&self.node));

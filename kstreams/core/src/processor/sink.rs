@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::node::Node;
 use super::scope::{Link, Receiver, Scope};
-use super::{Data, Factory, Gate, Origin, source_time};
+use super::{Attempts, Data, Factory, Gate, Origin, source_time};
 use crate::config::{NAME_RULE, is_legal_name};
 use crate::record::{BY_KEY, RecordView};
-use crate::serdes::{Codec, Place};
+use crate::serdes::{Codec, Place, SerdeError};
 use crate::topology::{TopicName, is_internal};
-use crate::{Error, Record, Result};
+use crate::{Error, Failure, OnError, Record, Result};
 
 /// Where a [partitioner](crate::Produced::partitioner) sends a record.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,13 +60,17 @@ pub(crate) fn sink_factory<K: Data, V: Data>(
     key: Codec<K>,
     value: Codec<V>,
     placing: Placing<K, V>,
+    on_error: Option<OnError>,
 ) -> Factory {
     Arc::new(move |setup, _| {
         let (topic, chooser) = match &destination {
             Destination::Named(topic) => (topic.resolve(&setup.task.application_id), None),
             Destination::Chosen(chooser) => (String::new(), Some(chooser.clone())),
         };
+        let attempts = Attempts::new(on_error.clone().unwrap_or(OnError::stop()), setup.name());
         let sink = Sink {
+            attempts: attempts.counted_as("unwritable"),
+            is_guarded: on_error.is_some(),
             topic,
             chooser,
             is_repartition: matches!(destination, Destination::Named(TopicName::Repartition(_))),
@@ -84,6 +88,9 @@ struct Sink<K, V> {
     /// With a chooser, that of the record in hand.
     topic: String,
     chooser: Option<Chooser<K, V>>,
+    attempts: Attempts,
+    /// Whether what Kafka would refuse is found before it is sent.
+    is_guarded: bool,
     is_repartition: bool,
     /// If it is a repartition that leads to windows.
     gate: Option<Rc<Gate>>,
@@ -132,15 +139,43 @@ impl<K, V> Sink<K, V> {
 
 impl<K, V> Receiver<K, V> for Sink<K, V> {
     fn receive(&mut self, mut scope: Scope<'_>, mut record: Record<K, V>) -> Result<()> {
+        let Err(failure) = self.write(&mut scope, &mut record)? else { return Ok(()) };
+        let attempts = self.attempts.clone();
+        attempts.recover(&mut scope, failure, |scope| self.write(scope, &mut record)).map(drop)
+    }
+}
+
+/// Tells the fault of one record from an error of the task.
+#[cold]
+fn sort(error: Error) -> Result<Result<(), Failure>> {
+    match error {
+        Error::Refused { .. } | Error::Serde { cause: SerdeError::Invalid(_), .. } => {
+            Ok(Err(error.into()))
+        }
+        error => Err(error),
+    }
+}
+
+impl<K, V> Sink<K, V> {
+    /// After a failure, nothing has been sent or counted.
+    #[inline]
+    fn write(
+        &mut self,
+        scope: &mut Scope<'_>,
+        record: &mut Record<K, V>,
+    ) -> Result<Result<(), Failure>> {
         let partitions = match self.chooser.is_some() || self.placing.partitioner.is_some() {
-            true => self.route(&mut scope, &record)?,
+            true => match self.route(scope, record) {
+                Ok(partitions) => partitions,
+                Err(error) => return sort(error),
+            },
             false => Partitions::ByKey,
         };
         if matches!(&partitions, Partitions::Each(numbers) if numbers.is_empty()) {
             let mut counts = scope.task.counts.borrow_mut();
             counts.increase("no-partition", 1);
             counts.dropped += 1;
-            return Ok(());
+            return Ok(Ok(()));
         }
         if let Some(gate) = &self.gate {
             let time = gate.arrive(record.timestamp, &scope.task.clock);
@@ -149,27 +184,37 @@ impl<K, V> Receiver<K, V> for Sink<K, V> {
             }
         }
         let topic = &self.topic;
-        let key = self.key.encode(Place::key(topic), &record.key)?;
-        let value = self.value.encode(Place::value(topic), &record.value)?;
+        let key = self.key.encode(Place::key(topic), &record.key);
+        let (key, value) = match (key, self.value.encode(Place::value(topic), &record.value)) {
+            (Ok(key), Ok(value)) => (key, value),
+            (Err(error), _) | (_, Err(error)) => return sort(error),
+        };
         let source = scope.input.filter(|_| self.is_repartition).map(RecordView::origin);
+        let output = RecordView {
+            topic,
+            partition: BY_KEY,
+            offset: 0,
+            key,
+            value,
+            timestamp: record.timestamp,
+            headers: &record.headers,
+            source: source.as_ref(),
+        };
+        if self.is_guarded
+            && let Err(error) = scope.collector.admit(&output)?
+        {
+            return sort(error);
+        }
         let mut send = |partition| {
             scope.task.counts.borrow_mut().produced += 1;
-            scope.collector.collect(RecordView {
-                topic,
-                partition,
-                offset: 0,
-                key,
-                value,
-                timestamp: record.timestamp,
-                headers: &record.headers,
-                source: source.as_ref(),
-            })
+            scope.collector.collect(RecordView { partition, ..output })
         };
         match partitions {
             Partitions::ByKey => send(key.map_or(self.placing.keyless, |_| BY_KEY)),
             Partitions::One(number) => send(number),
             Partitions::Each(numbers) => numbers.into_iter().try_for_each(send),
         }
+        .map(Ok)
     }
 }
 

@@ -13,7 +13,9 @@ use super::progress::{Name, Numbers, Progress, UNKNOWN};
 use super::runner::{Barrier, fingerprint};
 use super::scope::{InHand, Scope, TaskEnvironment};
 use super::timer::Timer;
-use super::{Collector, Gate, Punctuation, PunctuationType, Runner, Setup, TaskClock, TimerId};
+use super::{
+    CallStatus, Collector, Gate, Punctuation, PunctuationType, Runner, Setup, TaskClock, TimerId,
+};
 use crate::clock::millis;
 use crate::record::RecordView;
 use crate::state::StoreSet;
@@ -154,7 +156,12 @@ impl Task {
     /// Whether this input record has to wait. Ticks and commits go on meanwhile.
     #[inline]
     pub fn holds_back(&self, record: &RecordView<'_>) -> bool {
-        self.barrier.is_some_and(|it| it.record.is_none_or(|held| held == fingerprint(record)))
+        let bars = |barrier: Barrier| barrier.record.is_none_or(|it| it == fingerprint(record));
+        self.calls().is_full() || self.barrier.is_some_and(bars)
+    }
+
+    pub fn calls(&self) -> &CallStatus {
+        &self.environment.clock.calls
     }
 
     pub fn id(&self) -> TaskId {
@@ -209,10 +216,13 @@ impl Task {
         let task = &self.environment;
         task.clock.wall.set(now);
         self.barrier.take_if(|barrier| task.runner.uptime() >= barrier.until);
-        if self.barrier.is_some_and(|barrier| barrier.record.is_none()) {
-            return Ok(());
-        }
         task.clock.wake_at.set(None);
+        if let Some(Barrier { record, until }) = self.barrier {
+            task.clock.wake_by(now + millis(until.saturating_sub(task.runner.uptime())) + 1);
+            if record.is_none() {
+                return Ok(());
+            }
+        }
         let first = std::mem::take(&mut self.next_timer);
         for (index, (timer, owner)) in self.timers.iter_mut().enumerate().skip(first) {
             if timer.clock == PunctuationType::WallClock && timer.fires(now) {

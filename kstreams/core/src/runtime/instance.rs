@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::bookmark::Recorded;
 use super::health::WorkerStatus;
 use super::hosts::Hosts;
 use super::layout::Layout;
 use super::placement::Witnesses;
-use super::ports::{Clock, Log};
+use super::ports::{Clock, Commit, Log};
 use super::survey::Notice;
 use super::topics;
 use crate::bell::Bell;
 use crate::metrics::Shared;
-use crate::processor::{Runner, RunnerKind};
+use crate::processor::{Name, Runner, RunnerKind};
 use crate::query::{Inbox, Router};
 use crate::state::StateDirectory;
 use crate::{Config, Error, Handle, Result, TaskId, Topology};
@@ -133,7 +134,11 @@ impl Instance {
         }
         let inputs = self.layout.all_inputs();
         let (commits, ends) = (self.log.commits(&inputs)?, self.log.ends(&inputs)?);
-        Ok(own.iter().all(|(input, offset)| *offset >= ends[input])
+        let has_calls = |commit: &Commit| {
+            Recorded::read([&commit.metadata[..]].into_iter()).progress.get(Name::calls()) > 0
+        };
+        Ok(!commits.values().any(has_calls)
+            && own.iter().all(|(input, offset)| *offset >= ends[input])
             && ends.iter().all(|(input, end)| commits.get(input).map_or(0, |it| it.offset) >= *end))
     }
 

@@ -18,6 +18,7 @@ mod hosts;
 mod input;
 mod instance;
 mod layout;
+mod limits;
 mod locate;
 mod output;
 mod pack;

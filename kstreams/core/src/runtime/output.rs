@@ -1,15 +1,17 @@
 //! A worker's producer and its transaction, as the tasks see them.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::destinations::Destinations;
+use super::limits::Limits;
 use super::ports::{Clock, Commits, Group, Producer};
 use super::shuffle::Shuffle;
 use super::{Instance, steps};
 use crate::processor::Collector;
 use crate::record::RecordView;
-use crate::{Guarantee, Result};
+use crate::{Error, Guarantee, Result};
 
 const LONGEST_BATCH: Duration = Duration::from_millis(25);
 /// How long the pauses between retries may keep a batch from its end.
@@ -27,6 +29,8 @@ pub(super) struct Output {
     longest_stall: Duration,
     shuffles: Vec<Shuffle>,
     destinations: Destinations,
+    pub limits: Limits,
+    waker: Waker,
 }
 
 impl Output {
@@ -46,6 +50,8 @@ impl Output {
             longest_stall: LONGEST_STALL.min(config.transaction_timeout / 4),
             shuffles: repartitions.map(|it| Shuffle::new(&it.name, it.info.partitions)).collect(),
             destinations: Destinations::new(instance),
+            limits: Limits::new(instance),
+            waker: instance.bells[worker].waker(),
         })
     }
 
@@ -138,7 +144,15 @@ impl Collector for Output {
         self.destinations.partitions(topic)
     }
 
-    fn may_wait(&self, pause: Duration) -> bool {
+    fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    fn admit(&mut self, record: &RecordView<'_>) -> Result<Result<(), Error>> {
+        self.limits.admit(record, &mut *self.producer)
+    }
+
+    fn may_wait(&self, _: Duration, pause: Duration) -> bool {
         self.clock.uptime() + pause <= self.batch_end + self.longest_stall
     }
 

@@ -165,6 +165,11 @@ pub trait Producer {
 
     fn send(&mut self, record: RecordView<'_>) -> Result<()>;
 
+    /// Of one record, and of a batch.
+    fn max_record_bytes(&self) -> usize {
+        usize::MAX
+    }
+
     /// Reports a delivery that has failed so far.
     fn serve(&mut self) -> Result<()>;
 

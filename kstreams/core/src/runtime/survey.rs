@@ -53,6 +53,8 @@ pub(super) struct Survey {
     tasks: BTreeMap<TaskId, Recorded>,
     /// The partitions that have not caught up with the survey before.
     behind: BTreeSet<Partition>,
+    /// The tasks that have records waiting for async calls.
+    calling: Vec<TaskId>,
     /// Whether any task has committed something new since then.
     pub has_moved: bool,
 }
@@ -70,8 +72,12 @@ impl Survey {
             let commits = instance.layout.inputs(task).filter_map(|input| commits.get(&input));
             (task, Recorded::read(Vec::from_iter(commits.map(|it| &it.metadata[..])).into_iter()))
         };
+        let (tasks, calls) =
+            (BTreeMap::from_iter(instance.layout.tasks().map(recorded)), Name::calls());
+        let calling = tasks.iter().filter(|(_, recorded)| recorded.progress.get(calls) > 0);
         Ok(Self {
-            tasks: instance.layout.tasks().map(recorded).collect(),
+            calling: calling.map(|(task, _)| *task).collect(),
+            tasks,
             behind: inputs.into_iter().filter(is_behind).collect(),
             has_moved: commits != before.commits,
             commits,
@@ -97,7 +103,8 @@ impl Survey {
         };
         Notice {
             fences: fences.collect(),
-            is_upstream_drained: !self.behind.iter().any(is_upstream),
+            is_upstream_drained: !self.behind.iter().any(is_upstream)
+                && !self.calling.iter().any(|task| upstream.contains(&task.sub_topology)),
             is_forgotten: layout.inputs(task).any(|input| !self.commits.contains_key(&input)),
         }
     }

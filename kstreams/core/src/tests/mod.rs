@@ -1,8 +1,10 @@
 //! The library's behaviour, through the public API and the test driver.
 
+mod calls;
 mod cogroup;
 mod damage;
 mod expiry;
+mod failures;
 mod foreign_keys;
 mod misuse;
 mod processors;

@@ -61,6 +61,8 @@ pub(crate) enum Role {
 pub(crate) enum Keying {
     #[default]
     Keeps,
+    /// As `Keeps`, and records do not meet in its store.
+    Passes,
     /// What leaves it has other keys than the source topic, or the application vouches for it.
     Changes,
     /// It joins keys that are placed by their inner key with ones that are not.

@@ -24,7 +24,9 @@ impl Topology {
         for store in &sub.stores {
             // A processor of the application's may use any keys in a store.
             let users = sub.nodes.iter().filter(|&&index| {
-                self.node(index).uses(&store.name) && self.node(index).timing != Timing::MayRewrite
+                self.node(index).uses(&store.name)
+                    && self.node(index).timing != Timing::MayRewrite
+                    && self.node(index).keying != Keying::Passes
             });
             let inputs: BTreeSet<usize> =
                 users.flat_map(|&user| &arriving[user]).copied().collect();

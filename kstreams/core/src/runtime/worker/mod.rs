@@ -291,6 +291,12 @@ impl Worker {
         {
             return self.recover(error);
         }
+        let error = match error {
+            Error::Refused { action, cause } if self.output.limits.have_changed() => {
+                Error::Kafka { action, cause }
+            }
+            error => error,
+        };
         // Its task will wait by itself, so the others need not.
         if matches!(error, Error::Postponed(_)) {
             self.failures = 0;

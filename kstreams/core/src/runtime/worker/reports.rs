@@ -53,6 +53,7 @@ impl Worker {
         (status.restores, status.waits_for) = (self.restore_positions(), self.waits_for());
         status.standbys = self.tasks.standbys().map(|(task, _, lag)| (task, lag)).collect();
         status.refusals = (self.feeder.breakers().find_map(|breaker| breaker.problem()))
+            .or_else(|| self.tasks.running().find_map(|it| it.task.calls().problem()))
             .or_else(|| self.globals.as_ref()?.problem());
         if has_worked || is_settled {
             status.advanced_at = now;
