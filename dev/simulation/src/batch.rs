@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::input::{BEGINNING, Delivery, Row};
 use crate::job::{self, Job, Keeps, Shape, Stage};
+use crate::tables;
 
 /// A job whose stages grow past this is not worth its time.
 const MAX_ROWS: usize = 600;
 
 #[derive(Debug, PartialEq)]
 pub struct Results {
-    /// Of each stage, sorted. Of a running total, only each key's last.
+    /// Of each stage, sorted. Of a running total or a table, only each key's last.
     pub stages: Vec<Vec<Row>>,
     pub dead_letters: usize,
 }
@@ -20,6 +21,12 @@ pub fn compute(job: &Job, input: &[Delivery]) -> Option<Results> {
     let read = |topic| {
         let real = input.iter().filter(move |it| it.topic == topic && it.row.value >= 0);
         real.map(|it| it.row.clone())
+    };
+    let mut sum_windows = |mut rows: Vec<Row>, shape| -> Vec<Row> {
+        rows.sort();
+        let (late, timely): (Vec<_>, _) = rows.into_iter().partition(|row| row.time < BEGINNING);
+        dead_letters += late.len();
+        by_key(timely).flat_map(|rows| windows(&rows, shape)).collect()
     };
     for &stage in &job.stages {
         let rows = |link: usize| stages[link].iter().cloned();
@@ -32,11 +39,17 @@ pub fn compute(job: &Job, input: &[Delivery]) -> Option<Results> {
             }
             Stage::Edit(of) => rows(of).map(|row| Row { value: row.value + 1, ..row }).collect(),
             Stage::Merge(a, b) => rows(a).chain(rows(b)).collect(),
-            Stage::Window { of, shape, .. } => {
-                let (late, timely): (Vec<_>, _) = rows(of).partition(|row| row.time < BEGINNING);
-                dead_letters += late.len();
-                by_key(timely).flat_map(|rows| windows(&rows, shape)).collect()
+            Stage::Window { of, shape, .. } => sum_windows(rows(of).collect(), shape),
+            Stage::Cogroup { left, right, shape, .. } => {
+                let doubled = rows(right).map(|row| Row { value: 2 * row.value, ..row });
+                sum_windows(rows(left).chain(doubled).collect(), shape)
             }
+            Stage::Watch { of, .. } => {
+                let sums = sum_windows(rows(of).collect(), job::SECONDS).into_iter();
+                sums.filter(|row| row.value != 0).map(|row| Row { time: 0, ..row }).collect()
+            }
+            Stage::Lookup { of, keeps, .. } => tables::compute_lookup(&stages[of], keeps),
+            Stage::Table(table) => table.compute(&stages),
             Stage::Join { left, right, keeps, before, after, .. } => {
                 join(&stages[left], &stages[right], keeps, (before, after))
             }

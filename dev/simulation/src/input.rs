@@ -39,7 +39,7 @@ pub fn random(job: &Job, random: &mut ChaCha8Rng) -> Vec<Delivery> {
         if topic == 0 { count } else { [0, count / 2, count, count][random.random_range(0..4)] }
     };
     let lasts: Vec<_> = (0..job.topics.len()).map(lasts).collect();
-    let has_late = !job.has_join() && random.random_bool(0.5);
+    let has_late = !job.judges_late_records_by_chance() && random.random_bool(0.5);
 
     let (mut deliveries, mut used) = (Vec::new(), BTreeSet::new());
     let (mut at, mut newest) = (Duration::ZERO, BEGINNING + DISORDER);

@@ -9,6 +9,7 @@ mod host;
 mod input;
 mod job;
 mod run;
+mod tables;
 mod topology;
 mod verdict;
 

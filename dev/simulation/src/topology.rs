@@ -5,10 +5,11 @@ use std::time::Duration;
 use kstreams_core::prelude::*;
 
 use crate::job::{self, Job, Keeps, STAMP_ERROR, Shape, Stage};
+use crate::tables;
 
 pub const DEAD_LETTERS: &str = "dead-letters";
 
-type Stream = KStream<String, i64>;
+pub type Stream = KStream<String, i64>;
 
 pub fn input_topic(topic: usize) -> String {
     format!("in-{topic}")
@@ -37,7 +38,7 @@ pub fn build(job: &Job) -> kstreams_core::Result<Topology> {
             Stage::Merge(a, b) => streams[a].merge(&streams[b]),
             Stage::Window { of, shape, grace, stays } => {
                 let sums = sum_windows(&streams[of].group_by_key(serdes), shape, grace, &name);
-                let sums = sums.to_value_stream().map(|windowed, sum| (windowed.key, sum));
+                let sums = by_inner_key(&sums);
                 if stays { sums.mark_as_partitioned() } else { sums }
             }
             Stage::Join { left, right, keeps, before, after, grace } => {
@@ -54,6 +55,21 @@ pub fn build(job: &Job) -> kstreams_core::Result<Topology> {
                     }
                     Keeps::Both => left.outer_join(right, job::joined, windows, store),
                 }
+            }
+            Stage::Cogroup { left, right, shape, grace } => {
+                let both = (streams[left].group_by_key(serdes.clone()))
+                    .cogroup(|_, value, sum| sum + value)
+                    .cogroup(&streams[right].group_by_key(serdes), |_, it, sum| sum + 2 * it);
+                by_inner_key(&cogroup_windows(&both, shape, grace, &name))
+            }
+            Stage::Lookup { of, keeps, grace } => {
+                tables::build_lookup(&streams[of], keeps, grace, &name)
+            }
+            Stage::Table(table) => table.build(&streams, &name),
+            Stage::Watch { table, of, grace } => {
+                let both = streams[table].map_values(|_, _| 0).merge(&streams[of]);
+                let sums = sum_windows(&both.group_by_key(serdes), job::SECONDS, grace, &name);
+                by_inner_key(&sums).filter(|_, sum| *sum != 0)
             }
             Stage::Total(of) => {
                 let store = Store::in_memory(&name, Utf8, Long);
@@ -91,6 +107,28 @@ fn sum_windows(
     grouped.windowed_by(windows.grace(grace)).emit_final().reduce(|a, b| a + b, &store)
 }
 
-fn millis(count: i64) -> Duration {
+fn cogroup_windows(
+    both: &CogroupedStream<String, i64>,
+    shape: Shape,
+    grace: i64,
+    name: &str,
+) -> KTable<Windowed<String>, i64> {
+    let (store, grace) = (Store::persistent(name, Utf8, Long).windowed(), millis(grace));
+    let windows = match shape {
+        Shape::Hopping { size, advance } => Windows::hopping(millis(size), millis(advance)),
+        Shape::Sliding { size } => Windows::sliding(millis(size)),
+        Shape::Session { gap } => {
+            let sessions = both.sessions(SessionWindows::with_gap(millis(gap)).grace(grace));
+            return sessions.emit_final().aggregate(|| 0, |_, a, b| a + b, &store);
+        }
+    };
+    both.windowed_by(windows.grace(grace)).emit_final().aggregate(|| 0, &store)
+}
+
+fn by_inner_key(sums: &KTable<Windowed<String>, i64>) -> Stream {
+    sums.to_value_stream().map(|windowed, sum| (windowed.key, sum))
+}
+
+pub fn millis(count: i64) -> Duration {
     Duration::from_millis(count as u64)
 }

@@ -6,6 +6,7 @@ use crate::batch::{Results, by_key};
 use crate::cluster::Cluster;
 use crate::input::Row;
 use crate::job::{Job, Stage};
+use crate::tables::DELETED;
 use crate::topology::{DEAD_LETTERS, output_topic};
 
 pub fn compare(job: &Job, expected: &Results, cluster: &Cluster) -> Result<()> {
@@ -20,8 +21,13 @@ pub fn compare(job: &Job, expected: &Results, cluster: &Cluster) -> Result<()> {
             Some(Row { time: record.timestamp, key, value })
         });
         let mut found = rows.collect::<Option<Vec<_>>>().context("a result is garbled")?;
-        if matches!(stage, Stage::Total(_)) {
+        if matches!(stage, Stage::Total(_) | Stage::Table(_)) {
             found = by_key(found).filter_map(|mut updates| updates.pop()).collect();
+        }
+        // A table's timestamps depend on the order of its updates.
+        if matches!(stage, Stage::Table(_) | Stage::Watch { .. }) {
+            found.retain(|row| row.value != DELETED);
+            found.iter_mut().for_each(|row| row.time = 0);
         }
         found.sort();
         let same = found.iter().zip(expected).take_while(|(a, b)| a == b).count();
