@@ -4,7 +4,9 @@ use std::ops::RangeBounds;
 
 use super::reads::{look_up, scan};
 use super::{LocalEntries, Query, QueryError};
-use crate::state::{KeyValueStore, Store, WindowStore, WindowedStore};
+use crate::state::{
+    KeyValueStore, Store, Version, VersionStore, VersionedStore, WindowStore, WindowedStore,
+};
 use crate::{Handle, Window};
 
 /// Makes the [`Query`] for each of the handle's blocking calls.
@@ -38,6 +40,23 @@ impl Queries<'_> {
             Ok(Some(windows).filter(|windows| !windows.is_empty()))
         });
         found.map(|found| found.value.unwrap_or_default())
+    }
+
+    /// As [`Handle::version`].
+    pub fn version<K: Send + Sync + 'static, V: Send + 'static>(
+        self,
+        store: &VersionedStore<K, V>,
+        key: K,
+        as_of: Option<i64>,
+    ) -> Query<Option<Version<V>>> {
+        let declared = store.clone();
+        look_up(&self.0.router, &store.store, key, move |(bytes, _), key| {
+            let mut versions = VersionStore::new(&declared, bytes);
+            match as_of {
+                Some(time) => versions.get_as_of(key, time),
+                None => versions.get(key),
+            }
+        })
     }
 
     /// As [`Handle::range`].
@@ -126,6 +145,30 @@ impl Handle {
         starts: impl RangeBounds<i64>,
     ) -> Result<Vec<(Window, V)>, QueryError> {
         self.query().windows(store, key, starts).wait()
+    }
+
+    /// The version of `key` that was in force at `as_of`, or its latest for `None`.
+    ///
+    /// ```
+    /// # use {kstreams::{prelude::*, embedded::EmbeddedStreams, RawRecord}, std::time::Duration};
+    /// # let (builder, state_dir) = (StreamsBuilder::new(), tempfile::tempdir().unwrap());
+    /// let names = Store::in_memory("names", Utf8, Utf8).versioned(Duration::from_secs(60));
+    /// builder.versioned_table("in", Consumed::with(Utf8, Utf8), &names);
+    /// # let streams = EmbeddedStreams::start(&builder.build()?, &Config::new("app", state_dir.path()), drop)?;
+    /// streams.input().send(vec![RawRecord::new("in", "7", "old", 10), RawRecord::new("in", "7", "new", 20)])?;
+    /// streams.input().flush()?;
+    /// for (as_of, name) in [(Some(15), "old"), (None, "new")] {
+    ///     assert_eq!(streams.handle().version(&names, "7".into(), as_of)?.unwrap().value, name);
+    /// }
+    /// # Ok::<(), kstreams::QueryError>(())
+    /// ```
+    pub fn version<K: Send + Sync + 'static, V: Send + 'static>(
+        &self,
+        store: &VersionedStore<K, V>,
+        key: K,
+        as_of: Option<i64>,
+    ) -> Result<Option<Version<V>>, QueryError> {
+        self.query().version(store, key, as_of).wait()
     }
 
     /// This instance's first `limit` entries with a key in `keys`.

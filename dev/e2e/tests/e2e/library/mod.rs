@@ -3,6 +3,7 @@
 mod backlog;
 mod doubt;
 mod faults;
+mod foreign_keys;
 mod hangs;
 mod idle;
 mod pauses;
