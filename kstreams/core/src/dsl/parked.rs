@@ -89,9 +89,11 @@ impl Silence {
 
     pub fn has_lasted<K, V>(&mut self, context: &Context<'_, K, V>) -> bool {
         let (now, clock) = (context.wall_clock(), context.clock());
-        let since = *self.since.get_or_insert(now);
-        self.timeout.is_some_and(|timeout| now - since >= timeout)
-            && clock.is_drained.get()
-            && clock.is_upstream_drained.get()
+        let Some(timeout) = self.timeout else { return false };
+        let end = self.since.get_or_insert(now).saturating_add(timeout);
+        if now < end {
+            clock.wake_by(end);
+        }
+        now >= end && clock.has_nothing_coming()
     }
 }

@@ -97,10 +97,7 @@ impl EventTime {
         let wait = timeout.saturating_add(self.gate.upstream_delay);
         if wall - since < wait {
             clock.wake_by(since.saturating_add(wait));
-        } else if clock.is_drained.get()
-            && clock.is_upstream_drained.get()
-            && !clock.calls.is_waiting()
-        {
+        } else if clock.has_nothing_coming() {
             self.stored.advance(UNKNOWN, |observed| match wall - wait {
                 time if time >= observed + reach => observed + reach,
                 // In steps of a second, so that an idle task does not commit at every tick.

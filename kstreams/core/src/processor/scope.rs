@@ -103,6 +103,11 @@ impl TaskClock {
         self.wake_at.update(|asked| Some(asked.map_or(time, |asked| asked.min(time))));
     }
 
+    /// Whether no record is on its way to the task's operators.
+    pub fn has_nothing_coming(&self) -> bool {
+        self.is_drained.get() && self.is_upstream_drained.get() && !self.calls.is_waiting()
+    }
+
     pub fn record_time(&self) -> i64 {
         self.record.get()
     }
