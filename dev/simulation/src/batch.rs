@@ -37,7 +37,9 @@ pub fn compute(job: &Job, input: &[Delivery]) -> Option<Results> {
             Stage::Rekey(of) => {
                 rows(of).map(|row| Row { key: job::key(row.value), ..row }).collect()
             }
-            Stage::Edit(of) => rows(of).map(|row| Row { value: row.value + 1, ..row }).collect(),
+            Stage::Edit(of) | Stage::Call(of, _) => {
+                rows(of).map(|row| Row { value: row.value + 1, ..row }).collect()
+            }
             Stage::Merge(a, b) => rows(a).chain(rows(b)).collect(),
             Stage::Window { of, shape, .. } => sum_windows(rows(of).collect(), shape),
             Stage::Cogroup { left, right, shape, .. } => {

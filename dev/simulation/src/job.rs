@@ -4,6 +4,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
+use crate::calls::CallJob;
 use crate::tables::TableJob;
 
 /// How far a record can be behind the newest one before it, in milliseconds.
@@ -36,6 +37,7 @@ pub enum Stage {
     Rekey(Link),
     /// Code that could change a timestamp, and does not.
     Edit(Link),
+    Call(Link, CallJob),
     Merge(Link, Link),
     /// Final sums. With `stays`, the next stage gets them with no repartition.
     Window {
@@ -161,7 +163,7 @@ impl Job {
                 _ => Shape::Hopping { size, advance: size },
             }
         };
-        match random.random_range(0..27) {
+        match random.random_range(0..29) {
             0 => Stage::Filter(of),
             1..=3 => Stage::Rekey(of),
             4 => Stage::Edit(of),
@@ -185,6 +187,7 @@ impl Job {
                 // A version of the record's own millisecond counts, and may come after it.
                 Stage::Lookup { of, keeps, grace: grace(random, &[of]) + 1 }
             }
+            20 | 21 => Stage::Call(of, CallJob::random(random)),
             _ => {
                 let (shape, grace) = (shape(random), grace(random, &[of]));
                 Stage::Window { of, shape, grace, stays: random.random() }
@@ -199,7 +202,9 @@ impl Job {
             Stage::Window { .. } | Stage::Join { .. } | Stage::Total(_) => false,
             Stage::Cogroup { .. } | Stage::Lookup { .. } => false,
             Stage::Table(_) | Stage::Watch { .. } => false,
-            Stage::Filter(of) | Stage::Rekey(of) | Stage::Edit(of) => self.is_disorderly(of),
+            Stage::Filter(of) | Stage::Rekey(of) | Stage::Edit(of) | Stage::Call(of, _) => {
+                self.is_disorderly(of)
+            }
             Stage::Merge(a, b) => self.is_disorderly(a) || self.is_disorderly(b),
         }
     }

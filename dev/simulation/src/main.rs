@@ -3,6 +3,7 @@
 //! number alone.
 
 mod batch;
+mod calls;
 mod cluster;
 mod faults;
 mod host;

@@ -35,6 +35,7 @@ pub fn build(job: &Job) -> kstreams_core::Result<Topology> {
             Stage::Filter(of) => streams[of].filter(|_, value| job::passes(*value)),
             Stage::Rekey(of) => streams[of].select_key(|_, value| job::key(*value)),
             Stage::Edit(of) => streams[of].edit(|_, record| record.value += 1),
+            Stage::Call(of, calls) => calls.build(&streams[of], &name),
             Stage::Merge(a, b) => streams[a].merge(&streams[b]),
             Stage::Window { of, shape, grace, stays } => {
                 let sums = sum_windows(&streams[of].group_by_key(serdes), shape, grace, &name);
