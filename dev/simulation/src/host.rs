@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use kstreams_core::runtime::{Instance, MemoryDisk, Supervisor, Worker};
-use kstreams_core::{Config, Topology};
+use anyhow::{Context, Result, ensure};
+use kstreams_core::runtime::{Instance, MemoryDisk, Steward, Supervisor, Worker};
+use kstreams_core::{Config, TaskId, Topology};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use crate::cluster::{Connection, SharedCluster, Trouble};
+use crate::sharing::View;
 
 pub struct Host {
     /// No process runs here before this.
@@ -25,6 +26,7 @@ struct Process {
     connection: Connection,
     instance: Arc<Instance>,
     workers: Vec<Worker>,
+    steward: Steward,
     supervisor: Supervisor,
     survey_at: Duration,
     frozen_until: Duration,
@@ -46,6 +48,10 @@ impl Host {
             return Ok(());
         };
         self.cluster.lock().group.set_silent(process.connection.process, None);
+        if random.random_bool(0.85) {
+            let _span = tracing::info_span!("", host = self.disk.1, ?now).entered();
+            process.steward.step().context("a steward stopped")?;
+        }
         for (index, worker) in process.workers.iter_mut().enumerate() {
             let _span = tracing::info_span!("", host = self.disk.1, index, ?now).entered();
             if random.random_bool(0.85) {
@@ -81,8 +87,21 @@ impl Host {
 
     /// A clean stop.
     pub fn stop(&mut self, length: Duration) -> Result<()> {
-        let workers = self.process.iter_mut().flat_map(|process| process.workers.drain(..));
-        workers.into_iter().try_for_each(Worker::close).context("a worker failed to close")?;
+        if let Some(process) = &mut self.process {
+            process.instance.handle().stop();
+            // The others hear of the stop before or after the workers have let go.
+            if self.cluster.lock().random.random() {
+                process.steward.step().context("a steward failed to close")?;
+            }
+            process
+                .workers
+                .drain(..)
+                .try_for_each(Worker::close)
+                .context("a worker failed to close")?;
+            process.steward.step().context("a steward failed to close")?;
+            ensure!(process.steward.is_done(), "a steward outlasts its workers");
+            process.steward.close();
+        }
         self.end();
         self.down_until = self.now() + length;
         Ok(())
@@ -101,6 +120,13 @@ impl Host {
         instance.handle().health().err().or(is_behind.then(|| "it has not caught up".into()))
     }
 
+    /// Its address and threads, and for each partition who it believes to have it.
+    pub fn view(&self) -> View {
+        let hosts = self.process.as_ref().map(|it| it.instance.hosts()).unwrap_or_default();
+        let holders = (0..).map_while(|partition| hosts.of(TaskId { sub_topology: 0, partition }));
+        View { config: self.config.clone(), holders: holders.collect() }
+    }
+
     fn start(&self, topology: &Topology) -> Result<Process> {
         let (id, clock) = {
             let mut cluster = self.cluster.lock();
@@ -117,6 +143,7 @@ impl Host {
         let workers = (0..self.config.threads).map(|index| Worker::new(&instance, index));
         Ok(Process {
             workers: workers.collect::<Result<_, _>>()?,
+            steward: Steward::new(&instance)?,
             supervisor: Supervisor::new(&instance),
             connection,
             instance,

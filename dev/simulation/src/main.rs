@@ -11,6 +11,7 @@ mod input;
 mod job;
 mod run;
 mod tables;
+mod sharing;
 mod topology;
 mod verdict;
 

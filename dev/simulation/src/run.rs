@@ -16,7 +16,7 @@ use crate::faults::Fault;
 use crate::host::Host;
 use crate::input::{self, Delivery};
 use crate::job::Job;
-use crate::{topology, verdict};
+use crate::{sharing, topology, verdict};
 
 /// After the last input and the last fault.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -65,6 +65,7 @@ impl Run {
 
         let mut config = Config::new("job", "");
         config.static_membership = random.random_bool(0.8);
+        config.standbys = [0, 1, 1, 1, 2][random.random_range(0..5)];
         if random.random_bool(0.3) {
             // Or no state would ever leave the cache.
             config.cache_bytes = 4000;
@@ -77,6 +78,7 @@ impl Run {
         };
         let hosts = (0..random.random_range(1..=3)).map(|index| {
             config.threads = random.random_range(1..=3);
+            config.advertised_address = Some(format!("host-{index}"));
             let start = if index == 0 { Duration::ZERO } else { moment(&mut random) };
             Host::new(&cluster, config.clone(), start)
         });
@@ -145,7 +147,7 @@ impl Run {
         verdict::compare(&self.job, &self.expected, &self.cluster.lock())?;
         match self.hosts.iter().find_map(Host::unrest) {
             Some(unrest) => bail!("the results are right, but of one instance: {unrest}"),
-            None => Ok(()),
+            None => sharing::check(&Vec::from_iter(self.hosts.iter().map(Host::view))),
         }
     }
 }

@@ -5,14 +5,22 @@ use std::time::{Duration, Instant};
 
 use super::cluster::Cluster;
 use super::fetcher::KafkaFetcher;
-use super::group::KafkaGroup;
+use super::group::KafkaMembership;
 use super::transaction::KafkaProducer;
 use super::{Connection, TopicSpec, upkeep};
 use kstreams_core::runtime::offsets_topic;
 use kstreams_core::runtime::{
-    Bell, Clock, Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
+    Bell, Clock, Commits, Fetcher, Log, Membership, Offsets, Partition, Producer, TopicInfo,
 };
 use kstreams_core::{Config, Error, Result};
+
+/// A restore takes records several times as fast as processing does, so it fetches further ahead.
+const RESTORE_TUNING: &[(&str, &str)] = &[
+    ("fetch.max.bytes", "524288"),
+    ("max.partition.fetch.bytes", "524288"),
+    ("queued.min.messages", "20000"),
+    ("fetch.queue.backoff.ms", "2"),
+];
 
 pub(super) struct SystemClock(pub Instant);
 
@@ -41,6 +49,14 @@ impl KafkaLog {
     pub fn new(connection: &Connection, config: &Config) -> Result<Self> {
         let cluster = Cluster::watching(connection, Some(&config.application_id))?;
         Ok(Self { connection: connection.clone(), config: config.clone(), cluster })
+    }
+
+    /// With the milliseconds that a fetch waits at the end of its partitions.
+    fn for_changelogs(&self, wait: &str) -> Connection {
+        let given = self.connection.client_config();
+        let tuning = RESTORE_TUNING.iter().filter(|(name, _)| given.get(name).is_none());
+        let connection = self.connection.clone().set("fetch.wait.max.ms", wait);
+        tuning.fold(connection, |connection, (name, value)| connection.set(*name, *value))
     }
 }
 
@@ -78,9 +94,12 @@ impl Log for KafkaLog {
     }
 
     fn fetcher(&self, is_brief: bool, bell: &Bell) -> Result<Box<dyn Fetcher>> {
-        let connection = self.connection.clone();
-        let connection =
-            if is_brief { connection.set("fetch.wait.max.ms", "10") } else { connection };
+        let connection = if is_brief { self.for_changelogs("10") } else { self.connection.clone() };
+        Ok(Box::new(KafkaFetcher::new(&connection, &self.config.application_id, bell)?))
+    }
+
+    fn follower(&self, bell: &Bell) -> Result<Box<dyn Fetcher>> {
+        let connection = self.for_changelogs("1000");
         Ok(Box::new(KafkaFetcher::new(&connection, &self.config.application_id, bell)?))
     }
 
@@ -92,10 +111,10 @@ impl Log for KafkaLog {
     fn join(
         &self,
         name: Option<String>,
-        topic: Option<String>,
+        topic: String,
         bell: &Bell,
-    ) -> Result<Box<dyn Group>> {
-        Ok(Box::new(KafkaGroup::join(&self.connection, &self.config, name, topic, bell)?))
+    ) -> Result<Box<dyn Membership>> {
+        Ok(Box::new(KafkaMembership::join(&self.connection, &self.config, name, topic, bell)?))
     }
 
     fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::Connection;
 use super::log::{KafkaLog, SystemClock};
 use kstreams_core::runtime::catch_panic;
-use kstreams_core::runtime::{Instance, Supervisor, Worker};
+use kstreams_core::runtime::{Instance, Steward, Supervisor, Worker};
 use kstreams_core::{Config, Error, Handle, Result, Topology};
 
 /// A topology that runs on Kafka. Start more instances with the same application id to share the
@@ -81,6 +81,7 @@ impl KafkaStreams {
 fn supervise(instance: &Arc<Instance>, threads: usize) -> Result<()> {
     let mut supervisor = Supervisor::new(instance);
     std::thread::scope(|scope| {
+        spawn(scope, instance, "kstreams-group".into(), || take_part(instance));
         for index in 0..threads {
             spawn(scope, instance, format!("kstreams-{index}"), move || work(instance, index));
         }
@@ -113,6 +114,15 @@ fn work(instance: &Arc<Instance>, index: usize) -> Result<()> {
         worker.step().inspect_err(|error| instance.fail(error))?;
     }
     worker.close()
+}
+
+fn take_part(instance: &Arc<Instance>) -> Result<()> {
+    let mut steward = Steward::new(instance)?;
+    while !steward.is_done() {
+        steward.step().inspect_err(|error| instance.fail(error))?;
+    }
+    steward.close();
+    Ok(())
 }
 
 impl Drop for KafkaStreams {

@@ -34,8 +34,11 @@ fn main() -> Result<()> {
         )
         .to(&topic("pairs"), Produced::with(Utf8, Utf8));
     let engine = setting("ENGINE").ok();
+    let seconds = setting("TRANSACTION_SECONDS").ok().map(|it| it.parse()).transpose()?;
     run_job(&builder.build()?, |config| {
         config.engine = engines().into_iter().find(|it| Some(it.name()) == engine.as_deref());
+        config.transaction_timeout =
+            seconds.map_or(config.transaction_timeout, Duration::from_secs);
         // Slow enough for a transaction to be caught open, and small enough to evict.
         (config.commit_interval, config.cache_bytes) = (Duration::from_secs(1), 1 << 20);
         (config.session_timeout, config.idle_timeout) = (Duration::from_secs(6), None);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kstreams_core::Result;
 use kstreams_core::runtime::TopicSpec;
 use kstreams_core::runtime::{
-    Bell, Commits, Fetcher, Group, Log, Offsets, Partition, Producer, TopicInfo,
+    Bell, Commits, Fetcher, Log, Membership, Offsets, Partition, Producer, TopicInfo,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -123,21 +123,16 @@ impl Log for Connection {
         Ok(Box::new(Reader::new(self.clone())))
     }
 
+    fn follower(&self, bell: &Bell) -> Result<Box<dyn Fetcher>> {
+        self.fetcher(false, bell)
+    }
+
     fn producer(&self, name: &str) -> Result<Box<dyn Producer>> {
         Ok(Box::new(Sender::new(self.clone(), name)))
     }
 
-    fn join(
-        &self,
-        name: Option<String>,
-        topic: Option<String>,
-        _: &Bell,
-    ) -> Result<Box<dyn Group>> {
-        let partitions = topic.iter().flat_map(|topic| {
-            let count = self.cluster.lock().broker.topics[topic].info.partitions;
-            (0..count).map(|number| (topic.clone(), number))
-        });
-        Ok(Box::new(Member::join(self.clone(), name, partitions.collect())))
+    fn join(&self, name: Option<String>, topic: String, _: &Bell) -> Result<Box<dyn Membership>> {
+        Ok(Box::new(Member::join(self.clone(), name, topic)))
     }
 
     fn aside(&self, job: Job) -> Result<()> {

@@ -1,13 +1,7 @@
-//! The group's coordinator, with the cooperative protocol: a partition is first taken from its
-//! owner, and given to another member in a second rebalance.
+//! The group's coordinator. A rebalance ends when every member has joined it, or has timed out.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
-
-use kstreams_core::runtime::{Partition, Rebalance};
-use rand::RngExt;
-use rand::seq::IteratorRandom;
-use rand_chacha::ChaCha8Rng;
 
 use super::TIMEOUT;
 
@@ -17,17 +11,14 @@ pub type MemberId = u64;
 pub struct Coordinator {
     pub generation: u64,
     members: BTreeMap<MemberId, Seat>,
-    partitions: BTreeSet<Partition>,
     last_id: MemberId,
     is_rebalancing: bool,
 }
 
 #[derive(Default)]
 pub struct Seat {
-    pub news: VecDeque<Rebalance>,
-    pub owned: BTreeSet<Partition>,
-    /// What it has been told to give up, and may still be working on.
-    pub leaving: BTreeSet<Partition>,
+    /// The generation that it has yet to hear of.
+    pub news: Option<u64>,
     pub has_joined: bool,
     name: Option<String>,
     process: u64,
@@ -35,26 +26,28 @@ pub struct Seat {
 }
 
 impl Coordinator {
-    /// A member with the name of an earlier one gets its partitions, with no rebalance.
-    pub fn join(&mut self, process: u64, name: Option<String>, wanted: &[Partition]) -> MemberId {
-        self.partitions.extend(wanted.iter().cloned());
-        let earlier =
-            self.members.extract_if(.., |_, seat| name.is_some() && seat.name == name).next();
-        let mut seat = Seat { name, process, ..Seat::default() };
-        match earlier {
-            Some((_, earlier)) if earlier.leaving.is_empty() && !self.is_rebalancing => {
-                seat.news.push_back(Rebalance::Assigned(earlier.owned.iter().cloned().collect()));
-                seat.owned = earlier.owned;
-            }
-            _ => self.is_rebalancing = true,
-        }
+    /// A member with the name of an earlier one takes its place, with no rebalance.
+    pub fn join(&mut self, process: u64, name: Option<String>) -> MemberId {
+        let count = self.members.len();
+        self.members.retain(|_, seat| name.is_none() || seat.name != name);
+        self.is_rebalancing |= self.members.len() == count;
+        let news = (!self.is_rebalancing).then_some(self.generation);
         self.last_id += 1;
-        self.members.insert(self.last_id, seat);
+        self.members.insert(self.last_id, Seat { news, name, process, ..Seat::default() });
         self.last_id
+    }
+
+    pub fn has(&self, member: MemberId) -> bool {
+        self.members.contains_key(&member)
     }
 
     pub fn seat(&mut self, member: MemberId) -> Option<&mut Seat> {
         self.members.get_mut(&member)
+    }
+
+    /// `None` during a rebalance.
+    pub fn roll(&self) -> Option<impl Iterator<Item = &MemberId>> {
+        (!self.is_rebalancing).then(|| self.members.keys())
     }
 
     pub fn leave(&mut self, member: MemberId) {
@@ -72,38 +65,17 @@ impl Coordinator {
         }
     }
 
-    pub fn tick(&mut self, now: Duration, random: &mut ChaCha8Rng) {
+    pub fn tick(&mut self, now: Duration) {
         let count = self.members.len();
         self.members.retain(|_, seat| seat.silent_since.is_none_or(|since| now - since < TIMEOUT));
         self.is_rebalancing |= self.members.len() < count;
         let is_ready = self.is_rebalancing && self.members.values().all(|seat| seat.has_joined);
         if is_ready && !self.members.is_empty() {
-            self.assign(random);
+            (self.generation, self.is_rebalancing) = (self.generation + 1, false);
+            self.members.values_mut().for_each(|seat| seat.news = Some(self.generation));
         }
         if !self.is_rebalancing {
             self.members.values_mut().for_each(|seat| seat.has_joined = false);
-        }
-    }
-
-    fn assign(&mut self, random: &mut ChaCha8Rng) {
-        (self.generation, self.is_rebalancing) = (self.generation + 1, false);
-        let share = self.partitions.len().div_ceil(self.members.len());
-        for partition in &self.partitions {
-            if !self.members.values().any(|seat| seat.owned.contains(partition)) {
-                let with_room = self.members.values_mut().filter(|seat| seat.owned.len() < share);
-                with_room.choose(random).map(|seat| seat.owned.insert(partition.clone()));
-            }
-        }
-        for seat in self.members.values_mut() {
-            // An assignor need not be as sticky as it could be.
-            let keeps = share - usize::from(random.random_bool(0.03));
-            let surplus = seat.owned.len().saturating_sub(keeps);
-            seat.leaving = seat.owned.iter().cloned().sample(random, surplus).into_iter().collect();
-            if surplus > 0 {
-                seat.news.push_back(Rebalance::Revoked(seat.leaving.iter().cloned().collect()));
-            }
-            let kept = seat.owned.difference(&seat.leaving);
-            seat.news.push_back(Rebalance::Assigned(kept.cloned().collect()));
         }
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use kstreams_core::runtime::Clock;
+use kstreams_core::runtime::{Bell, Clock};
 use parking_lot::Mutex;
 use rand_chacha::ChaCha8Rng;
 
@@ -44,14 +44,14 @@ impl Cluster {
     pub fn expire_group(&mut self) {
         self.broker.abort_overdue(Duration::MAX);
         self.broker.commits.clear();
-        self.group.tick(Duration::MAX, &mut self.random);
+        self.group.tick(Duration::MAX);
     }
 
     /// Ends what has timed out, and finishes a rebalance that all members have joined.
     pub fn tick(&mut self) {
         let now = self.clock.now();
         self.broker.abort_overdue(now);
-        self.group.tick(now, &mut self.random);
+        self.group.tick(now);
     }
 }
 
@@ -80,6 +80,8 @@ impl Clock for Time {
         self.advance(self.drag);
         self.now()
     }
+
+    fn wait(&self, _: &Bell, _: Duration) {}
 }
 
 fn failure(cause: &str) -> kstreams_core::Error {

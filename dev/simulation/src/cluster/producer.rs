@@ -69,7 +69,7 @@ impl Producer for Sender {
     fn send_offsets(&mut self, commits: &Commits, ticket: Ticket) -> Result<()> {
         let Pass(member, generation) = *ticket.downcast().expect("it is from this cluster's group");
         let mut cluster = self.connection.reach()?;
-        if cluster.group.seat(member).is_none() || cluster.group.generation != generation {
+        if !cluster.group.has(member) || cluster.group.generation != generation {
             return Err(failure("the group has moved on"));
         }
         let now = cluster.clock.now();

@@ -28,4 +28,8 @@ impl Hosts {
     pub fn of(&self, task: TaskId) -> Option<Holders> {
         self.0.lock().get(usize::try_from(task.partition).ok()?).cloned()
     }
+
+    pub(super) fn set(&self, holders: Vec<Holders>) {
+        *self.0.lock() = holders;
+    }
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::assignment::Duty;
 use super::bookmark::Recorded;
-use super::health::WorkerStatus;
+use super::health::{Failures, WorkerStatus};
 use super::hosts::Hosts;
 use super::layout::Layout;
 use super::placement::Witnesses;
@@ -15,7 +16,7 @@ use crate::bell::Bell;
 use crate::metrics::Shared;
 use crate::processor::{Name, Runner, RunnerKind};
 use crate::query::{Inbox, Router};
-use crate::state::StateDirectory;
+use crate::state::{Databases, StateDirectory};
 use crate::{Config, Error, Handle, Result, TaskId, Topology};
 
 pub struct Instance {
@@ -24,12 +25,18 @@ pub struct Instance {
     pub(super) log: Arc<dyn Log>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) layout: Layout,
+    /// The stores of tasks on their way from one thread to another. They close before the directory.
+    pub(super) parked: Shared<BTreeMap<TaskId, (Databases, Claim)>>,
     pub(super) directory: StateDirectory,
     /// The tasks whose folders some thread is using.
     claimed: Shared<BTreeSet<TaskId>>,
     pub(super) workers: Vec<Shared<WorkerStatus>>,
     /// For each worker.
     pub(super) bells: Vec<Bell>,
+    pub(super) duties: Vec<Shared<Duty>>,
+    pub(super) steward_bell: Bell,
+    /// The steward's.
+    pub(super) group_failures: Shared<Failures>,
     /// Each worker takes its own.
     pub(super) queries: Shared<BTreeMap<usize, Inbox>>,
     /// From the supervisor to the running tasks.
@@ -80,6 +87,10 @@ impl Instance {
             config: config.clone(),
             workers: (0..config.threads).map(status).collect(),
             bells,
+            duties: (0..config.threads).map(|_| Shared::default()).collect(),
+            steward_bell: Bell::default(),
+            group_failures: Shared::default(),
+            parked: Shared::default(),
             log,
             clock,
             layout,
@@ -119,6 +130,7 @@ impl Instance {
     /// Stops the instance. The first error stands as its health and its outcome.
     pub fn fail(&self, error: &Error) {
         self.handle.life.stop(Some(error));
+        self.steward_bell.ring();
     }
 
     /// Whether this instance's tasks all run, and the application has committed all of its input.

@@ -1,9 +1,8 @@
 //! A topology's tasks, and the partitions that each one owns.
 //!
 //! A task owns one partition number of each of its inputs and changelogs. So where a sub-topology
-//! has state, all of those must have the same count. The group shares out only one input, the *lead*.
-//! Whoever has a partition of it has every task with that number. So a task is never split, and each
-//! worker gets an equal part of every sub-topology.
+//! has state, all of those must have the same count. All tasks with one number run on one
+//! thread, as `assignment` decides.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -46,20 +45,6 @@ impl InputTopic {
 }
 
 impl Layout {
-    /// The first input with the most partitions. `None` if there are only global tables.
-    pub fn lead(&self) -> Option<&InputTopic> {
-        self.subs.iter().flat_map(|sub| &sub.inputs).min_by_key(|input| -input.info.partitions)
-    }
-
-    /// The tasks that go with these partitions of the lead.
-    pub fn tasks_with(&self, partitions: &[Partition]) -> Result<Vec<TaskId>> {
-        let count = self.lead().map_or(0, |lead| lead.info.partitions);
-        if let Some((topic, _)) = partitions.iter().find(|(_, number)| *number >= count) {
-            return Err(has_grown(topic));
-        }
-        Ok(self.tasks().filter(|task| partitions.iter().any(|it| it.1 == task.partition)).collect())
-    }
-
     pub fn tasks_of(&self, sub_topology: usize) -> impl Iterator<Item = TaskId> + use<> {
         (0..self.subs[sub_topology].tasks).map(move |partition| TaskId { sub_topology, partition })
     }

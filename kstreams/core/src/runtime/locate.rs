@@ -107,17 +107,46 @@ fn location(
         offsets.insert(input, offset.max(start));
     }
     let recorded = (!metadata.is_empty()).then(|| Recorded::read(metadata.into_iter()));
+    let changelogs = whole_changelogs(instance, task, recorded.as_ref(), extents)?;
+    Ok(Location { offsets, recorded, changelogs, lost })
+}
 
+/// A standby reads no input, and does not wait for its owner's commit.
+pub(super) fn locate_standbys(
+    instance: &Instance,
+    tasks: &[TaskId],
+) -> Result<BTreeMap<TaskId, Location>> {
+    let layout = &instance.layout;
+    let inputs: Vec<_> = tasks.iter().flat_map(|&task| layout.inputs(task)).collect();
+    let commits = instance.log.commits(&inputs)?;
+    let changelogs: Vec<_> = tasks.iter().flat_map(|&task| layout.changelogs(task)).collect();
+    let extents = extents(instance, &changelogs)?;
+    let location = |&task: &TaskId| {
+        let own = layout.inputs(task).filter_map(|input| commits.get(&input));
+        let metadata: Vec<_> = own.map(|commit| &commit.metadata[..]).collect();
+        let recorded = (!metadata.is_empty()).then(|| Recorded::read(metadata.into_iter()));
+        let changelogs = whole_changelogs(instance, task, recorded.as_ref(), &extents)?;
+        Ok((task, Location { offsets: Offsets::new(), recorded, changelogs, lost: 0 }))
+    };
+    tasks.iter().map(location).collect()
+}
+
+fn whole_changelogs(
+    instance: &Instance,
+    task: TaskId,
+    recorded: Option<&Recorded>,
+    extents: &BTreeMap<Partition, Extent>,
+) -> Result<Vec<Extent>> {
     let mut changelogs = Vec::new();
     let stores = &instance.topology.sub_topologies()[task.sub_topology].stores;
     for (store, changelog) in stores.iter().zip(instance.layout.changelogs(task)) {
         let extent = extents[&changelog];
-        if recorded.as_ref().is_some_and(|it| it.progress.get(logged(&store.name)) > extent.end) {
+        if recorded.is_some_and(|it| it.progress.get(logged(&store.name)) > extent.end) {
             return Err(changelog_is_gone(&changelog));
         }
         changelogs.push(extent);
     }
-    Ok(Location { offsets, recorded, changelogs, lost })
+    Ok(changelogs)
 }
 
 pub(super) fn changelog_is_gone((topic, partition): &Partition) -> Error {

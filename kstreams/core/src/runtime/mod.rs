@@ -1,12 +1,14 @@
 //! Runs a topology's tasks on a log that several instances share.
 //!
-//! An [`Instance`] has [`Worker`]s, which own tasks, and a [`Supervisor`], which watches them. Each
-//! does a little work in every `step`, and reaches the outside only through the [`Clock`], the [`Log`] and the [`Group`]. So the
-//! same code runs on threads against Kafka, and in a simulation with no threads at all.
+//! An [`Instance`] has [`Worker`]s, which own tasks, a [`Steward`], which gets those from the group,
+//! and a [`Supervisor`], which watches them. Each does a little work in every `step`, and reaches the
+//! outside only through the [`Clock`], the [`Log`] and the [`Membership`]. So the same code runs on
+//! threads against Kafka, and in a simulation with no threads at all.
 //!
 //! It is public for this project's own crates, and is no stable interface.
 #![allow(missing_docs)]
 
+mod assignment;
 mod backlog;
 mod batch;
 mod bookmark;
@@ -30,6 +32,7 @@ mod restore;
 mod running;
 mod shuffle;
 mod stalls;
+mod standby;
 mod starting;
 mod steps;
 mod supervisor;
@@ -39,6 +42,7 @@ mod topics;
 mod turns;
 mod worker;
 
+pub use assignment::{Steward, members_topic};
 pub use hosts::{Holders, Host, Hosts};
 pub use instance::Instance;
 pub use layout::offsets_topic;

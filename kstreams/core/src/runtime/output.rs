@@ -11,7 +11,7 @@ use super::shuffle::Shuffle;
 use super::{Instance, steps};
 use crate::processor::Collector;
 use crate::record::RecordView;
-use crate::{Error, Guarantee, Result};
+use crate::{Config, Error, Guarantee, Result};
 
 const LONGEST_BATCH: Duration = Duration::from_millis(25);
 /// How long the pauses between retries may keep a batch from its end.
@@ -33,6 +33,11 @@ pub(super) struct Output {
     waker: Waker,
 }
 
+/// The transactional id of a worker of the instance with this identity.
+pub(super) fn producer_name(config: &Config, instance: &str, worker: usize) -> String {
+    format!("{}-{instance}-{worker}", config.application_id)
+}
+
 impl Output {
     pub fn new(instance: &Instance, worker: usize) -> Result<Self> {
         let (config, id) = (&instance.config, instance.directory.instance_id());
@@ -40,7 +45,7 @@ impl Output {
         let inputs = instance.layout.subs.iter().flat_map(|sub| &sub.inputs);
         let repartitions = inputs.filter(|input| input.is_repartition);
         Ok(Self {
-            producer: instance.log.producer(&format!("{}-{id}-{worker}", config.application_id))?,
+            producer: instance.log.producer(&producer_name(config, id, worker))?,
             clock: instance.clock.clone(),
             is_transactional,
             is_initialized: !is_transactional,

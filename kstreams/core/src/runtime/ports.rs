@@ -1,7 +1,7 @@
 //! All that the runtime needs from outside: a clock, a log and a group.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::Result;
@@ -68,6 +68,11 @@ pub trait Clock: Send + Sync {
     fn rough_uptime(&self) -> Duration {
         self.uptime()
     }
+
+    /// Until the bell rings, or for `timeout`.
+    fn wait(&self, bell: &Bell, timeout: Duration) {
+        bell.wait(timeout);
+    }
 }
 
 /// The cluster, as one instance of one application sees it.
@@ -98,17 +103,16 @@ pub trait Log: Send + Sync {
     /// It rings `bell` when something arrives, and waits on it.
     fn fetcher(&self, is_brief: bool, bell: &Bell) -> Result<Box<dyn Fetcher>>;
 
+    /// A fetcher that mostly waits at the end of its partitions, and costs little there.
+    fn follower(&self, bell: &Bell) -> Result<Box<dyn Fetcher>>;
+
     /// A producer that fences any earlier one of this name.
     fn producer(&self, name: &str) -> Result<Box<dyn Producer>>;
 
-    /// Joins the group, which shares out the partitions of `topic`. A member with a `name` takes
-    /// the place of an earlier one of that name. It uses `bell` as a fetcher does.
-    fn join(
-        &self,
-        name: Option<String>,
-        topic: Option<String>,
-        bell: &Bell,
-    ) -> Result<Box<dyn Group>>;
+    /// Joins the group, with the board's `topic` as its subscription. A member with a `name` takes the
+    /// place of an earlier one of that name. It rings `bell` when there is something to poll.
+    fn join(&self, name: Option<String>, topic: String, bell: &Bell)
+    -> Result<Box<dyn Membership>>;
 
     /// Runs questions that may take long, without holding up the caller.
     fn aside(&self, job: Box<dyn FnOnce() + Send>) -> Result<()>;
@@ -187,22 +191,34 @@ pub trait Producer {
     fn abort(&mut self) -> Result<()>;
 }
 
-#[derive(Clone, Debug)]
-pub enum Rebalance {
-    /// All that the member has now.
-    Assigned(Vec<Partition>),
-    /// These move to another member after [`Group::release`]. Two assignments follow.
-    Revoked(Vec<Partition>),
-    /// The group has moved on without this member, so others may have had its partitions.
-    Lost,
+/// An instance's place in the group. It joins again by itself, under a new id, if it is left out.
+pub trait Membership {
+    /// Answers the group, and says whether a rebalance has ended.
+    fn poll(&mut self) -> Result<bool>;
+
+    /// `None` while it is not in the group.
+    fn id(&self) -> Option<String>;
+
+    /// The ids of all members. `None` during a rebalance, whose outcome the group could yet forget.
+    fn roll(&self, timeout: Duration) -> Result<Option<BTreeSet<String>>>;
+
+    /// For a worker, which can commit only for as long as the member has this id.
+    fn group(&self, id: &str) -> Box<dyn Group>;
+
+    fn poster(&self) -> Result<Box<dyn Poster>>;
+
+    /// Gives up its place, which a member with a name would keep until its session ends.
+    fn leave(&mut self);
 }
 
-pub trait Group {
-    fn poll(&mut self, wait: Duration) -> Result<Option<Rebalance>>;
+/// Writes to the first partition of the board's topic, outside any transaction.
+pub trait Poster {
+    /// Waits for the delivery. After an error the record may still arrive.
+    fn post(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
+}
 
-    /// Answers `Revoked` and `Lost`.
-    fn release(&mut self) -> Result<()>;
-
+pub trait Group: Send {
+    /// It fails if the member has lost its id.
     fn ticket(&self) -> Result<Ticket>;
 
     /// Commits outside a transaction. Returns `false` if a rebalance is in the way for the moment.

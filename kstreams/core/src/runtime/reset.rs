@@ -1,6 +1,6 @@
 //! What an application has stored, for deleting it.
 
-use super::offsets_topic;
+use super::{members_topic, offsets_topic};
 use crate::state::StateDirectory;
 use crate::topology::TopicName;
 use crate::{Config, Result, Topology};
@@ -22,7 +22,7 @@ impl Reset {
             topics.extend(repartitions.map(|topic| topic.resolve(id)));
             topics.extend(sub.stores.iter().map(|store| store.changelog(id)));
         }
-        topics.push(offsets_topic(id));
+        topics.extend([offsets_topic(id), members_topic(id)]);
         Ok(Self { topics, directory: StateDirectory::lock(config)? })
     }
 

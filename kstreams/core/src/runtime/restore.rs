@@ -1,42 +1,90 @@
 //! Brings one task's stores up to the end of their changelogs.
+//!
+//! A short stretch goes through the store's cache, which merges the updates of busy keys and leaves
+//! them at hand. A long one is loaded in [`Bulk`].
 
 use super::Instance;
 use super::locate::{Extent, Location, changelog_is_gone};
-use super::ports::{Fetched, Offsets};
+use super::ports::{Fetched, Fetcher, Offsets, Partition};
 use super::topics::TOMBSTONE_RETENTION_MS;
-use crate::state::{Checkpoint, SharedStore, StoreSet};
+use crate::state::{Bulk, Checkpoint, SharedStore, StoreSet};
 use crate::{Error, Guarantee, Result, TaskId};
+
+/// A stretch is long if the worker's cache has less than this for each of its offsets.
+const CACHE_BYTES_PER_OFFSET: usize = 1024;
 
 pub(super) struct Restore {
     pub location: Location,
     /// In the order of `location.changelogs`.
-    stores: Vec<SharedStore>,
+    parts: Vec<Part>,
+    /// When the changelogs had those ends, on the wall clock.
     started_at: i64,
 }
 
+struct Part {
+    store: SharedStore,
+    changelog: Partition,
+    bulk: Option<Bulk>,
+}
+
+impl Part {
+    /// The offset up to which the store shows its changelog.
+    fn shown(&self) -> i64 {
+        self.store.borrow().checkpoint.map_or(0, |at| at.offset)
+    }
+
+    /// The offset to read next.
+    fn next(&self) -> i64 {
+        self.bulk.as_ref().map_or_else(|| self.shown(), |bulk| bulk.checkpoint.offset)
+    }
+
+    fn load(&mut self) -> Result<()> {
+        self.bulk.as_mut().map_or(Ok(()), |bulk| bulk.load(&mut self.store.borrow_mut()))
+    }
+}
+
 impl Restore {
-    /// Also gives the changelog offsets to read from.
-    pub fn begin(task: TaskId, location: Location, stores: &StoreSet, now: i64) -> (Self, Offsets) {
-        let mut starts = Offsets::new();
-        for (store, extent) in stores.iter().zip(&location.changelogs) {
-            let store = &mut *store.borrow_mut();
-            let next = store.checkpoint.get_or_insert(extent.beginning(now)).offset;
-            if next < extent.end {
-                starts.insert((store.changelog.clone(), task.partition), next);
-            }
+    pub fn begin(
+        instance: &Instance,
+        task: TaskId,
+        location: Location,
+        stores: &StoreSet,
+    ) -> Result<Self> {
+        let (now, long) = (instance.clock.wall(), instance.cache_budget() / CACHE_BYTES_PER_OFFSET);
+        let changelogs = instance.layout.changelogs(task).zip(&location.changelogs);
+        let parts = stores.iter().zip(changelogs).map(|(store, (changelog, extent))| {
+            let at = *store.borrow_mut().checkpoint.get_or_insert(extent.beginning(now));
+            let bulk = (extent.end - at.offset > long as i64).then(|| Bulk::new(at));
+            Part { store: store.clone(), changelog, bulk }
+        });
+        let parts: Vec<_> = parts.collect();
+        if parts.iter().any(|part| part.bulk.is_some()) {
+            stores.save()?;
         }
-        (Self { location, stores: stores.iter().cloned().collect(), started_at: now }, starts)
+        Ok(Self { location, parts, started_at: now })
+    }
+
+    /// The changelog offsets to read from. A standby also reads the changelogs that it has in full.
+    pub fn starts(&self, is_standby: bool) -> Offsets {
+        let parts = self.parts.iter().zip(&self.location.changelogs);
+        let wanted = parts.filter(|(part, extent)| is_standby || part.next() < extent.end);
+        wanted.map(|(part, _)| (part.changelog.clone(), part.next())).collect()
     }
 
     /// Takes what came from the changelog of the store with this index.
     pub fn apply(&mut self, index: usize, fetched: Fetched<'_>) {
-        let (store, (.., next)) = (&mut *self.stores[index].borrow_mut(), fetched.progress());
+        let (Part { store, bulk, .. }, (.., next)) = (&mut self.parts[index], fetched.progress());
+        let store = &mut *store.borrow_mut();
         if let Fetched::Record(record) = fetched
             && let Some(key) = record.key
         {
-            store.restore(key, record.value, record.timestamp);
+            match bulk {
+                Some(bulk) => bulk.push(key, record.value, record.timestamp),
+                None => store.restore(key, record.value, record.timestamp),
+            }
         }
-        if let Some(checkpoint) = &mut store.checkpoint {
+        let reached = bulk.as_mut().map(|bulk| &mut bulk.checkpoint);
+        if let Some(checkpoint) = reached.or(store.checkpoint.as_mut()) {
             checkpoint.offset = checkpoint.offset.max(next);
             if checkpoint.offset >= self.location.changelogs[index].end {
                 checkpoint.complete_at = self.started_at;
@@ -44,12 +92,50 @@ impl Restore {
         }
     }
 
+    /// Ends the loads that have reached their ends. It has to follow each batch.
+    pub fn settle(&mut self) -> Result<()> {
+        for (part, extent) in self.parts.iter_mut().zip(&self.location.changelogs) {
+            if part.bulk.is_some() && part.next() >= extent.end {
+                part.load()?;
+                part.bulk = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// What has been read and is not yet in the stores.
+    pub fn buffered_bytes(&self) -> usize {
+        self.parts.iter().filter_map(|part| part.bulk.as_ref()).map(Bulk::bytes).sum()
+    }
+
+    /// Puts that in the stores.
+    pub fn load(&mut self) -> Result<()> {
+        let is_buffering = |part: &&mut Part| part.bulk.as_ref().is_some_and(|it| it.bytes() > 0);
+        self.parts.iter_mut().filter(is_buffering).try_for_each(Part::load)
+    }
+
     /// The changelog offsets that are left to read.
     pub fn remaining(&self) -> u64 {
-        let left = |(store, extent): (&SharedStore, &Extent)| {
-            store.borrow().checkpoint.map_or(0, |at| (extent.end - at.offset).max(0) as u64)
+        let left = |(part, extent): (&Part, &Extent)| (extent.end - part.next()).max(0) as u64;
+        self.parts.iter().zip(&self.location.changelogs).map(left).sum()
+    }
+
+    /// The offsets that the stores lack of the changelogs as they were at the last fetch.
+    pub fn lag(&self, fetcher: &dyn Fetcher) -> u64 {
+        let lag = |(part, extent): (&Part, &Extent)| {
+            let end = fetcher.known_end(&part.changelog).unwrap_or(0).max(extent.end);
+            (end - part.shown()).max(0) as u64
         };
-        self.stores.iter().zip(&self.location.changelogs).map(left).sum()
+        self.parts.iter().zip(&self.location.changelogs).map(lag).sum()
+    }
+
+    /// For a standby that has nothing remaining: takes the ends of the last fetch as its next goal.
+    /// Gives the milliseconds that the last goal took.
+    pub fn extend(&mut self, fetcher: &dyn Fetcher, now: i64) -> i64 {
+        for (part, extent) in self.parts.iter().zip(&mut self.location.changelogs) {
+            extent.end = fetcher.known_end(&part.changelog).unwrap_or(0).max(extent.end);
+        }
+        now - std::mem::replace(&mut self.started_at, now)
     }
 }
 

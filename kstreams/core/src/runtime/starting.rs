@@ -18,23 +18,29 @@ const RECORDS_PER_STEP: usize = 2000;
 /// Opening a database can take long, so the running tasks get a turn after this much of it.
 const OPENING_SLICE: Duration = Duration::from_millis(25);
 /// The cache for restoring beside running tasks. It is small, since they wait while it is saved.
-const SHARED_CACHE_BYTES: usize = 4 << 20;
+pub(super) const SHARED_CACHE_BYTES: usize = 4 << 20;
 
 type Located = Result<BTreeMap<TaskId, Location>>;
+type Question = Box<dyn FnOnce(&Instance, &[TaskId]) -> Located + Send>;
 
 pub(super) struct Starter {
     instance: Arc<Instance>,
     fetcher: Box<dyn Fetcher>,
+    bell: Bell,
     lookup: Option<Receiver<Located>>,
 }
 
 impl Starter {
     pub fn new(instance: &Arc<Instance>, bell: &Bell) -> Result<Self> {
-        Ok(Self {
-            fetcher: instance.log.fetcher(true, bell)?,
-            instance: instance.clone(),
-            lookup: None,
-        })
+        Ok(Self::on(instance, instance.log.fetcher(true, bell)?, bell))
+    }
+
+    pub fn on(instance: &Arc<Instance>, fetcher: Box<dyn Fetcher>, bell: &Bell) -> Self {
+        Self { instance: instance.clone(), fetcher, bell: bell.clone(), lookup: None }
+    }
+
+    pub fn fetcher(&self) -> &dyn Fetcher {
+        &*self.fetcher
     }
 
     /// The part of the worker's cache budget that the starting tasks have.
@@ -50,6 +56,20 @@ impl Starter {
     /// Opens the stores of the waiting tasks, and asks where they go on from. The worker's earlier
     /// transactions must have been settled.
     pub fn look_up(&mut self, tasks: &mut Tasks, group: &dyn Group) -> Result<()> {
+        let instance = self.instance.clone();
+        self.look_up_with(tasks, |ready| {
+            let inputs = ready.iter().flat_map(|&task| instance.layout.inputs(task)).collect();
+            let commits = group.settled_commits(inputs);
+            Box::new(|instance, ready| locate(instance, ready, commits()?))
+        })
+    }
+
+    /// As `look_up`, with the question to ask about the tasks that are ready for it.
+    pub fn look_up_with(
+        &mut self,
+        tasks: &mut Tasks,
+        question: impl FnOnce(&[TaskId]) -> Question,
+    ) -> Result<()> {
         if self.lookup.is_some() {
             return Ok(());
         }
@@ -66,17 +86,26 @@ impl Starter {
         }
         ready.iter_mut().for_each(|(_, slot)| slot.phase = Phase::Locating);
         let ready: Vec<_> = ready.into_iter().map(|(task, _)| task).collect();
-        let inputs = ready.iter().flat_map(|&task| instance.layout.inputs(task)).collect();
-        let (commits, (reply, lookup)) =
-            (group.settled_commits(inputs), crossbeam_channel::bounded(1));
+        let (question, bell) = (question(&ready), self.bell.clone());
+        let (reply, lookup) = crossbeam_channel::bounded(1);
         self.lookup = Some(lookup);
         self.instance.log.aside(Box::new(move || {
-            let _ = reply.send(commits().and_then(|commits| locate(&instance, &ready, commits)));
+            let _ = reply.send(question(&instance, &ready));
+            bell.ring();
         }))
     }
 
     /// Begins to restore the tasks that have been located.
     pub fn begin_restores(&mut self, tasks: &mut Tasks) -> Result<()> {
+        self.begin(tasks, false)
+    }
+
+    /// Begins to follow the changelogs of the standbys that have been located.
+    pub fn begin_standbys(&mut self, tasks: &mut Tasks) -> Result<()> {
+        self.begin(tasks, true)
+    }
+
+    fn begin(&mut self, tasks: &mut Tasks, are_standbys: bool) -> Result<()> {
         let located = match self.lookup.as_ref().map(Receiver::try_recv) {
             None | Some(Err(TryRecvError::Empty)) => return Ok(()),
             Some(answer) => answer.unwrap_or(Err(Error::Stopped))?,
@@ -92,9 +121,8 @@ impl Starter {
                 slot.wipe(instance, task, reason)?;
             }
             let Some(stores) = &slot.stores else { continue };
-            let (restore, mut offsets) =
-                Restore::begin(task, location, stores, instance.clock.wall());
-            starts.append(&mut offsets);
+            let restore = Restore::begin(instance, task, location, stores)?;
+            starts.append(&mut restore.starts(are_standbys));
             slot.phase = Phase::Restoring(restore);
         }
         self.fetcher.start(&starts)
@@ -102,6 +130,21 @@ impl Starter {
 
     /// Applies a batch of changelog records, and says whether there were any.
     pub fn restore(&mut self, tasks: &mut Tasks) -> Result<bool> {
+        let records = self.read(tasks)?;
+        let mut metrics = self.instance.handle.metrics.lock();
+        metrics.restored_records += records.unwrap_or(0) as u64;
+        for (&task, slot) in &tasks.0 {
+            if let Phase::Restoring(restore) = &slot.phase {
+                metrics.tasks.entry(task).or_default().restore_remaining =
+                    Some(restore.remaining());
+            }
+        }
+        drop(metrics);
+        tasks.keep_restores_within(self.budget(tasks)).map(|()| records.is_some())
+    }
+
+    /// Applies what has arrived, and counts the records. `None` if no changelog has advanced.
+    pub fn read(&mut self, tasks: &mut Tasks) -> Result<Option<usize>> {
         let (instance, mut has_advanced) = (&*self.instance, false);
         let (mut records, mut bytes) = (0, 0);
         self.fetcher.fetch(Duration::ZERO, &mut |fetched| {
@@ -117,23 +160,11 @@ impl Starter {
             }
             Ok(records < RECORDS_PER_STEP && bytes < BYTES_PER_BATCH)
         })?;
-        let mut metrics = instance.handle.metrics.lock();
-        metrics.restored_records += records as u64;
-        for (&task, slot) in &tasks.0 {
-            if let Phase::Restoring(restore) = &slot.phase {
-                metrics.tasks.entry(task).or_default().restore_remaining =
-                    Some(restore.remaining());
-            }
-        }
-        drop(metrics);
         if has_advanced {
+            tasks.restoring_mut().try_for_each(Restore::settle)?;
             steps::reached("restoring");
         }
-        let budget = self.budget(tasks);
-        if tasks.cached_bytes(Slot::is_starting) > budget {
-            tasks.save(Slot::is_starting, budget)?;
-        }
-        Ok(has_advanced)
+        Ok(has_advanced.then_some(records))
     }
 
     pub fn stop_reading(&mut self, task: TaskId) -> Result<()> {

@@ -225,6 +225,7 @@ impl Supervisor {
         let stalls = [&self.changelogs, &self.inputs];
         // What has just been seen comes before what a worker last met.
         let found = (self.failures.lasting(now))
+            .or_else(|| self.instance.group_failures.lock().lasting(now))
             .or_else(|| stalls.iter().find_map(|it| it.blocked(now)))
             .or_else(|| workers.find_map(|(index, status)| status.lock().problem(index, now)))
             .or_else(|| stalls.iter().find_map(|it| it.stalled(STALL_TOLERANCE, now)))

@@ -25,7 +25,7 @@ const CONFIRMATION: i64 = 1000;
 pub(super) struct Notice {
     pub fences: Vec<Fence>,
     pub is_upstream_drained: bool,
-    /// The group lacks one of its offsets. It forgets unchanged ones of all topics but the lead.
+    /// The group lacks one of its offsets. It forgets those that stay unchanged for a week.
     pub is_forgotten: bool,
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::assignment::members_topic;
 use super::layout::{InputTopic, Layout, SubLayout, offsets_topic, task_counts};
 use super::ports::{Log, Partition, TopicInfo, TopicSpec};
 use crate::topology::TopicName;
@@ -17,6 +18,7 @@ enum Purpose {
     Repartition,
     Changelog,
     Offsets,
+    Members,
     Sink,
 }
 
@@ -37,6 +39,11 @@ impl Purpose {
                 .set("segment.bytes", "67108864")
                 .set("delete.retention.ms", TOMBSTONE_RETENTION_MS.to_string()),
             Self::Offsets => internal("compact").set("segment.bytes", "16777216"),
+            // Only recent posts matter, and members repeat theirs for a newcomer.
+            Self::Members => internal("delete")
+                .set("retention.ms", "-1")
+                .set("retention.bytes", "1048576")
+                .set("segment.bytes", "1048576"),
         }
     }
 }
@@ -134,6 +141,7 @@ fn wanted(topology: &Topology, config: &Config, counts: &[i32]) -> Vec<(TopicSpe
     }
     add(&topology.dead_letter_topic(id), config.partitions, Purpose::Sink, &[]);
     add(&offsets_topic(id), 1, Purpose::Offsets, &[]);
+    add(&members_topic(id), 1, Purpose::Members, &[]);
     wanted
 }
 
@@ -144,7 +152,7 @@ fn check_existing(
     log: &dyn Log,
 ) -> Result<()> {
     let name = &spec.name;
-    if matches!(purpose, Purpose::Source | Purpose::Global | Purpose::Sink) {
+    if matches!(purpose, Purpose::Source | Purpose::Global | Purpose::Sink | Purpose::Members) {
         return Ok(());
     }
     if purpose != Purpose::Offsets && info.partitions != spec.partitions {

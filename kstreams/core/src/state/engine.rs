@@ -36,6 +36,11 @@ pub trait Database: Send + Sync {
 
     /// Applies all that `fill` puts, or nothing. Once it returns, that survives the process.
     fn write(&self, fill: &mut dyn FnMut(Put<'_>)) -> Result<()>;
+
+    /// As `write`, for many keys: at least one, each once, and in ascending order.
+    fn load(&self, fill: &mut dyn FnMut(Put<'_>)) -> Result<()> {
+        self.write(fill)
+    }
 }
 
 /// The engines that this build has, the default first.

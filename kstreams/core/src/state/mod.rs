@@ -25,7 +25,7 @@ mod windowed;
 
 #[cfg(feature = "redb")]
 pub use self::redb::Redb;
-pub(crate) use cached::{CachedStore, Checkpoint, SharedStore};
+pub(crate) use cached::{Bulk, CachedStore, Checkpoint, SharedStore};
 pub(crate) use definition::StoreSpec;
 pub use definition::{Store, WindowedStore};
 pub(crate) use directory::StateDirectory;
@@ -36,7 +36,7 @@ pub(crate) use queue::Queue;
 #[cfg(feature = "rocksdb")]
 pub use rocks::RocksDb;
 pub(crate) use scan::{KeyRange, Scan, Stored};
-pub(crate) use set::{Notes, StoreSet, trim_caches};
+pub(crate) use set::{Databases, Notes, StoreSet, trim_caches};
 pub(crate) use timeline::{Due, Listed, Slot, Timeline};
 pub(crate) use versioned::AsOf;
 pub use versioned::{Version, VersionStore, VersionedStore, Written};

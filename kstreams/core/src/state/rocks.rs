@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, ReadOptions, WriteBatch,
-    WriteBufferManager,
+    BlockBasedOptions, Cache, DB, DBCompressionType, IngestExternalFileOptions, LogLevel, Options,
+    ReadOptions, SstFileWriter, WriteBatch, WriteBufferManager,
 };
 
 use super::engine::{Database, Engine, Opener, Put, Visit};
@@ -16,7 +16,7 @@ use crate::{Error, Failure, Result};
 #[derive(Clone, Copy, Debug)]
 pub struct RocksDb;
 
-struct Rocks(DB);
+struct Rocks(DB, Options);
 
 impl Engine for RocksDb {
     fn name(&self) -> &str {
@@ -26,7 +26,7 @@ impl Engine for RocksDb {
     fn opener(&self, memory: usize) -> Opener {
         let options = shared_options(memory);
         Box::new(move |folder| match DB::open(&options, folder) {
-            Ok(database) => Ok(Arc::new(Rocks(database))),
+            Ok(database) => Ok(Arc::new(Rocks(database, options.clone()))),
             Err(cause) => Err(Error::state(folder, typed(cause))),
         })
     }
@@ -120,5 +120,28 @@ impl Database for Rocks {
             None => batch.delete(key),
         });
         self.0.write(batch).map_err(|cause| self.failure(cause))
+    }
+
+    /// Writes a table directly, which spares the log and the write buffer.
+    fn load(&self, fill: &mut dyn FnMut(Put<'_>)) -> Result<()> {
+        let (path, mut table) = (self.0.path().join("load.tmp"), SstFileWriter::create(&self.1));
+        // What a crash has left may be a second link to a table that is in use.
+        match std::fs::remove_file(&path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                return Err(Error::state(self.0.path(), cause));
+            }
+            _ => {}
+        }
+        let mut outcome = table.open(&path);
+        fill(&mut |key, value| match value {
+            _ if outcome.is_err() => {}
+            Some(value) => outcome = table.put(key, value),
+            None => outcome = table.delete(key),
+        });
+        let mut moving = IngestExternalFileOptions::default();
+        moving.set_move_files(true);
+        (outcome.and_then(|()| table.finish()))
+            .and_then(|()| self.0.ingest_external_file_opts(&moving, vec![&path]))
+            .map_err(|cause| self.failure(cause))
     }
 }

@@ -27,6 +27,9 @@ pub(crate) struct StoreSet {
     stores: Vec<SharedStore>,
 }
 
+/// What is left of a set without its caches. Another thread can go on with it.
+pub(crate) struct Databases(Arc<dyn Database>, Option<Arc<dyn Database>>);
+
 impl StoreSet {
     /// Opens `specs`, with the persistent ones in one database at `folder` under `directory`.
     pub fn open(
@@ -37,6 +40,14 @@ impl StoreSet {
         let memory: Arc<dyn Database> = Arc::new(Memory::default());
         let needs_disk = specs.iter().any(|spec| spec.persistent);
         let disk = needs_disk.then(|| directory.open_database(folder)).transpose()?;
+        Self::on(Databases(memory, disk), directory, specs)
+    }
+
+    pub fn on(
+        Databases(memory, disk): Databases,
+        directory: &StateDirectory,
+        specs: &[Arc<StoreSpec>],
+    ) -> Result<Self> {
         let open = |spec: &Arc<StoreSpec>| {
             let database = disk.as_ref().filter(|_| spec.persistent).unwrap_or(&memory).clone();
             let store = CachedStore::open(spec.clone(), directory.application_id(), database)?;
@@ -44,6 +55,11 @@ impl StoreSet {
         };
         let stores = specs.iter().map(open).collect::<Result<_>>()?;
         Ok(Self { memory, disk, stores })
+    }
+
+    /// Drops every change since the last save.
+    pub fn into_databases(self) -> Databases {
+        Databases(self.memory, self.disk)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &SharedStore> {

@@ -36,7 +36,8 @@ impl TopicName {
 pub(crate) fn is_internal(application_id: &str, topic: &str) -> bool {
     topic.strip_prefix(application_id).is_some_and(|rest| {
         let has_ending = |ending| rest.starts_with('-') && rest.ends_with(ending);
-        rest == "-offsets" || ["-changelog", "-repartition"].into_iter().any(has_ending)
+        matches!(rest, "-offsets" | "-members")
+            || ["-changelog", "-repartition"].into_iter().any(has_ending)
     })
 }
 

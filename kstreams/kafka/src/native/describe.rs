@@ -1,4 +1,4 @@
-//! What a topic is: its id, its partitions and its settings. And which topics a group reads.
+//! What a topic is: its id, its partitions and its settings. And who is in a group.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
@@ -88,12 +88,8 @@ impl Consumer {
         }
     }
 
-    /// The topics that the group has given to any member. `None` during a rebalance.
-    pub fn assigned_topics(
-        &self,
-        group: &str,
-        timeout: Duration,
-    ) -> Result<Option<BTreeSet<String>>> {
+    /// The ids of the group's members. `None` during a rebalance.
+    pub fn members(&self, group: &str, timeout: Duration) -> Result<Option<BTreeSet<String>>> {
         let (name, client) = (c_string(group)?, self.client().client().native_ptr());
         // SAFETY: the client is live, and the request copies the name.
         let queue = unsafe {
@@ -108,9 +104,9 @@ impl Consumer {
             queue
         };
         let event = answer(&queue, group, timeout)?;
-        // SAFETY: as in `describe`. A member without an assignment has a null list.
+        // SAFETY: as in `describe`.
         unsafe {
-            let (mut count, mut topics) = (0, BTreeSet::new());
+            let mut count = 0;
             let result = sys::rd_kafka_event_DescribeConsumerGroups_result(event.ptr());
             let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
             if count == 0 {
@@ -121,16 +117,13 @@ impl Consumer {
                 Code::NoError => {}
                 code => return Err(failed(group, code, &text(sys::rd_kafka_error_string(error)))),
             }
-            for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(*groups) {
-                let member = sys::rd_kafka_ConsumerGroupDescription_member(*groups, index);
-                let assignment = sys::rd_kafka_MemberDescription_assignment(member);
-                if let Some(list) = sys::rd_kafka_MemberAssignment_partitions(assignment).as_ref() {
-                    let topic = |at| text((*list.elems.add(at)).topic).into_owned();
-                    topics.extend((0..list.cnt as usize).map(topic));
-                }
-            }
+            let ids = (0..sys::rd_kafka_ConsumerGroupDescription_member_count(*groups)).map(|at| {
+                let member = sys::rd_kafka_ConsumerGroupDescription_member(*groups, at);
+                text(sys::rd_kafka_MemberDescription_consumer_id(member)).into_owned()
+            });
             let stable = sys::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
-            Ok((sys::rd_kafka_ConsumerGroupDescription_state(*groups) == stable).then_some(topics))
+            Ok((sys::rd_kafka_ConsumerGroupDescription_state(*groups) == stable)
+                .then(|| ids.collect()))
         }
     }
 }

@@ -16,8 +16,9 @@ const SLICE: i64 = 1000;
 const CUSTOMERS: i64 = 1500;
 const END: i64 = 1_000_000;
 
-struct Trial {
-    app: App,
+pub(super) struct Trial {
+    pub app: App,
+    pub transaction_timeout: Option<Duration>,
     written: i64,
     engine: &'static str,
 }
@@ -27,20 +28,23 @@ fn customer(order: i64) -> String {
 }
 
 impl Trial {
-    fn new(name: &str) -> Result<Self> {
+    pub fn new(name: &str) -> Result<Self> {
         Ok(Self {
             app: App::new(name, &["orders", "payments", "sums", "pairs"])?,
+            transaction_timeout: None,
             written: 0,
             engine: "rocksdb",
         })
     }
 
-    fn start(&self, state: &str) -> Result<Process> {
+    pub fn start(&self, state: &str) -> Result<Process> {
         let mut command = self.app.0.command("windows-and-join")?;
+        let timeout = self.transaction_timeout.map(|it| it.as_secs().to_string());
+        command.envs(timeout.map(|seconds| ("TRANSACTION_SECONDS", seconds)));
         Process::spawn(command.env("STATE_DIR", self.app.0.path(state)).env("ENGINE", self.engine))
     }
 
-    fn write(&mut self, slices: i64) -> Result<()> {
+    pub fn write(&mut self, slices: i64) -> Result<()> {
         let orders: Range<i64> = self.written..(self.written + slices * SLICE).min(ORDERS);
         anyhow::ensure!(!orders.is_empty(), "the input ran out");
         self.written = orders.end;
@@ -52,7 +56,7 @@ impl Trial {
         }))
     }
 
-    fn advance(&mut self, job: &mut Process, slices: i64) -> Result<()> {
+    pub fn advance(&mut self, job: &mut Process, slices: i64) -> Result<()> {
         self.write(slices)?;
         let orders = self.app.0.offsets(&self.app.topic("orders"))?;
         wait_until("the orders are committed", || {
@@ -61,24 +65,45 @@ impl Trial {
     }
 
     fn kill_mid_transaction(&mut self, mut job: Process) -> Result<()> {
+        self.freeze_mid_transaction(&mut job, None)?;
+        job.kill()
+    }
+
+    /// `other` is held back meanwhile, so that the open transaction is not its.
+    pub fn freeze_mid_transaction(
+        &mut self,
+        job: &mut Process,
+        mut other: Option<&mut Process>,
+    ) -> Result<()> {
         let pairs = self.app.0.offsets(&self.app.topic("pairs"))?;
         let orders = self.app.0.offsets(&self.app.topic("orders"))?;
         loop {
+            if let Some(other) = &mut other {
+                wait_until("all is committed", || Ok(orders.consumed()? == orders.end()?))?;
+                wait_until("the other is frozen between transactions", || {
+                    other.freeze()?;
+                    let is_open = pairs.has_open_transaction()?;
+                    if is_open { other.thaw().map(|()| false) } else { Ok(true) }
+                })?;
+            }
+            let before = pairs.end()?;
             self.write(1)?;
             wait_until("the job writes", || {
-                Ok(pairs.has_open_transaction()? || orders.consumed()? == orders.end()?)
+                Ok(pairs.end()? > before || orders.consumed()? == orders.end()?)
             })?;
             job.freeze()?;
             // A commit that was already on its way gets the time to land.
             std::thread::sleep(Duration::from_millis(500));
-            if pairs.has_open_transaction()? {
-                return job.kill();
+            let is_open = pairs.has_open_transaction()?;
+            other.as_mut().map_or(Ok(()), |other| other.thaw())?;
+            if is_open {
+                return Ok(());
             }
             job.thaw()?;
         }
     }
 
-    fn finish(&mut self, mut job: Process) -> Result<()> {
+    pub fn finish(&mut self, mut job: Process) -> Result<()> {
         self.write(ORDERS)?;
         // Much later records, in every partition before and after the repartition, close the rest.
         for topic in ["orders", "payments"] {

@@ -83,9 +83,14 @@ fn the_folders_of_tasks_that_have_moved_away_are_deleted() -> Result<()> {
     let app = App::new("moved", &["in"])?;
     let (topology, _) = counting(&app, Utf8)?;
     write_keys(&app, 0..40)?;
-    let first = app.start(&topology, &app.config("first"))?;
+    let start = |state| {
+        let mut config = app.config(state);
+        config.standbys = 0;
+        app.start(&topology, &config)
+    };
+    let first = start("first")?;
     catch_up(&first)?;
-    let _second = app.start(&topology, &app.config("second"))?;
+    let _second = start("second")?;
     let has_folder = |state, n| app.0.path(state).join(&app.0.name).join(format!("0_{n}")).exists();
     wait_until("each task has one folder", || {
         let is_shared = (0..4).any(|n| has_folder("second", n));

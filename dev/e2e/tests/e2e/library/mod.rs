@@ -2,6 +2,7 @@
 
 mod backlog;
 mod doubt;
+mod failover;
 mod faults;
 mod foreign_keys;
 mod hangs;

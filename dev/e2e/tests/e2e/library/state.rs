@@ -110,7 +110,7 @@ fn after_a_reset_the_input_is_counted_afresh_even_on_old_state() -> Result<()> {
     assert!(reset().unwrap_err().to_string().contains("still running"));
     streams.close()?;
 
-    assert_eq!(reset()?, [app.topic("counts-changelog"), app.topic("offsets")]);
+    assert_eq!(reset()?, ["counts-changelog", "offsets", "members"].map(|it| app.topic(it)));
     catch_up(&app.start(&topology, &app.config("state"))?)?;
     assert_eq!(app.lines("out")?, ["key-0000 1", "key-0000 1"]);
     Ok(())

@@ -1,7 +1,8 @@
-//! One member of the group, with its own producer and tasks.
+//! One thread's producer, tasks and standbys.
 //!
-//! Every step answers the group, moves the starting tasks on a little, and gives the running ones a
-//! batch. The running tasks share a transaction, so they fail together; a task that is starting, or
+//! Every step follows the steward's orders, moves the starting tasks and the standbys on a little,
+//! and gives the running ones a batch.
+//! The running tasks share a transaction, so they fail together; a task that is starting, or
 //! one that comes or goes in a rebalance, does not disturb them.
 
 mod membership;
@@ -20,12 +21,12 @@ use super::health::WorkerStatus;
 use super::output::Output;
 use super::ports::Group;
 use super::running::RunningTask;
+use super::standby::Standbys;
 use super::starting::Starter;
 use super::tasks::{Kind, Phase, Slot, Tasks};
 use super::{Instance, commit, steps};
 use crate::error::catch_panic;
 use crate::metrics::Shared;
-use crate::processor::Name;
 use crate::query::Inbox;
 use crate::{Error, Recovery, Result, TaskId};
 
@@ -43,14 +44,15 @@ pub struct Worker {
     rest: Rest,
     // Before the rest, so that another thread can have the folders as soon as this one has gone.
     tasks: Tasks,
+    standbys: Standbys,
     /// `None` until opened, and again after they fail.
     globals: Option<GlobalTables>,
     starter: Starter,
     feeder: Feeder,
     output: Output,
-    group: Box<dyn Group>,
-    /// How many assignments are to come before it is known which tasks this worker has.
-    assignments_due: u8,
+    /// `None` while it has no orders, and so no tasks.
+    group: Option<Box<dyn Group>>,
+    is_assigned: bool,
     failures: u32,
     /// These are all on the clock's uptime.
     retry_at: Duration,
@@ -62,15 +64,9 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(instance: &Arc<Instance>, index: usize) -> Result<Self> {
-        let (id, lead) = (instance.directory.instance_id(), instance.layout.lead());
-        // A static member gets its old partitions back unasked, so another lead needs another name.
-        let name = lead.filter(|_| instance.config.static_membership).map(|lead| {
-            let Name(lead) = Name::of(&lead.name, &lead.info.partitions.to_string());
-            format!("{id}-{lead:08x}-{index}")
-        });
         let (now, bell) = (instance.clock.uptime(), &instance.bells[index]);
         Ok(Self {
-            group: instance.log.join(name, lead.map(|lead| lead.name.clone()), bell)?,
+            group: None,
             output: Output::new(instance, index)?,
             starter: Starter::new(instance, bell)?,
             feeder: Feeder::new(instance, bell)?,
@@ -81,8 +77,9 @@ impl Worker {
             restores: Restores::new(&instance.handle),
             rest: Rest::default(),
             tasks: Tasks::default(),
+            standbys: Standbys::new(instance, bell),
             globals: None,
-            assignments_due: 1,
+            is_assigned: false,
             failures: 0,
             retry_at: now,
             unsettled_at: now,
@@ -96,10 +93,18 @@ impl Worker {
         catch_panic(|| self.work()).inspect_err(|_| self.output.abort())
     }
 
-    /// Commits and saves, for a clean stop.
+    /// Commits, hands the tasks over, and saves, for a clean stop.
     pub fn close(mut self) -> Result<()> {
-        let closed =
-            self.commit_and_save().and_then(|()| self.tasks.save(Slot::is_starting, usize::MAX));
+        // So that the next owners get ready while it commits.
+        self.instance.steward_bell.ring();
+        let closed = self.commit().and_then(|is_committed| {
+            self.keep_only(Default::default());
+            if is_committed {
+                self.tasks.save(Slot::is_running, self.budget())?;
+                steps::reached("saved");
+            }
+            self.tasks.save_restored().and_then(|()| self.standbys.save())
+        });
         match closed.and_then(|()| self.globals.as_mut().map_or(Ok(()), GlobalTables::save)) {
             Err(error) if error.recovery() != Recovery::Stop => {
                 tracing::warn!("{error}; the next start repeats that work");
@@ -110,6 +115,7 @@ impl Worker {
     }
 
     fn work(&mut self) -> Result<()> {
+        self.follow_orders()?;
         let may_start = self.prepare().or_else(|error| self.recover(error).map(|()| false))?;
         let is_starting = self.tasks.any(Slot::is_starting);
         let has_restored = match is_starting {
@@ -119,17 +125,20 @@ impl Worker {
         };
         let is_paused =
             self.pause_if_asked().or_else(|error| self.recover(error).map(|()| true))?;
+        // A task that is to run goes before the standbys.
+        let has_restored = has_restored || self.follow_changelogs()?;
         let is_loading = self.globals.as_ref().is_some_and(|globals| !globals.are_loaded());
-        let wait = match (has_restored || is_loading, is_starting) {
+        let is_starting = is_starting && self.now() >= self.retry_at;
+        let wait = match (has_restored || is_loading, is_starting || self.standbys.is_opening()) {
             (true, _) => Duration::ZERO,
-            (false, true) if self.now() >= self.retry_at => SHORT_WAIT,
-            _ => self.patience(),
+            (false, true) => SHORT_WAIT,
+            (false, false) => self.patience(),
         };
         let is_running = self.tasks.any(Slot::is_running) && !is_paused;
-        if is_running {
-            self.run_tasks(wait).or_else(|error| self.recover(error))?;
+        match is_running {
+            true => self.run_tasks(wait).or_else(|error| self.recover(error))?,
+            false => self.instance.clock.wait(&self.instance.bells[self.index], wait),
         }
-        self.follow_group(if is_running { Duration::ZERO } else { wait })?;
         self.report(is_running || has_restored);
         self.answer_queries();
         Ok(())
@@ -155,8 +164,8 @@ impl Worker {
 
     /// Says whether a restore has advanced.
     fn start_tasks(&mut self, may_start: bool) -> Result<bool> {
-        if may_start {
-            self.starter.look_up(&mut self.tasks, &*self.group)?;
+        if let Some(group) = self.group.as_deref().filter(|_| may_start) {
+            self.starter.look_up(&mut self.tasks, group)?;
         }
         self.starter.begin_restores(&mut self.tasks)?;
         self.restores.observe(&self.tasks, self.now());
@@ -250,8 +259,8 @@ impl Worker {
         }
         self.feeder.breakers().try_for_each(|breaker| breaker.check())?;
         let started = self.now();
-        let is_done =
-            commit::commit(&self.instance, &mut self.tasks, &mut self.output, &mut *self.group)?;
+        let group = self.group.as_deref_mut().ok_or(Error::Stopped)?;
+        let is_done = commit::commit(&self.instance, &mut self.tasks, &mut self.output, group)?;
         // Input that arrived meanwhile is already waiting, so the next interval has begun. Half of
         // it is left for processing, however slow commits are.
         self.committed_at =
@@ -272,7 +281,8 @@ impl Worker {
 
     /// Of the running tasks' caches.
     fn budget(&self) -> usize {
-        self.instance.cache_budget() - self.starter.budget(&self.tasks)
+        let others = self.starter.budget(&self.tasks) + self.standbys.budget(&self.tasks);
+        self.instance.cache_budget().saturating_sub(others)
     }
 
     fn now(&self) -> Duration {
@@ -321,23 +331,9 @@ impl Worker {
         self.instance.handle.metrics.lock().aborts += 1;
         self.note_failure(&error);
 
-        let failed: Vec<_> =
-            self.tasks.0.iter().filter(|it| kind(it.1)).map(|(&id, _)| id).collect();
-        for slot in self.tasks.0.values_mut().filter(|slot| kind(slot)) {
-            slot.roll_back();
-            slot.stores.take_if(|_| error.recovery() == Recovery::Rebuild);
-        }
+        let failed = self.tasks.send_back(kind, &error, &self.instance);
         if !self.tasks.any(|slot| matches!(slot.phase, Phase::Locating)) {
             self.starter.forget_lookup();
-        }
-        if let Error::State { path, .. } = &error
-            && let Some(folder) = path.file_name().and_then(|name| name.to_str())
-            && !error.is_lack_of_room()
-        {
-            self.instance
-                .directory
-                .remove(folder)
-                .unwrap_or_else(|error| tracing::warn!("{error}"));
         }
         self.report_positions();
         failed.into_iter().try_for_each(|id| self.stop_reading(id))

@@ -51,7 +51,7 @@ impl Worker {
         let mut status = self.status.lock();
         (status.is_assigned, status.is_settled) = (self.is_assigned(), is_settled);
         (status.restores, status.waits_for) = (self.restore_positions(), self.waits_for());
-        status.standbys = self.tasks.standbys().map(|(task, _, lag)| (task, lag)).collect();
+        status.standbys = self.standbys.iter().map(|(task, _, lag)| (task, lag)).collect();
         status.refusals = (self.feeder.breakers().find_map(|breaker| breaker.problem()))
             .or_else(|| self.tasks.running().find_map(|it| it.task.calls().problem()))
             .or_else(|| self.globals.as_ref()?.problem());
@@ -70,13 +70,10 @@ impl Worker {
     /// How far the restoring tasks have read each changelog.
     fn restore_positions(&self) -> Vec<Position> {
         let mut positions = Vec::new();
-        for (&task, Slot { phase, stores, .. }) in &self.tasks.0 {
-            let is_behind = matches!(phase, Phase::Restoring(restore) if restore.remaining() > 0);
-            for store in stores.iter().filter(|_| is_behind).flat_map(|stores| stores.iter()) {
-                let store = store.borrow();
-                let partition = (store.changelog.clone(), task.partition);
-                let position = |committed| Position { task, partition, committed };
-                positions.extend(store.checkpoint.map(|at| at.offset).map(position));
+        for (&task, slot) in &self.tasks.0 {
+            if let Phase::Restoring(restore) = &slot.phase {
+                let position = |(partition, committed)| Position { task, partition, committed };
+                positions.extend(restore.starts(false).into_iter().map(position));
             }
         }
         positions
@@ -131,7 +128,7 @@ impl Worker {
     }
 
     fn find_standby(&self, task: TaskId, store: &str) -> Option<Held<OpenStore>> {
-        let (_, stores, lag) = self.tasks.standbys().find(|(id, ..)| *id == task)?;
+        let (_, stores, lag) = self.standbys.iter().find(|(id, ..)| *id == task)?;
         // A store without a changelog has nothing to follow, and would seem empty.
         let store = stores.find(store).filter(|store| store.borrow().checkpoint.is_some())?;
         Some(Held::Standby((store.clone(), Default::default()), lag))

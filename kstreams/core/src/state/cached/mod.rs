@@ -9,6 +9,7 @@
 //! In the database, a key is the store's name, a zero byte and the user's key. A value is an 8-byte
 //! big-endian timestamp and the user's value.
 
+mod bulk;
 mod eviction;
 mod order;
 
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::bulk::Bulk;
 use self::order::Order;
 use super::StoreSpec;
 use super::compact::Compact;
