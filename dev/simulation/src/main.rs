@@ -10,8 +10,8 @@ mod host;
 mod input;
 mod job;
 mod run;
-mod tables;
 mod sharing;
+mod tables;
 mod topology;
 mod verdict;
 

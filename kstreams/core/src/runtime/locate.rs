@@ -195,18 +195,20 @@ fn read_copies(instance: &Instance) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
     }
     let mut fetcher = instance.log.fetcher(true, &super::Bell::default())?;
     fetcher.start(&[(place.clone(), next)].into())?;
+    let mut silences = 0;
     while next < end {
-        let mut has_heard = false;
+        silences += 1;
         fetcher.fetch(COPY_WAIT, &mut |fetched| {
             if let Fetched::Record(record) = fetched
                 && let (Some(key), Some(value)) = (record.key, record.value)
             {
                 copies.insert(key.to_vec(), value.to_vec());
             }
-            ((.., next), has_heard) = (fetched.progress(), true);
+            ((.., next), silences) = (fetched.progress(), 0);
             Ok(next < end)
         })?;
-        if !has_heard {
+        // A ring for records that have since been taken ends one wait early.
+        if silences > 1 {
             let cause = "no answer, or an open transaction is in the way".into();
             return Err(Error::Kafka { action: format!("read {}", place.0), cause });
         }
