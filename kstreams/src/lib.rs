@@ -38,9 +38,10 @@ pub use kstreams_core::{
     CogroupedStream, Config, Consumed, Counts, Error, GlobalTable, Grouped, Guarantee, Handle,
     Headers, JoinGrace, JoinWindows, KGroupedStream, KGroupedTable, KStream, KTable, LocalEntries,
     Metrics, Partitions, Produced, QueryError, RawRecord, Record, Recovery, Result,
-    SessionCogroupedStream, SessionStream, SessionWindows, Split, StreamJoined, StreamsBuilder,
-    Suppressed, TaskId, TaskMetrics, Topology, Window, Windowed, WindowedCogroupedStream,
-    WindowedStream, Windows, embedded, now_millis, prelude, processor, state, testing,
+    SessionCogroupedStream, SessionStream, SessionWindows, Split, StartAt, StreamJoined,
+    StreamsBuilder, Suppressed, TaskId, TaskMetrics, Topology, Window, Windowed,
+    WindowedCogroupedStream, WindowedStream, Windows, embedded, now_millis, prelude, processor,
+    state, testing,
 };
 pub use kstreams_core::{CombinedStream, CombinedWindows};
 // What a handle takes and gives.

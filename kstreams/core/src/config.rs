@@ -1,5 +1,6 @@
 //! The settings of a running topology.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,13 @@ use crate::{Error, Result};
 
 const MIB: usize = 1 << 20;
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const FIXED_TOPIC_SETTINGS: [&str; 5] = [
+    "cleanup.policy",
+    "retention.ms",
+    "retention.bytes",
+    "delete.retention.ms",
+    "message.timestamp.type",
+];
 
 /// What a crash may do to the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +60,11 @@ pub struct Config {
     pub partitions: i32,
     /// Of every topic that has to be created. Default: the broker's.
     pub replication_factor: Option<i32>,
+    /// Topic settings, such as `min.insync.replicas`, for the internal topics that have to be
+    /// created. Those that decide which records are kept cannot be set. Default: none.
+    pub internal_topic_config: BTreeMap<String, String>,
+    /// How often to look for new topics that match a pattern. Default: 10 s.
+    pub pattern_interval: Duration,
     /// How long the group waits for a silent instance. Default: 10 s.
     pub session_timeout: Duration,
     /// How long a transaction may stay open, which also bounds the time that processing one record
@@ -101,6 +114,8 @@ impl Config {
             rocksdb_bytes: 32 * MIB,
             partitions: 6,
             replication_factor: None,
+            internal_topic_config: BTreeMap::new(),
+            pattern_interval: Duration::from_secs(10),
             session_timeout: Duration::from_secs(10),
             transaction_timeout: Duration::from_secs(10),
             static_membership: true,
@@ -118,6 +133,9 @@ impl Config {
     pub(crate) fn validate(&self) -> Result<()> {
         let commit_fits = self.guarantee == Guarantee::AtLeastOnce
             || self.commit_interval <= self.transaction_timeout / 2;
+        let fixed = FIXED_TOPIC_SETTINGS
+            .into_iter()
+            .find(|it| self.internal_topic_config.contains_key(*it));
         let checks = [
             (is_legal_name(&self.application_id), format!("application_id {NAME_RULE}")),
             ((1..=1024).contains(&self.threads), "threads must be from 1 to 1024".into()),
@@ -134,6 +152,13 @@ impl Config {
             (
                 self.advertised_address.as_ref().is_none_or(|it| (1..=1024).contains(&it.len())),
                 "advertised_address must have 1 to 1024 bytes".into(),
+            ),
+            (
+                fixed.is_none(),
+                format!(
+                    "internal_topic_config cannot set {}, since results depend on it",
+                    fixed.unwrap_or_default()
+                ),
             ),
             (commit_fits, "commit_interval must be at most half of transaction_timeout".into()),
         ];

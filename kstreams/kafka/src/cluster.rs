@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::creation::settle;
 use super::native::{Consumer, Polled};
 use super::{Connection, failure};
 use kstreams_core::runtime::Shared;
@@ -18,6 +19,7 @@ use kstreams_core::runtime::{Commit, Commits, Offsets, Partition, TopicInfo, Top
 use kstreams_core::{Error, Result};
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const ADMIN_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Creates those of `topics` that do not exist, and leaves the others as they are.
 pub fn create_topics(connection: &Connection, topics: &[TopicSpec]) -> Result<()> {
@@ -51,7 +53,17 @@ impl Cluster {
     }
 
     pub fn describe(&self, topic: &str) -> Result<Option<TopicInfo>> {
-        self.ask(|client| client.describe(topic, REQUEST_TIMEOUT))
+        Ok(self.ask(|client| client.describe(&[topic], REQUEST_TIMEOUT))?.remove(topic))
+    }
+
+    /// The topics whose names are wanted, among those that the client may see.
+    pub fn topics(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<BTreeMap<String, TopicInfo>> {
+        self.ask(|client| {
+            let all = client.client().fetch_metadata(None, REQUEST_TIMEOUT);
+            let all = all.map_err(failure::to("list the topics"))?;
+            let names = all.topics().iter().map(|topic| topic.name());
+            client.describe(&Vec::from_iter(names.filter(|it| is_wanted(it))), REQUEST_TIMEOUT)
+        })
     }
 
     pub fn settings(&self, topic: &str) -> Result<BTreeMap<String, String>> {
@@ -83,17 +95,14 @@ impl Cluster {
 
     /// Creates the topics, unless someone else just has, and describes them.
     pub fn create(&self, topics: &[TopicSpec]) -> Result<Vec<TopicInfo>> {
-        let requests: Vec<_> = topics.iter().map(request).collect();
-        let (admin, options) = (self.admin()?, admin_options());
-        let results = futures_executor::block_on(admin.create_topics(&requests, &options));
-        for result in results.map_err(failure::to("create topics"))? {
-            match result {
-                Ok(topic) => tracing::info!("created topic {topic}"),
-                Err((_, Code::TopicAlreadyExists)) => {}
-                Err((topic, code)) => {
-                    return Err(failure::from_code(format_args!("create {topic}"), code, code));
-                }
-            }
+        let mut pending = topics.to_vec();
+        while !pending.is_empty() {
+            let creations = self.ask(|client| client.create(&pending, ADMIN_TIMEOUT))?;
+            let settled = creations.iter().filter_map(|creation| {
+                settle(pending.iter().find(|spec| spec.name == creation.topic)?, creation)
+                    .transpose()
+            });
+            pending = settled.collect::<Result<_>>()?;
         }
         topics.iter().map(|topic| self.await_topic(&topic.name)).collect()
     }
@@ -229,7 +238,7 @@ fn take_disconnect(client: &Consumer) -> Option<(Code, String)> {
 }
 
 pub(super) fn admin_options() -> AdminOptions {
-    let timeout = Some(REQUEST_TIMEOUT * 3);
+    let timeout = Some(ADMIN_TIMEOUT);
     AdminOptions::new().request_timeout(timeout).operation_timeout(timeout)
 }
 
@@ -246,10 +255,4 @@ pub(super) fn offset_list(
             .map_err(failure::to("list partitions"))?;
     }
     Ok(list)
-}
-
-fn request(topic: &TopicSpec) -> NewTopic<'_> {
-    let replication = TopicReplication::Fixed(topic.replication_factor.unwrap_or(-1));
-    let request = NewTopic::new(&topic.name, topic.partitions, replication);
-    topic.config.iter().fold(request, |request, (name, value)| request.set(name, value))
 }

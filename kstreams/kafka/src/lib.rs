@@ -3,6 +3,7 @@
 
 mod cluster;
 mod connection;
+mod creation;
 mod failure;
 mod fetcher;
 mod group;

@@ -65,6 +65,10 @@ impl Log for KafkaLog {
         self.cluster.describe(topic)
     }
 
+    fn topics(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<BTreeMap<String, TopicInfo>> {
+        self.cluster.topics(is_wanted)
+    }
+
     fn settings(&self, topic: &str) -> Result<BTreeMap<String, String>> {
         self.cluster.settings(topic)
     }
@@ -83,6 +87,10 @@ impl Log for KafkaLog {
 
     fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
         upkeep::stable_ends(&self.connection, partitions)
+    }
+
+    fn first_since(&self, partitions: &[Partition], timestamp: i64) -> Result<Offsets> {
+        self.cluster.first_since(partitions, timestamp)
     }
 
     fn commits(&self, partitions: &[Partition]) -> Result<Commits> {

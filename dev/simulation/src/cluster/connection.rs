@@ -70,7 +70,7 @@ impl Connection {
         }
     }
 
-    fn offsets(&self, of: &[Partition], pick: fn(&Shard) -> i64) -> Result<Offsets> {
+    fn offsets(&self, of: &[Partition], pick: impl Fn(&Shard) -> i64) -> Result<Offsets> {
         let broker = &mut self.reach()?.broker;
         Ok(of.iter().map(|it| (it.clone(), pick(broker.shard(&it.0, it.1)))).collect())
     }
@@ -79,6 +79,12 @@ impl Connection {
 impl Log for Connection {
     fn describe(&self, topic: &str) -> Result<Option<TopicInfo>> {
         Ok(self.reach()?.broker.topics.get(topic).map(|topic| topic.info))
+    }
+
+    fn topics(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<BTreeMap<String, TopicInfo>> {
+        let topics = &self.reach()?.broker.topics;
+        let wanted = topics.iter().filter(|(name, _)| is_wanted(name));
+        Ok(wanted.map(|(name, topic)| (name.clone(), topic.info)).collect())
     }
 
     fn settings(&self, topic: &str) -> Result<BTreeMap<String, String>> {
@@ -100,6 +106,15 @@ impl Log for Connection {
 
     fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
         self.offsets(partitions, Shard::stable_end)
+    }
+
+    fn first_since(&self, partitions: &[Partition], timestamp: i64) -> Result<Offsets> {
+        self.offsets(partitions, |shard| {
+            let is_since = |at: &i64| {
+                shard.entries[*at as usize].as_ref().is_some_and(|it| it.timestamp >= timestamp)
+            };
+            (shard.start..shard.end()).find(is_since).unwrap_or(i64::MAX)
+        })
     }
 
     fn commits(&self, partitions: &[Partition]) -> Result<Commits> {

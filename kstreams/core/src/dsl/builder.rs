@@ -35,6 +35,7 @@ impl StreamsBuilder {
         if consumed.is_created {
             self.graph.borrow_mut().created_sources.insert(topic.label());
         }
+        self.graph.borrow_mut().starts.insert(topic.clone(), consumed.start);
         let Consumed { key, value, extractor, on_error, .. } = consumed;
         let factory = source_factory(topic.clone(), (key, value), extractor, on_error);
         let node =

@@ -85,7 +85,7 @@ impl StreamsBuilder {
         table
     }
 
-    /// As [`table`](Self::table), but each worker thread reads every partition, and does so to the
+    /// As [`table`](Self::table), but each instance reads every partition, and does so to the
     /// end before it processes anything else. The topic serves as the store's changelog.
     /// [`KStream::join_global`] has an example.
     pub fn global_table<K: Data, V: Data>(

@@ -7,13 +7,28 @@ use crate::record::BY_KEY;
 use crate::serdes::{Codec, Serde};
 use crate::{OnError, Record};
 
+/// Where a source begins when the application has no offsets for it. See [`Consumed::start_at`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StartAt {
+    /// At the oldest record that the topic holds.
+    #[default]
+    Earliest,
+    /// After the records that the topic holds when the application first starts.
+    Latest,
+    /// In each partition, at the first record whose Kafka timestamp is this or later, in epoch
+    /// milliseconds. If there is none yet, at the end.
+    Time(i64),
+}
+
 /// How a source topic is read.
+#[derive(Clone)]
 pub struct Consumed<K, V> {
     pub(super) key: Codec<K>,
     pub(super) value: Codec<V>,
     pub(super) extractor: Option<Extractor<K, V>>,
     pub(super) on_error: OnError,
     pub(super) is_created: bool,
+    pub(super) start: StartAt,
 }
 
 impl<K: 'static, V: 'static> Consumed<K, V> {
@@ -23,7 +38,14 @@ impl<K: 'static, V: 'static> Consumed<K, V> {
     }
 
     pub(super) fn of(key: Codec<K>, value: Codec<V>) -> Self {
-        Self { key, value, extractor: None, on_error: OnError::dead_letter(), is_created: false }
+        Self {
+            key,
+            value,
+            extractor: None,
+            on_error: OnError::dead_letter(),
+            is_created: false,
+            start: StartAt::Earliest,
+        }
     }
 
     /// What becomes of a record that the serdes refuse, or whose time is invalid. The default is a
@@ -41,6 +63,23 @@ impl<K: 'static, V: 'static> Consumed<K, V> {
     #[must_use]
     pub fn on_error(self, on_error: OnError) -> Self {
         Self { on_error, ..self }
+    }
+
+    /// Where to begin on Kafka, the first time. From then on the committed offsets decide, so a
+    /// restart passes over nothing. The other runners process whatever they are handed.
+    ///
+    /// ```
+    /// # use kstreams::prelude::*;
+    /// let builder = StreamsBuilder::new();
+    /// let last_hour = StartAt::Time(kstreams::now_millis() - 3_600_000);
+    /// builder.stream("clicks", Consumed::with(Utf8, Utf8).start_at(last_hour));
+    /// builder.stream("alarms", Consumed::with(Utf8, Utf8).start_at(StartAt::Latest));
+    /// # builder.build()?;
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    #[must_use]
+    pub fn start_at(self, start: StartAt) -> Self {
+        Self { start, ..self }
     }
 
     /// Creates the topic if it does not exist, for a job that may start before its producer.
@@ -89,6 +128,7 @@ impl<K: Data, V: Data> Consumed<K, V> {
             extractor,
             on_error: self.on_error,
             is_created: self.is_created,
+            start: self.start,
         }
     }
 }

@@ -103,7 +103,7 @@ impl Embedded {
         }
         let topics = Topics::new(topology, &config.application_id, partitions, first_offset);
         Ok(Self {
-            tasks: Tasks::new(topology, config, tasks, topics),
+            tasks: Tasks::new(topology, config, tasks, topics, &stores[0]),
             topology: topology.clone(),
             stores,
             numbers: Default::default(),
@@ -187,6 +187,7 @@ impl Embedded {
             }
         }
         self.stores.iter().zip(&notes).try_for_each(|(stores, notes)| stores.save_with(notes))?;
+        self.tasks.has_changed_globals = false;
         *self.handle.problem.lock() = self.tasks.problem();
         trim_caches(self.stores.iter(), self.cache_bytes);
         let mut metrics = self.handle.metrics.lock();
@@ -222,7 +223,12 @@ impl Embedded {
     }
 
     pub(super) fn has_changes(&self) -> bool {
-        self.stores.iter().flat_map(StoreSet::iter).any(|store| store.borrow().has_unlogged())
+        self.tasks.has_changed_globals
+            || self
+                .stores
+                .iter()
+                .flat_map(StoreSet::iter)
+                .any(|store| store.borrow().has_unlogged())
             || *self.handle.problem.lock() != self.tasks.problem()
     }
 }

@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use super::topics::Reader;
 use crate::processor::Origin;
 use crate::record::RecordView;
+use crate::topology::Reader;
 use crate::{Headers, Result};
 
 #[derive(Default)]

@@ -2,15 +2,19 @@
 
 use super::queue::Queue;
 use super::time::LocalTime;
-use super::topics::{Reader, Topics};
-use crate::processor::{Breaker, Task};
+use super::topics::Topics;
+use crate::processor::{Breaker, Task, check_unwritten};
 use crate::record::RecordView;
+use crate::state::{SharedStore, StoreSet};
+use crate::topology::Reader;
 use crate::{Config, Result, Topology};
 
 pub(super) struct Tasks {
     /// By sub-topology, and then by partition. A global sub-topology has one.
     pub all: Vec<Task>,
     pub topics: Topics,
+    /// Since the last commit.
+    pub has_changed_globals: bool,
     subs: Vec<Sub>,
     time: LocalTime,
     /// By task: whether anything has reached it since it last followed time.
@@ -25,19 +29,33 @@ struct Sub {
     tasks: usize,
     /// For each input, the run of refused records.
     breakers: Vec<Breaker>,
+    /// The global stores that it may only read.
+    globals: Vec<SharedStore>,
 }
 
 impl Tasks {
-    pub fn new(topology: &Topology, config: &Config, all: Vec<Task>, topics: Topics) -> Self {
+    pub fn new(
+        topology: &Topology,
+        config: &Config,
+        all: Vec<Task>,
+        topics: Topics,
+        globals: &StoreSet,
+    ) -> Self {
         let subs = topology.sub_topologies().iter().enumerate().map(|(index, sub)| {
             let names = sub.inputs.iter().map(|topic| topic.resolve(&config.application_id));
             Sub {
                 first_task: all.partition_point(|task| task.id().sub_topology < index),
                 tasks: all.iter().filter(|task| task.id().sub_topology == index).count(),
                 breakers: names.map(|name| Breaker::new(&name, config)).collect(),
+                globals: topology
+                    .globals_read_by(sub)
+                    .filter_map(|it| globals.find(it))
+                    .cloned()
+                    .collect(),
             }
         });
         Self {
+            has_changed_globals: false,
             subs: subs.collect(),
             time: LocalTime::new(topology, config, &all),
             is_behind: vec![true; all.len()],
@@ -71,8 +89,7 @@ impl Tasks {
         let has_calls = self.all.iter().any(|task| task.calls().is_waiting());
         for index in 0..self.all.len() {
             self.all[index].clock().is_upstream_drained.set(!has_calls);
-            self.all[index].tick(now, &mut self.topics)?;
-            self.finish(index, now)?;
+            self.run(index, now, |task, topics| task.tick(now, topics))?;
             self.deliver_looped(now)?;
         }
         self.time.carry_idle_sources(now);
@@ -86,8 +103,7 @@ impl Tasks {
         while self.has_windows && self.is_behind.contains(&true) {
             for index in 0..self.all.len() {
                 if std::mem::take(&mut self.is_behind[index]) {
-                    self.all[index].follow_time(&mut self.topics)?;
-                    self.finish(index, now)?;
+                    self.run(index, now, |task, topics| task.follow_time(topics))?;
                 }
             }
             self.deliver_looped(now)?;
@@ -98,17 +114,34 @@ impl Tasks {
 
     fn deliver(&mut self, reader: Reader, record: &RecordView<'_>, now: i64) -> Result<()> {
         let index = self.index_of(reader.sub_topology, record.partition);
-        let intake = self.all[index].process(reader.input, record, now, &mut self.topics)?;
+        let intake =
+            self.run(index, now, |task, topics| task.process(reader.input, record, now, topics))?;
         self.subs[reader.sub_topology].breakers[reader.input].note(intake);
         self.is_behind[index] = true;
-        self.finish(index, now)
+        Ok(())
     }
 
-    fn finish(&mut self, index: usize, now: i64) -> Result<()> {
-        while self.all[index].is_busy() {
-            self.all[index].tick(now, &mut self.topics)?;
+    /// Lets a task do `work`, and then whatever it wants done before more input.
+    fn run<T>(
+        &mut self,
+        index: usize,
+        now: i64,
+        work: impl FnOnce(&mut Task, &mut Topics) -> Result<T>,
+    ) -> Result<T> {
+        let task = &mut self.all[index];
+        let globals = &self.subs[task.id().sub_topology].globals;
+        // Changes up to here are those of the stores' own tasks.
+        for store in globals {
+            store.borrow_mut().drain_unlogged(|_, _, _, _| {
+                self.has_changed_globals = true;
+                Ok(())
+            })?;
         }
-        Ok(())
+        let outcome = work(task, &mut self.topics)?;
+        while task.is_busy() {
+            task.tick(now, &mut self.topics)?;
+        }
+        check_unwritten(globals).map(|()| outcome)
     }
 
     fn deliver_looped(&mut self, now: i64) -> Result<()> {

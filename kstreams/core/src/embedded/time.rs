@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::clock::millis;
 use crate::config::IDLE_TIMEOUT;
 use crate::processor::{Idleness, Name, Number, Reading, Task, UNKNOWN};
+use crate::topology::TopicName;
 use crate::{Config, Topology};
 
 pub(super) struct LocalTime {
@@ -13,7 +14,7 @@ pub(super) struct LocalTime {
     groups: Vec<(Idleness, Vec<[Number; 2]>)>,
 }
 
-/// One partition of a repartition topic.
+/// One partition of a repartition topic, or of the topics that match a pattern.
 struct Crossing {
     /// By each of its writers.
     passed: Vec<Number>,
@@ -27,9 +28,15 @@ impl LocalTime {
         let mut crossings = Vec::new();
         for (reader, task) in tasks.iter().enumerate() {
             for topic in &topology.sub_topologies()[task.id().sub_topology].inputs {
-                let Some(gate) = topology.writing_gate(topic) else { continue };
-                let passed = |writer: &Task| writer.numbers().get(Name::passed(&gate.name));
-                let passed = tasks_of(gate.sub_topology).map(passed).collect();
+                let passed = match (topic, topology.writing_gate(topic)) {
+                    // Its records are handed in one by one, so none of its topics is behind.
+                    (TopicName::Pattern(_), _) => vec![task.numbers().get(Name::highest(topic))],
+                    (_, Some(gate)) => {
+                        let passed = |writer: &Task| writer.numbers().get(Name::passed(&gate.name));
+                        tasks_of(gate.sub_topology).map(passed).collect()
+                    }
+                    (_, None) => continue,
+                };
                 let reached = task.numbers().get(Name::reached(topic));
                 crossings.push(Crossing { passed, reached, reader });
             }

@@ -8,23 +8,18 @@ use indexmap::IndexMap;
 use super::queue::Queue;
 use crate::bell::Bell;
 use crate::partitioner::partition_of;
-use crate::processor::{Collector, refusal};
+use crate::processor::{Collector, refusal, refusal_to_loop};
 use crate::record::{BY_KEY, RecordView, TO_ALL};
-use crate::topology::TopicName;
+use crate::topology::{Reader, TopicName};
 use crate::{Error, Handle, RawRecord, Result, Topology};
 
 /// Names can come from the data.
 const MOST_TOPICS: usize = 100_000;
 const STOPPING_PATIENCE: Duration = Duration::from_secs(10);
 
-/// The source that reads a topic.
-#[derive(Clone, Copy)]
-pub(super) struct Reader {
-    pub sub_topology: usize,
-    pub input: usize,
-}
-
 pub(super) struct Topics {
+    topology: Topology,
+    application_id: String,
     logs: IndexMap<String, Log, foldhash::fast::RandomState>,
     partitions: i32,
     first_offset: i64,
@@ -40,6 +35,7 @@ pub(super) struct Topics {
 struct Log {
     reader: Option<Reader>,
     is_internal: bool,
+    is_matched: bool,
     /// By partition.
     next_offsets: Vec<i64>,
 }
@@ -52,20 +48,31 @@ impl Topics {
         first_offset: i64,
     ) -> Self {
         let (logs, looped, output, bell, handle) = Default::default();
-        let mut topics = Self { logs, partitions, first_offset, looped, output, bell, handle };
+        let mut topics = Self {
+            topology: topology.clone(),
+            application_id: application_id.to_owned(),
+            logs,
+            partitions,
+            first_offset,
+            looped,
+            output,
+            bell,
+            handle,
+        };
         for (sub_topology, sub) in topology.sub_topologies().iter().enumerate() {
             for (input, topic) in sub.inputs.iter().enumerate() {
-                let is_internal = matches!(topic, TopicName::Repartition(_));
                 let reader = Some(Reader { sub_topology, input });
-                topics.add(topic.resolve(application_id), reader, is_internal);
+                let index = topics.add(topic.resolve(application_id), reader);
+                topics.logs[index].is_internal = !matches!(topic, TopicName::External(_));
             }
         }
         topics
     }
 
     pub fn reader(&mut self, topic: &str) -> Result<Reader> {
-        let reader = self.logs.get(topic).and_then(|log| log.reader);
-        reader.ok_or_else(|| Error::Config(format!("the topology does not read {topic}")))
+        let index = self.find(topic)?;
+        let unread = || Error::Config(format!("the topology does not read {topic}"));
+        self.logs[index].reader.ok_or_else(unread)
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -73,16 +80,22 @@ impl Topics {
     }
 
     fn find(&mut self, topic: &str) -> Result<usize> {
-        match self.logs.get_index_of(topic) {
-            Some(index) => Ok(index),
-            None if self.logs.len() < MOST_TOPICS => Ok(self.add(topic.to_owned(), None, false)),
-            None => Err(refusal(topic, format!("there are {MOST_TOPICS} topics already"))),
+        if let Some(index) = self.logs.get_index_of(topic) {
+            return Ok(index);
         }
+        if self.logs.len() >= MOST_TOPICS {
+            return Err(refusal(topic, format!("there are {MOST_TOPICS} topics already")));
+        }
+        let reader = self.topology.pattern_reader(&self.application_id, topic)?;
+        let index = self.add(topic.to_owned(), reader);
+        self.logs[index].is_matched = reader.is_some();
+        Ok(index)
     }
 
-    fn add(&mut self, name: String, reader: Option<Reader>, is_internal: bool) -> usize {
+    fn add(&mut self, name: String, reader: Option<Reader>) -> usize {
         let next_offsets = vec![self.first_offset; self.partitions as usize];
-        self.logs.insert_full(name, Log { reader, is_internal, next_offsets }).0
+        let log = Log { reader, is_internal: false, is_matched: false, next_offsets };
+        self.logs.insert_full(name, log).0
     }
 }
 
@@ -129,6 +142,7 @@ impl Collector for Topics {
     }
 
     fn partitions(&mut self, topic: &str) -> Result<i32> {
-        self.find(topic).map(|_| self.partitions)
+        let index = self.find(topic)?;
+        if self.logs[index].is_matched { Err(refusal_to_loop(topic)) } else { Ok(self.partitions) }
     }
 }

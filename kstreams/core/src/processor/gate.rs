@@ -62,11 +62,12 @@ impl Gate {
     ) -> Self {
         let feed = |planned: &crate::topology::Feed| {
             let highest = |input: usize| numbers.get(Name::highest(&sub.inputs[input]));
+            let watermark = |input: usize| numbers.get(Name::watermark(&sub.inputs[input]));
             let (reached, highest, floor) = match planned.origin {
                 Origin::Topic { input } if plan.rewritten_source().is_none() => {
-                    (highest(input), highest(input), numbers.get(plan.clock(input, sub).floor))
+                    (watermark(input), highest(input), numbers.get(plan.clock(input, sub).floor))
                 }
-                Origin::Topic { input } => (highest(input), highest(input), Number::default()),
+                Origin::Topic { input } => (watermark(input), highest(input), Number::default()),
                 Origin::Repartition { input, .. } => {
                     let reached = numbers.get(Name::reached(&sub.inputs[input]));
                     (reached, highest(input), Number::default())

@@ -31,6 +31,14 @@ impl Name {
         Self::of("highest", &input.label())
     }
 
+    /// The time that a source topic has reached. That of a pattern waits for its slowest topic.
+    pub fn watermark(input: &TopicName) -> Self {
+        match input {
+            TopicName::Pattern(_) => Self::reached(input),
+            _ => Self::highest(input),
+        }
+    }
+
     /// The watermark that the writers of a repartition topic have reached.
     pub fn reached(input: &TopicName) -> Self {
         Self::of("reached", &input.label())

@@ -223,3 +223,7 @@ pub(crate) fn refusal(topic: &str, cause: impl Into<String>) -> Error {
     let name = &topic[..topic.floor_char_boundary(250)];
     Error::Refused { action: format!("write to {name:?}"), cause: cause.into() }
 }
+
+pub(crate) fn refusal_to_loop(topic: &str) -> Error {
+    refusal(topic, "a pattern of this topology reads it, so records could go round for ever")
+}

@@ -28,6 +28,7 @@ pub(crate) fn source_factory<K: Data, V: Data>(
             extractor: extractor.clone(),
             attempts: Attempts::new(on_error.clone(), setup.name()),
             is_repartition: matches!(topic, TopicName::Repartition(_)),
+            is_pattern: matches!(topic, TopicName::Pattern(_)),
             highest: setup.task.numbers.get(Name::highest(&topic)),
             children: typed_links(children),
         }))
@@ -41,6 +42,8 @@ struct TypedSource<K, V> {
     attempts: Attempts,
     /// The application wrote its records itself, and has checked their input.
     is_repartition: bool,
+    /// It reads many partitions, so the highest timestamp need not be from a record's own.
+    is_pattern: bool,
     highest: Number,
     children: Vec<Link<K, V>>,
 }
@@ -131,6 +134,7 @@ impl<K: Data, V: Data> Source for TypedSource<K, V> {
         self.highest.raise(time);
         let source_time = match self.is_repartition {
             true => source_time::take(&mut record.headers).unwrap_or(UNKNOWN),
+            false if self.is_pattern => UNKNOWN,
             false => self.highest.get(),
         };
         clock.in_hand.set(InHand { timestamp: Some(time), source_time });

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::input::Input;
 use super::output::Output;
+use super::patterns::Routes;
 use super::ports::{Fetched, Fetcher};
 use super::running::RunningTask;
 use super::tasks::{Phase, Tasks};
@@ -25,6 +26,7 @@ pub(super) struct Feeder {
     fetcher: Box<dyn Fetcher>,
     /// By sub-topology and input.
     breakers: Vec<Vec<Rc<Breaker>>>,
+    routes: Routes,
     turns: Turns,
     /// Whether buffered records were ready when the last batch ran out of time.
     has_backlog: bool,
@@ -44,6 +46,7 @@ impl Feeder {
         Ok(Self {
             fetcher: instance.log.fetcher(false, bell)?,
             breakers: breakers.collect(),
+            routes: Routes::default(),
             turns: Turns::new(instance.clock.uptime()),
             has_backlog: false,
             has_fetched: false,
@@ -64,12 +67,14 @@ impl Feeder {
         &mut self,
         tasks: impl Iterator<Item = &'a RunningTask>,
     ) -> Result<()> {
-        let inputs = tasks.flat_map(RunningTask::owned);
+        let inputs = tasks.inspect(|it| self.routes.add(it)).flat_map(RunningTask::owned);
         self.fetcher.start(&inputs.map(|it| (it.partition.clone(), it.position())).collect())
     }
 
     pub fn stop_reading(&mut self, instance: &Instance, task: TaskId) -> Result<()> {
-        self.fetcher.stop(&Vec::from_iter(instance.layout.inputs(task)))
+        self.fetcher.stop(&Vec::from_iter(
+            instance.layout.named_inputs(task).chain(self.routes.remove(task)),
+        ))
     }
 
     /// Stops fetching until the next `run`.
@@ -127,7 +132,12 @@ impl Feeder {
                 instance.clock.wall()
             });
             let (topic, partition, next) = fetched.progress();
-            let Some((sub_topology, index)) = instance.layout.reader(topic) else {
+            let named = instance.layout.reader(topic);
+            let named =
+                named.map(|(sub_topology, index)| (TaskId { sub_topology, partition }, index));
+            let Some((TaskId { sub_topology, partition }, index)) =
+                named.or_else(|| self.routes.find(topic, partition))
+            else {
                 return Ok(true);
             };
             let Some(Phase::Running(running)) = tasks.phase_mut(sub_topology, partition) else {

@@ -6,7 +6,7 @@ use super::placement::is_stray;
 use super::ports::{Commit, Commits, Group, Partition};
 use super::running::RunningTask;
 use super::tasks::Tasks;
-use super::{Instance, steps};
+use super::{Instance, steps, unlogged};
 use crate::Result;
 use crate::processor::Collector;
 use crate::record::{NO_HEADERS, RecordView};
@@ -67,7 +67,9 @@ pub(super) fn commit(
         metrics.lost_input += std::mem::take(&mut running.lost);
         metrics.record_commit(id, &running.task.take_counts(), running.task.clock().stream_time());
     }
-    Ok(true)
+    drop(metrics);
+    // 5. Save the stores that have no changelog. A crash before that leaves them to be emptied.
+    unlogged::save(tasks).map(|()| true)
 }
 
 fn log_state(instance: &Instance, running: &RunningTask, output: &mut Output) -> Result<()> {
@@ -79,6 +81,9 @@ fn log_state(instance: &Instance, running: &RunningTask, output: &mut Output) ->
         let mut reach = store.checkpoint.map_or(0, |checkpoint| checkpoint.offset);
         store.drain_unlogged(|topic, key, value, timestamp| {
             (reach, has_strays) = (reach + 1, has_strays || is_stray(&spec, key, place));
+            if !spec.is_logged {
+                return Ok(());
+            }
             let (partition, key, headers) = (id.partition, Some(key), &NO_HEADERS);
             output.collect(RecordView {
                 topic,
@@ -92,6 +97,9 @@ fn log_state(instance: &Instance, running: &RunningTask, output: &mut Output) ->
             })
         })?;
         numbers.get(*logged).raise(reach);
+        if let Some(checkpoint) = store.checkpoint.as_mut().filter(|_| !spec.is_logged) {
+            checkpoint.offset = reach;
+        }
         store.has_strays = has_strays;
         if has_strays {
             numbers.get(*strays).set(1);
@@ -103,7 +111,9 @@ fn log_state(instance: &Instance, running: &RunningTask, output: &mut Output) ->
 fn log_offsets(instance: &Instance, running: &mut RunningTask, output: &mut Output) -> Result<()> {
     running.metadata = Some(to_metadata(&running.task.progress()));
     for (input, Commit { offset, metadata }) in offsets(running) {
-        let copy = OffsetCopy { topic_id: instance.layout.watched[&input.0].id, offset, metadata };
+        let watched = instance.layout.watched.get(&input.0).map(|info| info.id);
+        let topic_id = watched.or_else(|| running.matched.topic_id(&input)).unwrap_or_default();
+        let copy = OffsetCopy { topic_id, offset, metadata };
         output.collect(RecordView {
             topic: &instance.layout.offsets_topic,
             partition: 0,

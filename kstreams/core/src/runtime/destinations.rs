@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Instance;
 use super::ports::{Clock, Log};
-use crate::Result;
-use crate::processor::refusal;
+use crate::processor::{refusal, refusal_to_loop};
+use crate::{Result, Topology};
 
 /// A topic can gain partitions.
 const KNOWN_FOR: Duration = Duration::from_secs(60);
@@ -15,6 +15,8 @@ const MISSING_FOR: Duration = Duration::from_secs(1);
 const MOST_TOPICS: usize = 10_000;
 
 pub(super) struct Destinations {
+    topology: Topology,
+    application_id: String,
     log: Arc<dyn Log>,
     clock: Arc<dyn Clock>,
     /// The partitions if it exists, and until when on the clock's uptime that holds.
@@ -23,7 +25,13 @@ pub(super) struct Destinations {
 
 impl Destinations {
     pub fn new(instance: &Instance) -> Self {
-        Self { log: instance.log.clone(), clock: instance.clock.clone(), known: Default::default() }
+        Self {
+            topology: instance.topology.clone(),
+            application_id: instance.config.application_id.clone(),
+            log: instance.log.clone(),
+            clock: instance.clock.clone(),
+            known: Default::default(),
+        }
     }
 
     pub fn partitions(&mut self, topic: &str) -> Result<i32> {
@@ -35,6 +43,9 @@ impl Destinations {
     }
 
     fn ask(&mut self, topic: &str) -> Result<Option<i32>> {
+        if self.topology.pattern_reader(&self.application_id, topic)?.is_some() {
+            return Err(refusal_to_loop(topic));
+        }
         let count = self.log.describe(topic)?.map(|info| info.partitions);
         if self.known.len() >= MOST_TOPICS {
             self.known.clear();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::assignment::Duty;
 use super::bookmark::Recorded;
+use super::globals::Exchange;
 use super::health::{Failures, WorkerStatus};
 use super::hosts::Hosts;
 use super::layout::Layout;
@@ -27,6 +28,8 @@ pub struct Instance {
     pub(super) layout: Layout,
     /// The stores of tasks on their way from one thread to another. They close before the directory.
     pub(super) parked: Shared<BTreeMap<TaskId, (Databases, Claim)>>,
+    /// Before the folder, so that its databases close while that is locked.
+    pub(super) globals: Shared<Exchange>,
     pub(super) directory: StateDirectory,
     /// The tasks whose folders some thread is using.
     claimed: Shared<BTreeSet<TaskId>>,
@@ -94,6 +97,7 @@ impl Instance {
             log,
             clock,
             layout,
+            globals: Shared::default(),
             directory,
             claimed: Shared::default(),
             queries: Shared::new(queries.into_iter().enumerate().collect()),
@@ -150,7 +154,7 @@ impl Instance {
             Recorded::read([&commit.metadata[..]].into_iter()).progress.get(Name::calls()) > 0
         };
         Ok(!commits.values().any(has_calls)
-            && own.iter().all(|(input, offset)| *offset >= ends[input])
+            && own.iter().all(|(input, offset)| ends.get(input).is_some_and(|end| offset >= end))
             && ends.iter().all(|(input, end)| commits.get(input).map_or(0, |it| it.offset) >= *end))
     }
 

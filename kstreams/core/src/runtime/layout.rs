@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::ports::{Partition, TopicInfo};
+use super::patterns::Matches;
+use super::ports::{Offsets, Partition, TopicInfo};
 use crate::topology::{SubTopology, TopicName};
 use crate::{Error, Result, TaskId, Topology};
 
@@ -16,6 +17,9 @@ pub(super) struct Layout {
     /// Every topic that the application reads or keeps state in, as it was at the start.
     pub watched: BTreeMap<String, TopicInfo>,
     pub offsets_topic: String,
+    pub matches: Matches,
+    /// The ends at the start, of the inputs that begin at the latest offsets.
+    pub latest: Offsets,
 }
 
 #[derive(Default)]
@@ -23,7 +27,7 @@ pub(super) struct SubLayout {
     pub tasks: i32,
     /// In the order of the sub-topology's inputs.
     pub inputs: Vec<InputTopic>,
-    /// In the order of its stores.
+    /// In the order of its stores, of which the last may have none.
     pub changelogs: Vec<String>,
 }
 
@@ -53,7 +57,12 @@ impl Layout {
         (0..self.subs.len()).flat_map(|sub_topology| self.tasks_of(sub_topology))
     }
 
+    /// With those that match its patterns at the moment.
     pub fn inputs(&self, task: TaskId) -> impl Iterator<Item = Partition> {
+        self.named_inputs(task).chain(self.matches_of(task).into_iter().map(|it| it.partition))
+    }
+
+    pub fn named_inputs(&self, task: TaskId) -> impl Iterator<Item = Partition> {
         let inputs = self.subs[task.sub_topology].inputs.iter();
         inputs.filter_map(move |input| input.partition(task.partition))
     }
@@ -102,7 +111,7 @@ pub(super) fn has_grown(topic: &str) -> Error {
 /// repartition, as many as feed it.
 pub(super) fn task_counts(
     topology: &Topology,
-    existing: &BTreeMap<String, i32>,
+    existing: &HashMap<TopicName, i32>,
     default: i32,
 ) -> Result<Vec<i32>> {
     let subs = topology.sub_topologies();
@@ -125,12 +134,12 @@ pub(super) fn task_counts(
 fn own_count(
     topology: &Topology,
     sub: &SubTopology,
-    existing: &BTreeMap<String, i32>,
+    existing: &HashMap<TopicName, i32>,
     default: i32,
 ) -> Result<Option<i32>> {
-    let external = || sub.inputs.iter().filter(|topic| matches!(topic, TopicName::External(_)));
+    let external = || sub.inputs.iter().filter(|it| !matches!(it, TopicName::Repartition(_)));
     let found: Vec<_> =
-        external().filter_map(|topic| existing.get_key_value(&topic.label())).collect();
+        external().filter_map(|topic| Some((topic.label(), existing.get(topic)?))).collect();
     let stateful =
         sub.nodes.iter().map(|&node| topology.node(node)).rfind(|node| !node.stores().is_empty());
     if let Some(node) = stateful

@@ -8,15 +8,22 @@ use std::time::Duration;
 
 use super::Instance;
 use super::bookmark::{OffsetCopy, Recorded};
+use super::first_offsets::first_offsets;
+use super::patterns::Match;
 use super::ports::{Commit, Commits, Fetched, Offsets, Partition};
+use super::unlogged;
 use crate::processor::Name;
-use crate::state::Checkpoint;
+use crate::state::{Checkpoint, StoreSpec};
 use crate::{Error, Result, TaskId};
 
 const COPY_WAIT: Duration = Duration::from_secs(5);
 
+/// The records of the offsets topic.
+type Copies = BTreeMap<Vec<u8>, Vec<u8>>;
+
 pub(super) struct Location {
     pub offsets: Offsets,
+    pub matches: Vec<Match>,
     /// `None` for a task that has never committed.
     pub recorded: Option<Recorded>,
     /// In the order of the sub-topology's stores.
@@ -41,8 +48,11 @@ impl Extent {
 }
 
 /// An offset that the store's changelog had reached at the last commit.
-pub(super) fn logged(store: &str) -> Name {
-    Name::of("logged", store)
+pub(super) fn logged(store: &StoreSpec) -> Name {
+    match store.is_logged {
+        true => Name::of("logged", &store.name),
+        false => unlogged::changes(&store.name),
+    }
 }
 
 pub(super) fn extents(
@@ -51,10 +61,10 @@ pub(super) fn extents(
 ) -> Result<BTreeMap<Partition, Extent>> {
     let (starts, ends) = (instance.log.starts(of)?, instance.log.ends(of)?);
     let extent = |at: &Partition| {
-        let topic_id = instance.layout.watched[&at.0].id;
-        (at.clone(), Extent { topic_id, start: starts[at], end: ends[at] })
+        let topic_id = instance.layout.topic_id(&at.0)?;
+        Ok((at.clone(), Extent { topic_id, start: starts[at], end: ends[at] }))
     };
-    Ok(of.iter().map(extent).collect())
+    of.iter().map(extent).collect()
 }
 
 pub(super) fn locate(
@@ -63,26 +73,44 @@ pub(super) fn locate(
     mut commits: Commits,
 ) -> Result<BTreeMap<TaskId, Location>> {
     let layout = &instance.layout;
-    let mut partitions: Vec<_> = tasks.iter().flat_map(|&task| layout.inputs(task)).collect();
-    let unknown: Vec<_> = partitions.iter().filter(|it| !commits.contains_key(it)).collect();
+    // Taken once, since they can change at any moment.
+    let matches: Vec<_> = tasks.iter().map(|&task| (task, layout.matches_of(task))).collect();
+    let mut partitions: Vec<_> =
+        matches.iter().flat_map(|(task, it)| inputs(instance, *task, it)).collect();
+    let mut unknown: Vec<_> = partitions.iter().filter(|it| !commits.contains_key(it)).collect();
+    let mut firsts = Offsets::new();
     if !unknown.is_empty() {
-        commits.append(&mut from_copies(instance, &unknown)?);
+        let copies = read_copies(instance)?;
+        commits.append(&mut from_copies(instance, &unknown, &copies)?);
+        unknown.retain(|it| !commits.contains_key(it));
+        firsts = first_offsets(instance, &unknown, |input| {
+            Some(OffsetCopy::from_bytes(copies.get(OffsetCopy::key(input).as_bytes())?)?.metadata)
+        })?;
     }
     partitions.extend(tasks.iter().flat_map(|&task| layout.changelogs(task)));
     let extents = extents(instance, &partitions)?;
-    tasks.iter().map(|&task| Ok((task, location(instance, task, &commits, &extents)?))).collect()
+    let located = |(task, matches)| {
+        Ok((task, location(instance, (task, matches), (&commits, &firsts), &extents)?))
+    };
+    matches.into_iter().map(located).collect()
+}
+
+fn inputs(instance: &Instance, task: TaskId, matches: &[Match]) -> Vec<Partition> {
+    let matched = matches.iter().map(|it| it.partition.clone());
+    instance.layout.named_inputs(task).chain(matched).collect()
 }
 
 fn location(
     instance: &Instance,
-    task: TaskId,
-    commits: &Commits,
+    (task, matches): (TaskId, Vec<Match>),
+    (commits, firsts): (&Commits, &Offsets),
     extents: &BTreeMap<Partition, Extent>,
 ) -> Result<Location> {
     let (mut offsets, mut lost, mut metadata) = (Offsets::new(), 0, Vec::new());
-    for input in instance.layout.inputs(task) {
+    for input in inputs(instance, task, &matches) {
         let (Extent { start, end, .. }, commit) = (extents[&input], commits.get(&input));
-        let (offset, (topic, partition)) = (commit.map_or(start, |it| it.offset), &input);
+        let first = firsts.get(&input).map_or(start, |first| (*first).min(end).max(start));
+        let (offset, (topic, partition)) = (commit.map_or(first, |it| it.offset), &input);
         if offset > end {
             return Err(Error::doubt(
                 format_args!(
@@ -108,7 +136,7 @@ fn location(
     }
     let recorded = (!metadata.is_empty()).then(|| Recorded::read(metadata.into_iter()));
     let changelogs = whole_changelogs(instance, task, recorded.as_ref(), extents)?;
-    Ok(Location { offsets, recorded, changelogs, lost })
+    Ok(Location { offsets, matches, recorded, changelogs, lost })
 }
 
 /// A standby reads no input, and does not wait for its owner's commit.
@@ -126,7 +154,16 @@ pub(super) fn locate_standbys(
         let metadata: Vec<_> = own.map(|commit| &commit.metadata[..]).collect();
         let recorded = (!metadata.is_empty()).then(|| Recorded::read(metadata.into_iter()));
         let changelogs = whole_changelogs(instance, task, recorded.as_ref(), &extents)?;
-        Ok((task, Location { offsets: Offsets::new(), recorded, changelogs, lost: 0 }))
+        Ok((
+            task,
+            Location {
+                offsets: Offsets::new(),
+                matches: Vec::new(),
+                recorded,
+                changelogs,
+                lost: 0,
+            },
+        ))
     };
     tasks.iter().map(location).collect()
 }
@@ -141,7 +178,7 @@ fn whole_changelogs(
     let stores = &instance.topology.sub_topologies()[task.sub_topology].stores;
     for (store, changelog) in stores.iter().zip(instance.layout.changelogs(task)) {
         let extent = extents[&changelog];
-        if recorded.is_some_and(|it| it.progress.get(logged(&store.name)) > extent.end) {
+        if recorded.is_some_and(|it| it.progress.get(logged(store)) > extent.end) {
             return Err(changelog_is_gone(&changelog));
         }
         changelogs.push(extent);
@@ -160,8 +197,8 @@ pub(super) fn changelog_is_gone((topic, partition): &Partition) -> Error {
 }
 
 /// The offsets that the group has forgotten. An input without a copy has never been read.
-fn from_copies(instance: &Instance, wanted: &[&Partition]) -> Result<Commits> {
-    let (mut commits, copies) = (Commits::new(), read_copies(instance)?);
+fn from_copies(instance: &Instance, wanted: &[&Partition], copies: &Copies) -> Result<Commits> {
+    let mut commits = Commits::new();
     for &input in wanted {
         let Some(bytes) = copies.get(OffsetCopy::key(input).as_bytes()) else { continue };
         let ((topic, partition), layout) = (input, &instance.layout);
@@ -170,7 +207,7 @@ fn from_copies(instance: &Instance, wanted: &[&Partition]) -> Result<Commits> {
             return Err(Error::doubt(found, "run that release"));
         };
         let is_own = |(sub, index): (usize, usize)| layout.subs[sub].inputs[index].is_repartition;
-        let offset = if topic_id == layout.watched[topic].id {
+        let offset = if topic_id == layout.topic_id(topic)? {
             tracing::info!("the group has forgotten {topic}-{partition}; going on from {offset}");
             offset
         } else if layout.reader(topic).is_some_and(is_own) {
@@ -186,7 +223,7 @@ fn from_copies(instance: &Instance, wanted: &[&Partition]) -> Result<Commits> {
     Ok(commits)
 }
 
-fn read_copies(instance: &Instance) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+fn read_copies(instance: &Instance) -> Result<Copies> {
     let (place, mut copies) = ((instance.layout.offsets_topic.clone(), 0), BTreeMap::new());
     let Extent { start: mut next, end, .. } =
         extents(instance, std::slice::from_ref(&place))?[&place];

@@ -80,6 +80,9 @@ pub trait Log: Send + Sync {
     /// `None` if the topic does not exist.
     fn describe(&self, topic: &str) -> Result<Option<TopicInfo>>;
 
+    /// The topics whose names are wanted.
+    fn topics(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<BTreeMap<String, TopicInfo>>;
+
     fn settings(&self, topic: &str) -> Result<BTreeMap<String, String>>;
 
     /// Creates the topics, unless someone else just has, and describes them.
@@ -92,6 +95,9 @@ pub trait Log: Send + Sync {
 
     /// Where the first open transaction begins, or else the end.
     fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets>;
+
+    /// In each partition, the first offset dated `timestamp` or later, or `i64::MAX` if none is.
+    fn first_since(&self, partitions: &[Partition], timestamp: i64) -> Result<Offsets>;
 
     /// The group's offsets, without waiting for a commit that is under way.
     fn commits(&self, partitions: &[Partition]) -> Result<Commits>;

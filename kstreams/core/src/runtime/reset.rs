@@ -17,9 +17,8 @@ impl Reset {
         config.validate()?;
         let (id, mut topics) = (&config.application_id, Vec::new());
         for sub in topology.sub_topologies().iter().filter(|sub| !sub.is_global()) {
-            let repartitions =
-                sub.inputs.iter().filter(|it| matches!(it, TopicName::Repartition(_)));
-            topics.extend(repartitions.map(|topic| topic.resolve(id)));
+            let own = sub.inputs.iter().filter(|it| !matches!(it, TopicName::External(_)));
+            topics.extend(own.map(|topic| topic.resolve(id)));
             topics.extend(sub.stores.iter().map(|store| store.changelog(id)));
         }
         topics.extend([offsets_topic(id), members_topic(id)]);

@@ -6,14 +6,15 @@
 
 use std::rc::Rc;
 
-use super::Instance;
 use super::input::Input;
 use super::locate::{Location, logged};
 use super::output::Output;
 use super::pack::unpack;
+use super::patterns::{Match, MatchedInputs};
 use super::placement::{Placement, find_strays, strays};
 use super::ports::Fetcher;
 use super::survey::{Fence, Grant, Notice};
+use super::{Instance, first_offsets, unlogged};
 use crate::processor::{Breaker, Collector, Name, Order, Task};
 use crate::record::RecordView;
 use crate::state::{SharedStore, StoreSet};
@@ -26,8 +27,10 @@ const DRAINED_FOR: i64 = 5000;
 
 pub(super) struct RunningTask {
     pub task: Task,
-    /// By the sub-topology's input index. A stateless task may own only some.
+    /// By the sub-topology's input index. A stateless task may own only some. Those that match a
+    /// pattern follow.
     pub inputs: Vec<Option<Input>>,
+    pub matched: MatchedInputs,
     pub stores: Vec<SharedStore>,
     /// For each store, the names of its changelog offset and of its mark for strays.
     pub store_names: Vec<[Name; 2]>,
@@ -54,6 +57,7 @@ impl RunningTask {
         let (sub, topics) =
             (&topology.sub_topologies()[id.sub_topology], &layout.subs[id.sub_topology]);
         let recorded = location.recorded.unwrap_or_default();
+        unlogged::align(instance, id, stores[0], &recorded)?;
         for store in stores[0].iter() {
             find_strays(&mut store.borrow_mut(), &recorded, (id.partition, topics.tasks))?;
         }
@@ -72,7 +76,12 @@ impl RunningTask {
                 false => input,
             })
         };
-        let inputs: Vec<_> = (0..topics.inputs.len()).map(input).collect();
+        let matched = location.matches.iter().map(|Match { partition, source, .. }| {
+            let offset = location.offsets[partition];
+            Some(Input::new(partition.clone(), offset, false, breakers[*source].clone()))
+        });
+        let inputs: Vec<_> = (0..topics.inputs.len()).map(input).chain(matched).collect();
+        first_offsets::note_widths(instance, &task);
         // A partition that does not exist holds nothing back.
         for clock in topology.time_plan().groups.iter().flat_map(|group| &group.clocks) {
             if clock.sub_topology == id.sub_topology && inputs[clock.input].is_none() {
@@ -82,10 +91,11 @@ impl RunningTask {
         let is_fed = topics.inputs.iter().any(|input| input.is_repartition);
         Ok(Self {
             placement: Placement::new(instance, &task),
+            matched: MatchedInputs::new(instance, &task, location.matches),
             task,
             inputs,
             stores: stores[0].iter().cloned().collect(),
-            store_names: sub.stores.iter().map(|it| [logged(&it.name), strays(&it.name)]).collect(),
+            store_names: sub.stores.iter().map(|it| [logged(it), strays(&it.name)]).collect(),
             metadata: None,
             lost: location.lost,
             fences: Vec::new(),
@@ -123,7 +133,9 @@ impl RunningTask {
                 .is_some_and(|it| it.is_waiting() || (other != index && it.has_more_on_broker))
         };
         let mut must_wait = self.inputs.iter().enumerate().any(is_in_the_way);
-        let Self { inputs, task, placement, .. } = self;
+        let Self { inputs, task, placement, matched, .. } = self;
+        let source = matched.source(index);
+        matched.note(index, message, task, now);
         let Some(input) = &mut inputs[index] else { return Ok(0) };
         let (is_packed, done, mut count) = (input.is_packed(), input.done_in(message.offset), 0);
         let mut take = |record: &RecordView<'_>| {
@@ -139,8 +151,8 @@ impl RunningTask {
             placement.check(index, record.key)?;
             must_wait = must_wait || task.holds_back(record);
             match must_wait {
-                true => input.backlog.push(task.timestamp(index, record, now), number, record),
-                false => input.breaker.note(task.process(index, record, now, output)?),
+                true => input.backlog.push(task.timestamp(source, record, now), number, record),
+                false => input.breaker.note(task.process(source, record, now, output)?),
             }
             Ok(())
         };
@@ -162,8 +174,9 @@ impl RunningTask {
         else {
             return Ok(false);
         };
+        let source = self.matched.source(index);
         let process = |record: &RecordView<'_>| {
-            (!self.task.holds_back(record)).then(|| self.task.process(index, record, now, output))
+            (!self.task.holds_back(record)).then(|| self.task.process(source, record, now, output))
         };
         let Some(intake) = input.backlog.read_head(&input.partition, process).flatten() else {
             return Ok(false);
@@ -201,6 +214,7 @@ impl RunningTask {
 
     /// Lets time move as far as the input has been processed, and fires timers.
     pub fn tick(&mut self, now: i64, output: &mut Output) -> Result<()> {
+        self.matched.tick(&self.inputs, now);
         let (inputs, numbers, clock) = (&self.inputs, self.task.numbers(), self.task.clock());
         let is_passed = |fence: &mut Fence| {
             inputs[fence.input].as_ref().is_none_or(|input| input.position() >= fence.offset)

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Instance;
 use super::health::{FAILURE_TOLERANCE, Failures, Position, STALL_TOLERANCE, WorkerStatus};
 use super::layout::has_grown;
+use super::patterns::Discovery;
 use super::purge::Purger;
 use super::stalls::Stalls;
 use super::survey::{Meeting, Notice, Survey};
@@ -30,6 +31,7 @@ const MISSING_AFTER: Duration = Duration::from_secs(6);
 
 pub struct Supervisor {
     instance: Arc<Instance>,
+    discovery: Discovery,
     survey: Survey,
     meetings: Vec<Meeting>,
     inputs: Stalls,
@@ -52,6 +54,7 @@ impl Supervisor {
         let (now, config) = (instance.clock.uptime(), &instance.config);
         Self {
             instance: instance.clone(),
+            discovery: Discovery::new(instance),
             survey: Survey::default(),
             meetings: Meeting::all(instance),
             // Other programs write the inputs, and may take long to commit.
@@ -193,6 +196,7 @@ impl Supervisor {
     }
 
     fn check_topics(&mut self, interval: Duration) -> Result<()> {
+        self.discovery.step(&self.instance)?;
         let now = self.instance.clock.uptime();
         if now - self.checked_at < interval {
             return Ok(());

@@ -78,7 +78,11 @@ impl Survey {
         Ok(Self {
             calling: calling.map(|(task, _)| *task).collect(),
             tasks,
-            behind: inputs.into_iter().filter(is_behind).collect(),
+            behind: inputs
+                .into_iter()
+                .filter(is_behind)
+                .map(|it| instance.layout.stand_in(it))
+                .collect(),
             has_moved: commits != before.commits,
             commits,
             ends,

@@ -1,11 +1,13 @@
 //! Makes sure at the start that an application's topics exist, and that they can be trusted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::assignment::members_topic;
+use super::first_offsets;
 use super::layout::{InputTopic, Layout, SubLayout, offsets_topic, task_counts};
+use super::patterns::{self, Found, Matches};
 use super::ports::{Log, Partition, TopicInfo, TopicSpec};
-use crate::topology::TopicName;
+use crate::topology::{Reader, TopicName};
 use crate::{Config, Error, Recovery, Result, Topology};
 
 /// How long changelogs keep tombstones, and so how long saved state can be caught up.
@@ -16,6 +18,7 @@ enum Purpose {
     Source,
     Global,
     Repartition,
+    Pattern,
     Changelog,
     Offsets,
     Members,
@@ -23,13 +26,26 @@ enum Purpose {
 }
 
 impl Purpose {
-    fn spec(self, name: &str, partitions: i32) -> TopicSpec {
+    fn is_internal(self) -> bool {
+        !matches!(self, Self::Source | Self::Global | Self::Sink)
+    }
+
+    fn spec(self, name: &str, partitions: i32, config: &Config) -> TopicSpec {
+        let mut spec = self.default_spec(name, partitions);
+        if self.is_internal() {
+            spec.config.retain(|(name, _)| !config.internal_topic_config.contains_key(name));
+            spec.config.extend(config.internal_topic_config.clone());
+        }
+        TopicSpec { replication_factor: config.replication_factor, ..spec }
+    }
+
+    fn default_spec(self, name: &str, partitions: i32) -> TopicSpec {
         let spec = TopicSpec::new(name, partitions);
         let internal = |policy| {
             spec.clone().set("cleanup.policy", policy).set("message.timestamp.type", "CreateTime")
         };
         match self {
-            Self::Source | Self::Sink => spec,
+            Self::Source | Self::Sink | Self::Pattern => spec,
             Self::Global => spec.set("cleanup.policy", "compact"),
             Self::Repartition => {
                 internal("delete").set("retention.ms", "-1").set("segment.bytes", "52428800")
@@ -49,8 +65,9 @@ impl Purpose {
 }
 
 pub(super) fn prepare(topology: &Topology, config: &Config, log: &dyn Log) -> Result<Layout> {
-    let mut known = sources(topology, log)?;
-    let partitions = known.iter().map(|(name, info)| (name.clone(), info.partitions)).collect();
+    let mut known = sources(topology, config, log)?;
+    let matches = patterns::find(topology, &config.application_id, log)?;
+    let partitions = widths(topology, config, &matches, &mut known, log)?;
     let counts = task_counts(topology, &partitions, config.partitions)?;
     let wanted = wanted(topology, config, &counts);
     let mut missing = Vec::new();
@@ -60,7 +77,7 @@ pub(super) fn prepare(topology: &Topology, config: &Config, log: &dyn Log) -> Re
         }
         match log.describe(&spec.name)? {
             Some(info) => {
-                check_existing(spec, *purpose, info, log)?;
+                check_existing(spec, *purpose, info, config, log)?;
                 known.insert(spec.name.clone(), info);
             }
             None => missing.push(spec.clone()),
@@ -82,22 +99,61 @@ pub(super) fn prepare(topology: &Topology, config: &Config, log: &dyn Log) -> Re
             is_repartition: matches!(topic, TopicName::Repartition(_)),
         };
         let inputs = sub.inputs.iter().map(input).collect();
-        let changelogs = sub.stores.iter().map(|store| store.changelog(id)).collect();
+        let changelogs = sub.changelogs(id);
         if sub.is_global() { SubLayout::default() } else { SubLayout { tasks, inputs, changelogs } }
     });
     let watched = wanted.iter().filter(|(_, purpose)| *purpose != Purpose::Sink);
     let watched = watched.map(|(spec, _)| (spec.name.clone(), known[&spec.name])).collect();
-    Ok(Layout { subs: subs.collect(), watched, offsets_topic })
+    let (subs, latest) = (subs.collect(), BTreeMap::new());
+    let mut layout = Layout { subs, watched, offsets_topic, matches: Matches::default(), latest };
+    layout.set_matches(topology, matches)?;
+    let is_new = |topic: &str| missing.iter().any(|spec| spec.name == topic);
+    layout.latest = first_offsets::latest(topology, &layout, is_new, log)?;
+    Ok(layout)
+}
+
+/// The partitions of each source. A pattern's own topic is created here, before anything that
+/// depends on its count: another instance may get there first, having seen other matches.
+fn widths(
+    topology: &Topology,
+    config: &Config,
+    matches: &Found,
+    known: &mut BTreeMap<String, TopicInfo>,
+    log: &dyn Log,
+) -> Result<HashMap<TopicName, i32>> {
+    let (id, mut widths) = (&config.application_id, HashMap::new());
+    for (sub_topology, sub) in topology.sub_topologies().iter().enumerate() {
+        for (input, topic) in sub.inputs.iter().enumerate() {
+            let name = topic.resolve(id);
+            if matches!(topic, TopicName::Pattern(_)) && !known.contains_key(&name) {
+                let beside = sub.inputs.iter().filter_map(|it| known.get(&it.resolve(id)));
+                let own = matches.values().filter(|it| it.0 == Reader { sub_topology, input });
+                let count = (beside.map(|info| info.partitions).max())
+                    .or(own.map(|(_, info)| info.partitions).max());
+                let spec = Purpose::Pattern.spec(&name, count.unwrap_or(config.partitions), config);
+                known.extend(log.create(&[spec])?.pop().map(|info| (name.clone(), info)));
+            }
+            widths.extend(known.get(&name).map(|info| (topic.clone(), info.partitions)));
+        }
+    }
+    Ok(widths)
 }
 
 /// The source topics that exist.
-fn sources(topology: &Topology, log: &dyn Log) -> Result<BTreeMap<String, TopicInfo>> {
+fn sources(
+    topology: &Topology,
+    config: &Config,
+    log: &dyn Log,
+) -> Result<BTreeMap<String, TopicInfo>> {
     let mut found = BTreeMap::new();
     for input in topology.sub_topologies().iter().flat_map(|sub| &sub.inputs) {
-        let TopicName::External(name) = input else { continue };
-        match log.describe(name)? {
-            Some(info) => drop(found.insert(name.clone(), info)),
-            None if topology.creates(input) => {}
+        if matches!(input, TopicName::Repartition(_)) {
+            continue;
+        }
+        let name = input.resolve(&config.application_id);
+        match log.describe(&name)? {
+            Some(info) => drop(found.insert(name, info)),
+            None if matches!(input, TopicName::Pattern(_)) || topology.creates(input) => {}
             None => {
                 return Err(Error::doubt(
                     format_args!("the source topic {name} does not exist"),
@@ -114,9 +170,7 @@ fn wanted(topology: &Topology, config: &Config, counts: &[i32]) -> Vec<(TopicSpe
     let (id, mut wanted) = (&config.application_id, Vec::<(TopicSpec, Purpose)>::new());
     let mut add = |name: &str, partitions, purpose: Purpose, settings: &[(String, String)]| {
         let index = wanted.iter().position(|(spec, _)| spec.name == name).unwrap_or_else(|| {
-            let (spec, replication_factor) =
-                (purpose.spec(name, partitions), config.replication_factor);
-            wanted.push((TopicSpec { replication_factor, ..spec }, purpose));
+            wanted.push((purpose.spec(name, partitions, config), purpose));
             wanted.len() - 1
         });
         if wanted[index].0.config.is_empty() {
@@ -129,11 +183,12 @@ fn wanted(topology: &Topology, config: &Config, counts: &[i32]) -> Vec<(TopicSpe
                 _ if sub.is_global() => Purpose::Global,
                 TopicName::External(_) => Purpose::Source,
                 TopicName::Repartition(_) => Purpose::Repartition,
+                TopicName::Pattern(_) => Purpose::Pattern,
             };
             add(&topic.resolve(id), count, purpose, &[]);
         }
-        for store in sub.stores.iter().filter(|_| !sub.is_global()) {
-            add(&store.changelog(id), count, Purpose::Changelog, &[]);
+        for changelog in sub.changelogs(id) {
+            add(&changelog, count, Purpose::Changelog, &[]);
         }
     }
     for (topic, settings) in topology.sinks() {
@@ -149,10 +204,11 @@ fn check_existing(
     spec: &TopicSpec,
     purpose: Purpose,
     info: TopicInfo,
+    config: &Config,
     log: &dyn Log,
 ) -> Result<()> {
     let name = &spec.name;
-    if matches!(purpose, Purpose::Source | Purpose::Global | Purpose::Sink | Purpose::Members) {
+    if !purpose.is_internal() || purpose == Purpose::Members {
         return Ok(());
     }
     if purpose != Purpose::Offsets && info.partitions != spec.partitions {
@@ -169,6 +225,11 @@ fn check_existing(
         }
         settings => settings?,
     };
+    for (setting, wanted) in &config.internal_topic_config {
+        if let Some(found) = settings.get(setting).filter(|found| *found != wanted) {
+            tracing::warn!("{name} exists, so it keeps {setting}={found} in place of {wanted}");
+        }
+    }
     let Some(policy) = settings.get("cleanup.policy") else { return Ok(()) };
     let is_unlimited = |limit| settings.get(limit).is_none_or(|value| value == "-1");
     let expires = policy.contains("delete")
@@ -203,7 +264,7 @@ fn check_offsets_remain(
             let topics = topics.into_iter().filter(|topic| known.contains_key(topic));
             topics.flat_map(|topic| (0..count).map(move |n| (topic.clone(), n))).collect()
         };
-        let changelogs = partitions(sub.stores.iter().map(|it| it.changelog(id)).collect());
+        let changelogs = partitions(sub.changelogs(id));
         let mut written = log.ends(&changelogs)?;
         written.retain(|_, end| *end > 0);
         if written.is_empty() {

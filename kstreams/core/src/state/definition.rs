@@ -20,6 +20,7 @@ pub struct Store<K, V> {
 pub(crate) struct StoreSpec {
     pub name: String,
     pub persistent: bool,
+    pub is_logged: bool,
     pub time_to_live: Option<i64>,
     /// Whether it holds windows, and so depends on event time.
     pub is_timed: bool,
@@ -27,7 +28,13 @@ pub(crate) struct StoreSpec {
 
 impl StoreSpec {
     pub fn in_memory(name: &str) -> Self {
-        Self { name: name.to_owned(), persistent: false, time_to_live: None, is_timed: false }
+        Self {
+            name: name.to_owned(),
+            persistent: false,
+            is_logged: true,
+            time_to_live: None,
+            is_timed: false,
+        }
     }
 
     pub fn changelog(&self, application_id: &str) -> String {
@@ -48,6 +55,23 @@ impl<K: 'static, V: 'static> Store<K, V> {
     pub fn in_memory(name: &str, key: impl Serde<Item = K>, value: impl Serde<Item = V>) -> Self {
         let spec = StoreSpec::in_memory(name);
         Self { spec: Arc::new(spec), key: Codec::new(key), value: Codec::new(value) }
+    }
+
+    /// Keeps no changelog, for state that the application can do without, such as a cache.
+    ///
+    /// When its task starts, the store holds either exactly what the committed input put in it, or
+    /// nothing. It is empty after the task has moved, after a crash at the moment of a commit, and
+    /// after every restart if it is in memory. The input is not read again. Each loss is logged,
+    /// and counted as `store-emptied`.
+    ///
+    /// ```
+    /// # use kstreams::prelude::*;
+    /// let geocoded = Store::persistent("geocoded", Utf8, Utf8).without_changelog();
+    /// ```
+    #[must_use]
+    pub fn without_changelog(mut self) -> Self {
+        Arc::make_mut(&mut self.spec).is_logged = false;
+        self
     }
 
     /// Forgets an entry once stream time is more than `duration` past its last write. It is gone

@@ -115,10 +115,13 @@ fn choose_engine(disk: &FileSystem, config: &Config) -> Result<Option<Arc<dyn En
     }
 }
 
+/// The draft has a fixed name, so the next start writes over one that a crash has left.
 fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    let draft = path.with_extension("new");
+    let mut file = File::create(&draft)?;
     file.write_all(content)?;
-    file.persist(path)?.sync_all()
+    file.sync_all()?;
+    fs::rename(draft, path)
 }
 
 /// A damaged file is replaced: a new identity costs only one session timeout.
@@ -168,6 +171,21 @@ mod tests {
             assert_eq!(lock(Some(other))?.open_database("0_0")?.get(b"key")?, None);
         }
         Ok(())
+    }
+
+    #[test]
+    fn a_start_that_was_killed_halfway_leaves_no_file_for_good() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().join("app");
+        fs::create_dir(&root).unwrap();
+        for draft in ["instance.new", "engine.new"] {
+            fs::write(root.join(draft), "{").unwrap();
+        }
+        StateDirectory::lock(&Config::new("app", folder.path())).unwrap();
+        let mut left =
+            Vec::from_iter(fs::read_dir(root).unwrap().map(|it| it.unwrap().file_name()));
+        left.sort();
+        assert_eq!(left, ["engine", "instance.json", "lock"]);
     }
 
     #[test]

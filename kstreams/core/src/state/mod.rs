@@ -7,6 +7,7 @@
 
 mod cached;
 mod compact;
+mod databases;
 mod definition;
 mod directory;
 mod disk;
@@ -26,6 +27,7 @@ mod windowed;
 #[cfg(feature = "redb")]
 pub use self::redb::Redb;
 pub(crate) use cached::{Bulk, CachedStore, Checkpoint, SharedStore};
+pub(crate) use databases::Databases;
 pub(crate) use definition::StoreSpec;
 pub use definition::{Store, WindowedStore};
 pub(crate) use directory::StateDirectory;
@@ -35,8 +37,11 @@ pub use key_value::{Entries, KeyValueStore};
 pub(crate) use queue::Queue;
 #[cfg(feature = "rocksdb")]
 pub use rocks::RocksDb;
+/// The version of the crate that [`RocksDb::tuned`] takes its types from.
+#[cfg(feature = "rocksdb")]
+pub use rocksdb;
 pub(crate) use scan::{KeyRange, Scan, Stored};
-pub(crate) use set::{Databases, Notes, StoreSet, trim_caches};
+pub(crate) use set::{Notes, StoreSet, trim_caches};
 pub(crate) use timeline::{Due, Listed, Slot, Timeline};
 pub(crate) use versioned::AsOf;
 pub use versioned::{Version, VersionStore, VersionedStore, Written};

@@ -24,15 +24,60 @@ impl Engine for RocksDb {
     }
 
     fn opener(&self, memory: usize) -> Opener {
-        let options = shared_options(memory);
-        Box::new(move |folder| match DB::open(&options, folder) {
-            Ok(database) => Ok(Arc::new(Rocks(database, options.clone()))),
-            Err(cause) => Err(Error::state(folder, typed(cause))),
-        })
+        opener(shared_options(memory, &|_, _| {}))
     }
 }
 
-fn shared_options(budget: usize) -> Options {
+type Tuning = dyn Fn(&mut Options, &mut BlockBasedOptions) + Send + Sync;
+
+struct Tuned(Box<Tuning>);
+
+impl RocksDb {
+    /// RocksDB with options of your own, for [`Config::engine`](crate::Config::engine). `tune` runs
+    /// once at the start, after the library has set its own, and holds for all of an instance's
+    /// stores. Leave the order of keys and the write-ahead log as they are, and delete nothing by a
+    /// compaction filter: the stores rely on those.
+    ///
+    /// ```
+    /// use kstreams::state::{RocksDb, rocksdb::DBCompressionType};
+    ///
+    /// let mut config = kstreams::Config::new("word-count", "state");
+    /// config.engine = Some(RocksDb::tuned(|options, table| {
+    ///     options.set_compression_type(DBCompressionType::None);
+    ///     table.set_block_size(16 << 10);
+    /// }));
+    /// ```
+    pub fn tuned(
+        tune: impl Fn(&mut Options, &mut BlockBasedOptions) + Send + Sync + 'static,
+    ) -> Arc<dyn Engine> {
+        Arc::new(Tuned(Box::new(tune)))
+    }
+}
+
+impl std::fmt::Debug for Tuned {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("RocksDb::tuned(..)")
+    }
+}
+
+impl Engine for Tuned {
+    fn name(&self) -> &str {
+        RocksDb.name()
+    }
+
+    fn opener(&self, memory: usize) -> Opener {
+        opener(shared_options(memory, &*self.0))
+    }
+}
+
+fn opener(options: Options) -> Opener {
+    Box::new(move |folder| match DB::open(&options, folder) {
+        Ok(database) => Ok(Arc::new(Rocks(database, options.clone()))),
+        Err(cause) => Err(Error::state(folder, typed(cause))),
+    })
+}
+
+fn shared_options(budget: usize, tune: &Tuning) -> Options {
     // The rest is for what no cache accounts for: table readers, flush and compaction buffers, and
     // what the allocator keeps of freed write buffers.
     let budget = budget / 2;
@@ -52,7 +97,6 @@ fn shared_options(budget: usize) -> Options {
         .get_options_from_string("track_and_verify_wals=true")
         .expect("the pinned RocksDB has this option");
     options.create_if_missing(true);
-    options.set_block_based_table_factory(&table);
     let write_buffers =
         WriteBufferManager::new_write_buffer_manager_with_cache(budget / 2, false, cache);
     options.set_write_buffer_manager(&write_buffers);
@@ -67,6 +111,8 @@ fn shared_options(budget: usize) -> Options {
     options.set_keep_log_file_num(2);
     options.set_stats_dump_period_sec(0);
     options.set_stats_persist_period_sec(0);
+    tune(&mut options, &mut table);
+    options.set_block_based_table_factory(&table);
     options
 }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::engine::{Database, Memory};
-use super::{CachedStore, SharedStore, StateDirectory, StoreSpec};
+use super::engine::Database;
+use super::{CachedStore, Databases, SharedStore, StateDirectory, StoreSpec};
 use crate::Result;
 
 /// Named values to save in one batch with the stores.
@@ -27,9 +27,6 @@ pub(crate) struct StoreSet {
     stores: Vec<SharedStore>,
 }
 
-/// What is left of a set without its caches. Another thread can go on with it.
-pub(crate) struct Databases(Arc<dyn Database>, Option<Arc<dyn Database>>);
-
 impl StoreSet {
     /// Opens `specs`, with the persistent ones in one database at `folder` under `directory`.
     pub fn open(
@@ -37,14 +34,11 @@ impl StoreSet {
         folder: &str,
         specs: &[Arc<StoreSpec>],
     ) -> Result<Self> {
-        let memory: Arc<dyn Database> = Arc::new(Memory::default());
-        let needs_disk = specs.iter().any(|spec| spec.persistent);
-        let disk = needs_disk.then(|| directory.open_database(folder)).transpose()?;
-        Self::on(Databases(memory, disk), directory, specs)
+        Self::on(Databases::open(directory, folder, specs)?, directory, specs)
     }
 
     pub fn on(
-        Databases(memory, disk): Databases,
+        Databases { memory, disk }: Databases,
         directory: &StateDirectory,
         specs: &[Arc<StoreSpec>],
     ) -> Result<Self> {
@@ -59,7 +53,7 @@ impl StoreSet {
 
     /// Drops every change since the last save.
     pub fn into_databases(self) -> Databases {
-        Databases(self.memory, self.disk)
+        Databases { memory: self.memory, disk: self.disk }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &SharedStore> {

@@ -41,7 +41,9 @@ impl Topology {
         let parents = format!("      <-- {}\n", names(&node.parents));
         match &node.role {
             Role::Source(topic, _) => {
-                format!("    Source: {name} (topics: [{}])\n{children}", topic.label())
+                let pattern = self.patterns().iter().find(|pattern| pattern.topic == *topic);
+                let topics = pattern.map_or(format!("[{}]", topic.label()), |it| it.text.clone());
+                format!("    Source: {name} (topics: {topics})\n{children}")
             }
             Role::Processor(stores) => {
                 let stores =

@@ -1,25 +1,27 @@
 //! The untyped graph that the builder grows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::Timing;
-use crate::Error;
+use super::{Pattern, Timing};
 use crate::processor::Factory;
 use crate::state::StoreSpec;
+use crate::{Error, StartAt};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum TopicName {
     External(String),
     /// `<application id>-<name>-repartition`, which the application owns.
     Repartition(String),
+    /// `<application id>-<name>-pattern`, which stays empty. It stands for the topics that match.
+    Pattern(String),
 }
 
 impl TopicName {
     pub fn resolve(&self, application_id: &str) -> String {
         match self {
             Self::External(name) => name.clone(),
-            Self::Repartition(_) => format!("{application_id}-{}", self.label()),
+            Self::Repartition(_) | Self::Pattern(_) => format!("{application_id}-{}", self.label()),
         }
     }
 
@@ -28,6 +30,7 @@ impl TopicName {
         match self {
             Self::External(name) => name.clone(),
             Self::Repartition(name) => format!("{name}-repartition"),
+            Self::Pattern(name) => format!("{name}-pattern"),
         }
     }
 }
@@ -37,7 +40,7 @@ pub(crate) fn is_internal(application_id: &str, topic: &str) -> bool {
     topic.strip_prefix(application_id).is_some_and(|rest| {
         let has_ending = |ending| rest.starts_with('-') && rest.ends_with(ending);
         matches!(rest, "-offsets" | "-members")
-            || ["-changelog", "-repartition"].into_iter().any(has_ending)
+            || ["-changelog", "-repartition", "-pattern"].into_iter().any(has_ending)
     })
 }
 
@@ -100,6 +103,8 @@ pub(crate) struct Graph {
     pub dead_letter_topic: Option<String>,
     /// The source topics to create if they are missing.
     pub created_sources: BTreeSet<String>,
+    pub starts: HashMap<TopicName, StartAt>,
+    pub patterns: Vec<Pattern>,
     /// The first misuse, which `build` reports.
     pub misuse: Option<Error>,
 }

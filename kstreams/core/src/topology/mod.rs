@@ -2,18 +2,21 @@
 
 mod check;
 mod describe;
+mod globals;
 mod graph;
 mod keyed;
 mod mermaid;
+mod pattern;
 mod timing;
 
 use std::sync::Arc;
 
 pub(crate) use graph::{Graph, Keying, NodeSpec, Role, SourceKind, TopicName, is_internal};
+pub(crate) use pattern::{Pattern, Reader};
 pub(crate) use timing::{Feed, GatePlan, Origin, SourceClock, TimePlan, Timing};
 
 use crate::state::StoreSpec;
-use crate::{Error, Result};
+use crate::{Error, Result, StartAt};
 
 /// A checked processing graph, from [`StreamsBuilder::build`](crate::StreamsBuilder::build). It is
 /// cheap to clone, and runs on Kafka, embedded or in the test driver.
@@ -34,7 +37,7 @@ pub(crate) struct SubTopology {
     pub inputs: Vec<TopicName>,
     /// For each of `inputs`.
     pub kinds: Vec<SourceKind>,
-    /// Its own, without the global ones that it reads.
+    /// Its own, without the global ones that it reads. Those without a changelog come last.
     pub stores: Vec<Arc<StoreSpec>>,
 }
 
@@ -43,7 +46,8 @@ impl Topology {
         check::check(&graph)?;
         let sub_topologies = split(&graph.nodes);
         let time = TimePlan::new(&graph.nodes, &sub_topologies);
-        Ok(Self(Arc::new(Plan { graph, sub_topologies, time })))
+        let topology = Self(Arc::new(Plan { graph, sub_topologies, time }));
+        topology.check_globals().map(|()| topology)
     }
 
     pub(crate) fn nodes(&self) -> &[NodeSpec] {
@@ -81,6 +85,10 @@ impl Topology {
     pub(crate) fn creates(&self, topic: &TopicName) -> bool {
         self.0.graph.created_sources.contains(&topic.label())
             || self.sinks().any(|(written, _)| written == topic)
+    }
+
+    pub(crate) fn start_of(&self, topic: &TopicName) -> StartAt {
+        self.0.graph.starts.get(topic).copied().unwrap_or_default()
     }
 
     /// Each sink's topic, and the settings to create it with.
@@ -184,6 +192,7 @@ fn split(nodes: &[NodeSpec]) -> Vec<SubTopology> {
             let mut sub_topology = SubTopology::of(members, nodes);
             if !sub_topology.is_global() {
                 sub_topology.stores.retain(|store| !globals.contains(&&store.name[..]));
+                sub_topology.stores.sort_by_key(|store| !store.is_logged);
             }
             sub_topologies.push(sub_topology);
         }
@@ -192,8 +201,10 @@ fn split(nodes: &[NodeSpec]) -> Vec<SubTopology> {
 }
 
 impl SubTopology {
-    pub fn is_global(&self) -> bool {
-        self.kinds.contains(&SourceKind::Global)
+    /// The changelog topics, in the order of `stores`.
+    pub fn changelogs(&self, application_id: &str) -> Vec<String> {
+        let logged = self.stores.iter().filter(|store| store.is_logged && !self.is_global());
+        logged.map(|store| store.changelog(application_id)).collect()
     }
 
     fn of(members: Vec<usize>, nodes: &[NodeSpec]) -> Self {

@@ -102,7 +102,7 @@ impl GatePlan {
         let topic = sub.inputs[input].label();
         let time = match self.rewritten_source() {
             Some(_) => Name::of("time", &self.name),
-            None => Name::highest(&sub.inputs[input]),
+            None => Name::watermark(&sub.inputs[input]),
         };
         let floor = Name::of("floor", &format!("{} {topic}", self.name));
         SourceClock { sub_topology: self.sub_topology, input, time, floor }

@@ -15,42 +15,52 @@ use kstreams_core::runtime::TopicInfo;
 use kstreams_core::{Error, Result};
 
 impl Consumer {
-    /// `None` if the topic does not exist.
-    pub fn describe(&self, topic: &str, timeout: Duration) -> Result<Option<TopicInfo>> {
-        let name = c_string(topic)?;
+    /// Leaves out those that do not exist.
+    pub fn describe(
+        &self,
+        topics: &[&str],
+        timeout: Duration,
+    ) -> Result<BTreeMap<String, TopicInfo>> {
+        let mut found = BTreeMap::new();
+        let Some(first) = topics.first() else { return Ok(found) };
+        let names = topics.iter().map(|topic| c_string(topic)).collect::<Result<Vec<_>>>()?;
+        let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         let client = self.client().client().native_ptr();
         // SAFETY: the client is live. The request copies the collection, so it can be destroyed.
         let queue = unsafe {
             let queue = Queue::new(sys::rd_kafka_queue_new(client));
-            let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
+            let topics =
+                sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), names.len());
             sys::rd_kafka_DescribeTopics(client, topics, ptr::null(), queue.ptr());
             sys::rd_kafka_TopicCollection_destroy(topics);
             queue
         };
-        let event = answer(&queue, topic, timeout)?;
+        let event = answer(&queue, first, timeout)?;
         // SAFETY: only the result of our request comes on this queue, and the event owns all
         // that is read from it.
         unsafe {
-            let mut count = 0;
+            let (mut count, mut partitions) = (0, 0);
             let result = sys::rd_kafka_event_DescribeTopics_result(event.ptr());
             let descriptions = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
-            if count == 0 {
-                return Ok(None);
+            for description in (0..count).map(|index| *descriptions.add(index)) {
+                let topic = text(sys::rd_kafka_TopicDescription_name(description));
+                let error = sys::rd_kafka_TopicDescription_error(description);
+                match sys::rd_kafka_error_code(error).into() {
+                    Code::NoError => {}
+                    Code::UnknownTopicOrPartition => continue,
+                    code => {
+                        return Err(failed(&topic, code, &text(sys::rd_kafka_error_string(error))));
+                    }
+                }
+                sys::rd_kafka_TopicDescription_partitions(description, &mut partitions);
+                let id = sys::rd_kafka_TopicDescription_topic_id(description);
+                let high = sys::rd_kafka_Uuid_most_significant_bits(id) as u64;
+                let low = sys::rd_kafka_Uuid_least_significant_bits(id) as u64;
+                let id = u128::from(high) << 64 | u128::from(low);
+                found.insert(topic.into_owned(), TopicInfo { id, partitions: partitions as i32 });
             }
-            let description = *descriptions;
-            let error = sys::rd_kafka_TopicDescription_error(description);
-            match sys::rd_kafka_error_code(error).into() {
-                Code::NoError => {}
-                Code::UnknownTopicOrPartition => return Ok(None),
-                code => return Err(failed(topic, code, &text(sys::rd_kafka_error_string(error)))),
-            }
-            sys::rd_kafka_TopicDescription_partitions(description, &mut count);
-            let id = sys::rd_kafka_TopicDescription_topic_id(description);
-            let high = sys::rd_kafka_Uuid_most_significant_bits(id) as u64;
-            let low = sys::rd_kafka_Uuid_least_significant_bits(id) as u64;
-            let id = u128::from(high) << 64 | u128::from(low);
-            Ok(Some(TopicInfo { id, partitions: count as i32 }))
         }
+        Ok(found)
     }
 
     /// The topic's settings, with the defaults that apply to it.
@@ -76,7 +86,10 @@ impl Consumer {
             }
             match sys::rd_kafka_ConfigResource_error(*resources).into() {
                 Code::NoError => {}
-                code => return Err(failed(topic, code, &code.to_string())),
+                code => {
+                    let cause = text(sys::rd_kafka_ConfigResource_error_string(*resources));
+                    return Err(failed(topic, code, &cause));
+                }
             }
             let entries = sys::rd_kafka_ConfigResource_configs(*resources, &mut count);
             let settings = (0..count).map(|index| *entries.add(index)).filter_map(|entry| {

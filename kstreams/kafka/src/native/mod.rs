@@ -6,11 +6,13 @@
 #![allow(unsafe_code)]
 
 mod consumer;
+mod create;
 mod describe;
 mod event;
 mod producer;
 
 pub(super) use consumer::{Consumer, Polled};
+pub(super) use create::Creation;
 pub(super) use producer::Producer;
 
 fn c_string(text: &str) -> kstreams_core::Result<std::ffi::CString> {

@@ -6,6 +6,7 @@
 //! one that comes or goes in a rebalance, does not disturb them.
 
 mod membership;
+mod patterns;
 mod reports;
 mod restores;
 mod waiting;
@@ -117,6 +118,7 @@ impl Worker {
     fn work(&mut self) -> Result<()> {
         self.follow_orders()?;
         let may_start = self.prepare().or_else(|error| self.recover(error).map(|()| false))?;
+        self.follow_patterns().or_else(|error| self.recover(error))?;
         let is_starting = self.tasks.any(Slot::is_starting);
         let has_restored = match is_starting {
             true => (self.start_tasks(may_start))
