@@ -7,12 +7,15 @@ mod faults;
 mod foreign_keys;
 mod hangs;
 mod idle;
+mod patterns;
 mod pauses;
 mod placement;
 mod released;
 mod retention;
 mod state;
+mod stores;
 mod tables;
+mod topics;
 
 use std::time::Duration;
 

@@ -163,9 +163,14 @@ impl Discovery {
         Self { looked_at: instance.clock.uptime() }
     }
 
+    pub fn is_due(&self, instance: &Instance) -> bool {
+        !instance.topology.patterns().is_empty()
+            && instance.clock.uptime() - self.looked_at >= instance.config.pattern_interval
+    }
+
     pub fn step(&mut self, instance: &Instance) -> Result<()> {
         let Instance { topology, config, layout, log, clock, .. } = instance;
-        if clock.uptime() - self.looked_at >= config.pattern_interval {
+        if self.is_due(instance) {
             layout.set_matches(topology, find(topology, &config.application_id, &**log)?)?;
             self.looked_at = clock.uptime();
         }
