@@ -1,10 +1,13 @@
 //! Sources over several topics, and global stores that a processor feeds.
 
+use std::sync::Arc;
+
 use super::table::view_of;
 use super::{Consumed, GlobalTable, KStream, KTable, StreamsBuilder};
-use crate::processor::{Data, Processor, Setup};
+use crate::processor::{Context, Data, FromFn, Processor, Setup};
 use crate::state::{KeyValueStore, Store};
 use crate::topology::{Pattern, SourceKind, TopicName};
+use crate::{Record, Result};
 
 impl StreamsBuilder {
     /// The records of all of `topics`, as if each were read with [`stream`](Self::stream) and the
@@ -128,5 +131,36 @@ impl StreamsBuilder {
         });
         // Nothing can follow a global table's changes, so only their node matters.
         GlobalTable(KTable { changes: KStream::at(self.graph.clone(), fed.node), view })
+    }
+
+    /// As [`global_store`](Self::global_store), with a closure for a processor.
+    ///
+    /// ```
+    /// # use kstreams::{prelude::*, testing::TestDriver};
+    /// let (builder, ids) = (StreamsBuilder::new(), Store::persistent("ids", Utf8, Long));
+    /// builder.global_store_fn("users", Consumed::with(Long, Utf8), &ids, |ids, user| {
+    ///     ids.put(&user.value, &user.key)
+    /// });
+    ///
+    /// let driver = TestDriver::new(&builder.build()?)?;
+    /// driver.input("users", Long, Utf8).pipe(7, "ann")?;
+    /// assert_eq!(driver.store(&ids)?.get(&"ann".into())?, Some(7));
+    /// # Ok::<(), kstreams::Error>(())
+    /// ```
+    pub fn global_store_fn<KIn: Data, VIn: Data, K: Data, V: Data>(
+        &self,
+        topic: &str,
+        consumed: Consumed<KIn, VIn>,
+        store: &Store<K, V>,
+        update: impl Fn(&mut KeyValueStore<K, V>, Record<KIn, VIn>) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
+    ) -> GlobalTable<K, V> {
+        let update = Arc::new(update);
+        self.global_store(topic, consumed, store, move |_, mut store| {
+            let update = update.clone();
+            FromFn::new(move |_: &mut Context<'_, (), ()>, record| update(&mut store, record))
+        })
     }
 }

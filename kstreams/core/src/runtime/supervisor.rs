@@ -103,7 +103,9 @@ impl Supervisor {
         let standbys = self.gather(|status| &status.standbys);
         self.instance.handle.metrics.lock().standbys = standbys.into_iter().collect();
         let (is_idle, started) = (self.is_idle(), self.instance.clock.uptime());
-        let is_due = !is_idle || self.discovery.is_due(&self.instance) || started - self.surveyed_at >= self.pause() * STEPS_PER_IDLE_SURVEY;
+        let is_due = !is_idle
+            || self.discovery.is_due(&self.instance)
+            || started - self.surveyed_at >= self.pause() * STEPS_PER_IDLE_SURVEY;
         if is_due {
             self.surveyed_at = started;
             self.inspect(is_idle)?;

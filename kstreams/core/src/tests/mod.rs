@@ -10,8 +10,8 @@ mod misuse;
 mod partitions;
 mod processors;
 mod suppress;
-mod topics;
 mod time;
+mod topics;
 mod versions;
 mod windows;
 

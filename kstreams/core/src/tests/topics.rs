@@ -76,7 +76,8 @@ fn the_old_records_of_a_new_match_are_late() -> Result<()> {
         driver.input(topic, Utf8, Utf8).pipe_at("key", "x", time)?;
     }
     assert_eq!(driver.output("out", Utf8, Long).values()?, [2]);
-    let letter = crate::processor::DeadLetter::of(&driver.raw_output("app-dead-letters")[0]).unwrap();
+    let letter =
+        crate::processor::DeadLetter::of(&driver.raw_output("app-dead-letters")[0]).unwrap();
     assert_eq!((&letter.reason[..], &letter.topic[..]), ("late", "in-new"));
     Ok(())
 }
@@ -104,11 +105,15 @@ fn misused_sources_and_sinks_fail_the_build() {
         (refusal(|it| drop(it.stream_all([""; 0], text()))), "list of topics is empty"),
         (refusal(|it| drop(it.stream_all(["a", "a"], text()))), "already reads a"),
         (
-            refusal(|it| it.stream("a", text()).to_chosen(|_, _| "b", as_text().topic_config("x", "y"))),
+            refusal(|it| {
+                it.stream("a", text()).to_chosen(|_, _| "b", as_text().topic_config("x", "y"))
+            }),
             "are not created",
         ),
         (
-            refusal(|it| drop(it.global_table("a", text().start_at(StartAt::Latest), &store("s", Utf8)))),
+            refusal(|it| {
+                drop(it.global_table("a", text().start_at(StartAt::Latest), &store("s", Utf8)))
+            }),
             "needs all of its topic",
         ),
         (
@@ -137,7 +142,8 @@ fn misused_sources_and_sinks_fail_the_build() {
 
 #[test]
 fn a_chosen_topic_cannot_be_illegal_internal_or_read_by_a_pattern() -> Result<()> {
-    let cases = [("no good", "must be 1 to 249"), ("app-offsets", "internal"), ("in-2", "go round")];
+    let cases =
+        [("no good", "must be 1 to 249"), ("app-offsets", "internal"), ("in-2", "go round")];
     for (topic, cause) in cases {
         let builder = StreamsBuilder::new();
         let stream = builder.stream_matching("all", "in-.*", text());
@@ -157,9 +163,14 @@ fn a_partitioner_sends_a_record_to_its_key_to_several_partitions_or_to_none() ->
     });
     builder.stream("in", text()).to("out", produced);
     let driver = driver(builder, 4)?;
-    for (value, expected) in [("by key", vec![driver.partition_of("k")]), ("303", vec![0, 3]), ("", vec![])] {
+    for (value, expected) in
+        [("by key", vec![driver.partition_of("k")]), ("303", vec![0, 3]), ("", vec![])]
+    {
         pipe(&driver, "in", "k", value)?;
-        assert_eq!(Vec::from_iter(driver.raw_output("out").iter().map(|it| it.partition)), expected);
+        assert_eq!(
+            Vec::from_iter(driver.raw_output("out").iter().map(|it| it.partition)),
+            expected
+        );
     }
     let counts = driver.counts();
     assert_eq!((counts.produced, counts.dropped, counts.get("no-partition")), (3, 1, 1));
@@ -218,7 +229,8 @@ fn rocksdb_takes_the_options_of_a_hook_and_its_folder_opens_without_it() -> Resu
     counts.to_value_stream().map_values(|_, count| count.to_string()).to("out", as_text());
     let topology = builder.build()?;
     let count = |engine| {
-        let mut job = Embedded::open(&topology, &Config { engine, ..Config::new("app", folder.path()) })?;
+        let mut job =
+            Embedded::open(&topology, &Config { engine, ..Config::new("app", folder.path()) })?;
         job.process(&crate::RawRecord::new("in", "key", "x", 1))?;
         job.commit().map(|()| job.take_output().remove(0).value.unwrap())
     };

@@ -29,7 +29,7 @@ fn forget_offsets(app: &App) -> Result<()> {
     })
 }
 
-fn delete_topic(app: &App, suffix: &str) -> Result<()> {
+pub(super) fn delete_topic(app: &App, suffix: &str) -> Result<()> {
     let (admin, topic) = (app.admin()?, app.topic(suffix));
     block_on(admin.delete_topics(&[&topic], &AdminOptions::new()))?;
     wait_until("the topic is gone", || {

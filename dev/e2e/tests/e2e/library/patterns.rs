@@ -7,6 +7,7 @@ use kstreams::kafka::KafkaStreams;
 use kstreams::prelude::*;
 use rtd_e2e::wait_until;
 
+use super::doubt::delete_topic;
 use super::{App, catch_up, cause_of_stop};
 
 /// Every topic of the application, its own among them.
@@ -56,7 +57,7 @@ fn topics_of_any_width_come_and_go_and_each_record_counts_once() -> Result<()> {
     assert_eq!(await_output(&app, &streams, 90)?, up_to(3));
     assert_eq!(streams.handle().metrics().tasks.len(), 4);
 
-    app.delete("first")?;
+    delete_topic(&app, "first")?;
     add("later", 3)?;
     assert_eq!(await_output(&app, &streams, 120)?, up_to(4));
     streams.close()?;
@@ -100,7 +101,8 @@ fn windows_wait_for_the_slowest_match_and_a_new_ones_old_records_are_late() -> R
         .map(|it, count| (it.window.start.to_string(), count.to_string()))
         .to(&app.topic("out"), Produced::with(Utf8, Utf8));
     ["fast", "slow"].into_iter().try_for_each(|topic| app.create(topic, 1))?;
-    let write = |topic, times: &[i64]| app.write(times.iter().map(|&at| app.record(topic, "key", "x", at)));
+    let write =
+        |topic, times: &[i64]| app.write(times.iter().map(|&at| app.record(topic, "key", "x", at)));
     write("fast", &[1000, 15_000, 50_000])?;
     write("slow", &[2000, 12_000])?;
     let streams = app.start(&builder.build()?, &config(&app, "state"))?;

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::Result;
 use kstreams::prelude::*;
-use kstreams::processor::FromFn;
 use kstreams::serdes::SerdeError;
 use rtd_e2e::wait_until;
 
@@ -21,15 +20,12 @@ fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> 
     let (app, builder) = (App::new("shared", &["in", "names"])?, StreamsBuilder::new());
     let (names, fed) = (Store::persistent("names", Utf8, Utf8), Arc::new(AtomicUsize::new(0)));
     let counter = fed.clone();
-    let table = builder.global_store(&app.topic("names"), text(), &names, move |_, mut names| {
-        let fed = counter.clone();
-        FromFn::new(move |_: &mut Context<'_, (), ()>, it: Record<String, String>| {
-            fed.fetch_add(1, Ordering::SeqCst);
-            match &it.value[..] {
-                "" => names.delete(&it.key),
-                name => names.put(&it.key, &name.to_uppercase()),
-            }
-        })
+    let table = builder.global_store_fn(&app.topic("names"), text(), &names, move |names, it| {
+        counter.fetch_add(1, Ordering::SeqCst);
+        match &it.value[..] {
+            "" => names.delete(&it.key),
+            name => names.put(&it.key, &name.to_uppercase()),
+        }
     });
     builder
         .stream(&app.topic("in"), text())
@@ -50,7 +46,9 @@ fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> 
         })
     };
     let write_all = |name: &str| {
-        app.write((0..NAMES).map(|id| app.record("names", &id.to_string(), format!("{name}{id}"), 1)))
+        app.write(
+            (0..NAMES).map(|id| app.record("names", &id.to_string(), format!("{name}{id}"), 1)),
+        )
     };
 
     write_all("a")?;
@@ -75,16 +73,20 @@ fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> 
 fn a_store_without_a_changelog_is_in_step_with_the_offsets_or_empty() -> Result<()> {
     let (app, builder) = (App::new("unlogged", &[])?, StreamsBuilder::new());
     app.create("in", 1)?;
-    let (stream, is_failing) = (builder.stream(&app.topic("in"), text()), Arc::new(AtomicBool::new(false)));
+    let (stream, is_failing) =
+        (builder.stream(&app.topic("in"), text()), Arc::new(AtomicBool::new(false)));
     let count = |store: Store<String, i64>| {
         let (name, is_failing) = (store.name().to_owned(), is_failing.clone());
         let counts = stream.group_by_key(Grouped::with(Utf8, Utf8)).count(&store).to_value_stream();
-        let named = counts.process_fn(move |context, it| match is_failing.swap(false, Ordering::SeqCst) {
-            true => Err(kstreams::Error::Serde {
-                topic: name.clone(),
-                cause: SerdeError::Unavailable("for a moment".into()),
-            }),
-            false => context.forward(Record::new(name.clone(), it.value.to_string(), 1)),
+        let named = counts.process_fn(move |_| {
+            let (name, is_failing) = (name.clone(), is_failing.clone());
+            move |context, it| match is_failing.swap(false, Ordering::SeqCst) {
+                true => Err(kstreams::Error::Serde {
+                    topic: name.clone(),
+                    cause: SerdeError::Unavailable("for a moment".into()),
+                }),
+                false => context.forward(Record::new(name.clone(), it.value.to_string(), 1)),
+            }
         });
         named.to(&app.topic("out"), Produced::with(Utf8, Utf8));
     };
@@ -115,7 +117,10 @@ fn a_store_without_a_changelog_is_in_step_with_the_offsets_or_empty() -> Result<
         let own = records.iter().filter(|it| it.key.as_deref() == Some(store.as_bytes()));
         String::from_utf8(own.flat_map(|it| it.value.clone().unwrap_or_default()).collect())
     };
-    assert_eq!([counts("disk")?, counts("memory")?, counts("logged")?], ["12311", "12111", "12345"]);
+    assert_eq!(
+        [counts("disk")?, counts("memory")?, counts("logged")?],
+        ["12311", "12111", "12345"]
+    );
     assert!(app.0.committed_records(&app.topic("disk-changelog")).is_err());
 
     let builder = StreamsBuilder::new();
