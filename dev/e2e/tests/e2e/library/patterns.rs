@@ -24,7 +24,8 @@ fn config(app: &App, state: &str) -> Config {
 fn await_output(app: &App, streams: &KafkaStreams, lines: usize) -> Result<Vec<String>> {
     wait_until("the output is there", || {
         anyhow::ensure!(!streams.has_stopped(), "{:?}", streams.handle().health());
-        Ok(app.lines("out")?.len() >= lines)
+        // The topic may be too new to have a leader.
+        Ok(app.lines("out").is_ok_and(|found| found.len() >= lines))
     })?;
     catch_up(streams)?;
     app.lines("out")

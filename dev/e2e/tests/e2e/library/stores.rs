@@ -41,7 +41,7 @@ fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> 
         let lines = [0, 1].map(|thread| format!("kstreams-{thread} {name}"));
         wait_until("both threads have the row", || {
             app.write((0..20).map(|key| app.record("in", &key.to_string(), id, 1)))?;
-            let found = app.lines("out")?;
+            let found = app.lines("out").unwrap_or_default();
             Ok(lines.iter().all(|line| found.contains(line)))
         })
     };
