@@ -104,19 +104,27 @@ impl Cluster {
             });
             pending = settled.collect::<Result<_>>()?;
         }
-        topics.iter().map(|topic| self.await_topic(&topic.name)).collect()
+        self.await_topics(&Vec::from_iter(topics.iter().map(|topic| &topic.name[..])))
     }
 
-    /// Brokers learn of a new topic shortly after the controller has created it.
-    fn await_topic(&self, topic: &str) -> Result<TopicInfo> {
+    /// Brokers learn of a new topic shortly after the controller has created it, and its leaders
+    /// take a moment more. Leaders that are slower than that are left to the callers' retries.
+    fn await_topics(&self, names: &[&str]) -> Result<Vec<TopicInfo>> {
         let started = Instant::now();
-        while started.elapsed() < REQUEST_TIMEOUT {
-            if let Some(info) = self.describe(topic)? {
-                return Ok(info);
+        loop {
+            let found = self.ask(|client| client.describe(names, REQUEST_TIMEOUT))?;
+            let is_ready = || {
+                let partitions = found.iter().flat_map(|(name, info)| {
+                    (0..info.partitions).map(move |number| (name.clone(), number))
+                });
+                found.len() == names.len() && self.ends(&Vec::from_iter(partitions)).is_ok()
+            };
+            if is_ready() || started.elapsed() > REQUEST_TIMEOUT {
+                let info = |name: &&str| found.get(*name).copied().ok_or_else(|| missing(name));
+                return names.iter().map(info).collect();
             }
             std::thread::sleep(Duration::from_millis(20));
         }
-        Err(missing(topic))
     }
 
     fn list_offsets(&self, partitions: &[Partition], which: Offset) -> Result<Offsets> {

@@ -24,8 +24,7 @@ fn config(app: &App, state: &str) -> Config {
 fn await_output(app: &App, streams: &KafkaStreams, lines: usize) -> Result<Vec<String>> {
     wait_until("the output is there", || {
         anyhow::ensure!(!streams.has_stopped(), "{:?}", streams.handle().health());
-        // The topic may be too new to have a leader.
-        Ok(app.lines("out").is_ok_and(|found| found.len() >= lines))
+        Ok(app.lines("out")?.len() >= lines)
     })?;
     catch_up(streams)?;
     app.lines("out")
@@ -33,7 +32,7 @@ fn await_output(app: &App, streams: &KafkaStreams, lines: usize) -> Result<Vec<S
 
 #[test]
 fn topics_of_any_width_come_and_go_and_each_record_counts_once() -> Result<()> {
-    let (app, builder) = (App::new("pattern", &[])?, StreamsBuilder::new());
+    let (app, builder) = (App::new("pattern", &["out"])?, StreamsBuilder::new());
     let counts = everything(&app, &builder)
         .group_by_key(Grouped::with(Utf8, Utf8))
         .count(&Store::persistent("counts", Utf8, Long));
@@ -70,7 +69,7 @@ fn topics_of_any_width_come_and_go_and_each_record_counts_once() -> Result<()> {
 
 #[test]
 fn a_job_starts_without_matches_and_stops_at_one_whose_keys_would_miss_their_state() -> Result<()> {
-    let (app, builder) = (App::new("pattern-state", &[])?, StreamsBuilder::new());
+    let (app, builder) = (App::new("pattern-state", &["out"])?, StreamsBuilder::new());
     let stream = everything(&app, &builder).mark_as_partitioned();
     let grouped = stream.group_by_key(Grouped::with(Utf8, Utf8));
     let counts = grouped.count(&Store::in_memory("counts", Utf8, Long)).to_value_stream();
@@ -92,7 +91,7 @@ fn a_job_starts_without_matches_and_stops_at_one_whose_keys_would_miss_their_sta
 
 #[test]
 fn windows_wait_for_the_slowest_match_and_a_new_ones_old_records_are_late() -> Result<()> {
-    let (app, builder) = (App::new("pattern-time", &[])?, StreamsBuilder::new());
+    let (app, builder) = (App::new("pattern-time", &["out"])?, StreamsBuilder::new());
     everything(&app, &builder)
         .group_by_key(Grouped::with(Utf8, Utf8))
         .windowed_by(Windows::tumbling(Duration::from_secs(10)))

@@ -17,7 +17,7 @@ fn text() -> Consumed<String, String> {
 #[test]
 fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> {
     const NAMES: usize = 3000;
-    let (app, builder) = (App::new("shared", &["in", "names"])?, StreamsBuilder::new());
+    let (app, builder) = (App::new("shared", &["in", "names", "out"])?, StreamsBuilder::new());
     let (names, fed) = (Store::persistent("names", Utf8, Utf8), Arc::new(AtomicUsize::new(0)));
     let counter = fed.clone();
     let table = builder.global_store_fn(&app.topic("names"), text(), &names, move |names, it| {
@@ -41,7 +41,7 @@ fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> 
         let lines = [0, 1].map(|thread| format!("kstreams-{thread} {name}"));
         wait_until("both threads have the row", || {
             app.write((0..20).map(|key| app.record("in", &key.to_string(), id, 1)))?;
-            let found = app.lines("out").unwrap_or_default();
+            let found = app.lines("out")?;
             Ok(lines.iter().all(|line| found.contains(line)))
         })
     };
@@ -71,7 +71,7 @@ fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> 
 
 #[test]
 fn a_store_without_a_changelog_is_in_step_with_the_offsets_or_empty() -> Result<()> {
-    let (app, builder) = (App::new("unlogged", &[])?, StreamsBuilder::new());
+    let (app, builder) = (App::new("unlogged", &["out"])?, StreamsBuilder::new());
     app.create("in", 1)?;
     let (stream, is_failing) =
         (builder.stream(&app.topic("in"), text()), Arc::new(AtomicBool::new(false)));

@@ -16,7 +16,7 @@ fn text() -> Consumed<String, String> {
 
 #[test]
 fn a_start_offset_holds_only_for_what_was_there_at_the_first_start() -> Result<()> {
-    let (app, builder) = (App::new("start", &[])?, StreamsBuilder::new());
+    let (app, builder) = (App::new("start", &["out"])?, StreamsBuilder::new());
     let topics = ["earliest", "latest", "also-latest", "time", "never", "match-1"];
     topics.into_iter().try_for_each(|topic| app.create(topic, 1))?;
     let latest = text().start_at(StartAt::Latest);
