@@ -1,17 +1,54 @@
 //! Global stores that several threads share, and stores without a changelog.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::Result;
 use kstreams::prelude::*;
 use kstreams::serdes::SerdeError;
+use kstreams::state::{Database, Engine, Opener, Put, RocksDb, Visit};
 use rtd_e2e::wait_until;
 
 use super::{App, catch_up};
 
 fn text() -> Consumed<String, String> {
     Consumed::with(Utf8, Utf8)
+}
+
+/// RocksDB, but once the flag is set, the second thread finds a database damaged at its next read.
+#[derive(Debug)]
+struct Damaging(Arc<AtomicBool>);
+
+struct Damaged(Arc<dyn Database>, PathBuf, Arc<AtomicBool>);
+
+impl Engine for Damaging {
+    fn name(&self) -> &str {
+        RocksDb.name()
+    }
+
+    fn opener(&self, memory: usize) -> Opener {
+        let (open, flag) = (RocksDb.opener(memory), self.0.clone());
+        Box::new(move |path| Ok(Arc::new(Damaged(open(path)?, path.into(), flag.clone()))))
+    }
+}
+
+impl Database for Damaged {
+    fn get(&self, key: &[u8]) -> kstreams::Result<Option<Vec<u8>>> {
+        let is_second = std::thread::current().name() == Some("kstreams-1");
+        match is_second && self.2.swap(false, Ordering::SeqCst) {
+            true => Err(kstreams::Error::State { path: self.1.clone(), cause: "damaged".into() }),
+            false => self.0.get(key),
+        }
+    }
+
+    fn scan(&self, from: &[u8], to: &[u8], back: bool, visit: Visit<'_>) -> kstreams::Result<()> {
+        self.0.scan(from, to, back, visit)
+    }
+
+    fn write(&self, fill: &mut dyn FnMut(Put<'_>)) -> kstreams::Result<()> {
+        self.0.write(fill)
+    }
 }
 
 #[test]
@@ -63,9 +100,15 @@ fn threads_share_one_copy_of_a_global_store_and_see_its_changes() -> Result<()> 
     streams.close()?;
     assert!(root.join("global-names-0").exists() && !root.join("global-names-1").exists());
 
+    let is_damaged = Arc::new(AtomicBool::new(false));
+    config.engine = Some(Arc::new(Damaging(is_damaged.clone())));
     let _streams = app.start(&topology, &config)?;
     both_threads_find("8", "B8")?;
     assert_eq!(fed.load(Ordering::SeqCst), 2 * NAMES + 1, "each record is fed once");
+
+    is_damaged.store(true, Ordering::SeqCst);
+    both_threads_find("9", "B9")?;
+    assert_eq!(fed.load(Ordering::SeqCst), 2 * (2 * NAMES + 1), "it is rebuilt once");
     Ok(())
 }
 

@@ -129,8 +129,8 @@ impl Worker {
 
     fn find_standby(&self, task: TaskId, store: &str) -> Option<Held<OpenStore>> {
         let (_, stores, lag) = self.standbys.iter().find(|(id, ..)| *id == task)?;
-        // A store without a changelog has nothing to follow, and would seem empty.
-        let store = stores.find(store).filter(|store| store.borrow().checkpoint.is_some())?;
+        // A store without a changelog has nothing to follow, and would be outdated.
+        let store = stores.find(store).filter(|store| store.borrow().spec.is_logged)?;
         Some(Held::Standby((store.clone(), Default::default()), lag))
     }
 }
