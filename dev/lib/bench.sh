@@ -18,12 +18,14 @@ run_benchmarks() {
             server:*) servers+=("${need#*:}") ;;
             package:*) need_packages "${need#*:}" ;;
             peer:java) build_peer ;;
+            peer:flink) build_flink ;;
             peer:quix) need_quix ;;
         esac
     done >&2
     cargo build --release --workspace "${bins[@]}"
     ((${#servers[@]} == 0)) || borrow_servers "${servers[@]}" >&2
     PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
+        FLINK_CLASSPATH="$FLINK_BUILD/classes:$FLINK_BUILD/dependency/*" \
         BENCH_OUT=${BENCH_OUT:-$CARGO_TARGET_DIR/bench} BROKER_PID_FILE=$SERVERS_DATA/kafka/pid \
         QUIX_PYTHON=$QUIX_VENV/bin/python "$bench" "$@"
 }

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Java and Maven, for the local servers and the benchmark's Kafka Streams peer.
+# Java and Maven, for the local servers and the benchmark's peers.
 
 PEER_BUILD=$CACHE/peer
+FLINK_BUILD=$CACHE/flink
 MAVEN_DEPENDENCY=org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
 # Kafka 4 needs Java 17 or later.
@@ -38,4 +39,14 @@ build_peer() {
     maven_peer compile "$MAVEN_DEPENDENCY:copy-dependencies"
 }
 
+# A project of its own, so that only the benchmark fetches Flink.
+build_flink() {
+    say "building the Flink peer"
+    need_java
+    rm -rf "$FLINK_BUILD/dependency"
+    maven -f "$ROOT/dev/bench/flink/pom.xml" "-Dpeer.build=$FLINK_BUILD" \
+        compile "$MAVEN_DEPENDENCY:copy-dependencies"
+}
+
+# Checkstyle reads the Flink peer too, which needs none of its jars.
 lint_java() { maven_peer compile checkstyle:check; }

@@ -68,6 +68,11 @@
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.13.0</version>
         <configuration>
+          <compileSourceRoots>
+            <root>${project.build.sourceDirectory}</root>
+            <root>${project.build.directory}/generated-sources/avro</root>
+            <root>${project.basedir}/../wire</root>
+          </compileSourceRoots>
           <compilerArgs>
             <arg>-Xlint:all</arg>
             <arg>-Werror</arg>
@@ -89,6 +94,8 @@
           <violationSeverity>warning</violationSeverity>
           <sourceDirectories>
             <directory>${project.build.sourceDirectory}</directory>
+            <directory>${project.basedir}/../wire</directory>
+            <directory>${project.basedir}/../flink/src/main/java</directory>
           </sourceDirectories>
         </configuration>
       </plugin>

@@ -63,7 +63,8 @@ fn java(pipeline: &Pipeline, [path, class, job]: [&str; 3], options: &Options) -
     let mut command = Command::new("java");
     // RocksDB and H3 unpack their native libraries there.
     command.arg(format!("-Djava.io.tmpdir={}", pipeline.path("").display()));
-    command.args(["-Xmx256m", "-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]);
+    command.arg(if job == "enrich" { "-Xmx256m" } else { "-Xmx1g" });
+    command.args(["-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]);
     command.args(options.java_options.split_whitespace());
     command.args(["-cp", path, class, job]).env("NUM_STREAM_THREADS", "1");
     peer(pipeline, command)

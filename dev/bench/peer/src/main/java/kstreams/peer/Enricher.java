@@ -11,6 +11,7 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.Arrays;
 import kstreams.peer.Track.Verdict;
+import kstreams.wire.Harness;
 import org.apache.avro.AvroRuntimeException;
 import org.apache.avro.util.Utf8;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -56,11 +57,11 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
 
   static Topology topology(Registry registry) throws IOException {
     H3Core h3 = H3Core.newInstance();
-    String outputTopic = Peer.setting("ENRICHED_TOPIC");
+    String outputTopic = Harness.setting("ENRICHED_TOPIC");
     ByteArrayDeserializer in = new ByteArrayDeserializer();
     ByteArraySerializer out = new ByteArraySerializer();
     return new Topology()
-        .addSource("positions", in, in, Peer.setting("POSITION_TOPIC"))
+        .addSource("positions", in, in, Harness.setting("POSITION_TOPIC"))
         .addProcessor("enrich", () -> new Enricher(h3, registry, outputTopic), "positions")
         .addStateStore(
             Stores.keyValueStoreBuilder(
@@ -68,7 +69,7 @@ final class Enricher implements Processor<byte[], byte[], byte[], byte[]> {
                 .withCachingEnabled(),
             "enrich")
         .addSink(ENRICHED, outputTopic, out, out, "enrich")
-        .addSink(REJECTED, Peer.setting("REJECTED_TOPIC"), out, out, "enrich");
+        .addSink(REJECTED, Harness.setting("REJECTED_TOPIC"), out, out, "enrich");
   }
 
   @Override
