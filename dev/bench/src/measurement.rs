@@ -24,6 +24,8 @@ pub struct Span {
 #[derive(Clone, Debug, Serialize)]
 pub struct Measurement {
     pub measured_records: i64,
+    /// The times that kstreams wrote its state to RocksDB during them. Unknown for the others.
+    pub saves: Option<usize>,
     pub records_per_second: f64,
     pub cpu_micros_per_record: f64,
     /// From the first commit: up to the end, and up to a tenth of the way.
@@ -55,14 +57,18 @@ pub fn measure(pipeline: &Pipeline, mut command: Command, span: Span) -> Result<
     ensure!(input.consumed()? == 0, "the group {} has run before", pipeline.name);
 
     let started = Instant::now();
-    let mut job = Process::spawn(&mut command)?;
-    let (mut samples, mut records) = (Vec::new(), 0);
+    let mut job = Process::spawn(command.env("RUST_LOG", "warn,kstreams::step=trace"))?;
+    let (mut samples, mut records, mut saves_before) = (Vec::new(), 0, None);
     while records < span.end.into() {
         records = next_commit(&mut job, &input, records)?;
         let (seconds, cpu_seconds) =
             (started.elapsed().as_secs_f64(), Usage::of(&job)?.cpu_seconds);
         samples.push(Sample { records, seconds, cpu_seconds });
+        if records >= span.warm_up.into() && saves_before.is_none() {
+            saves_before = Some(saves(&job)?.unwrap_or(0));
+        }
     }
+    let saves = saves(&job)?.zip(saves_before).map(|(all, before)| all - before);
     let peak_mib = Usage::of(&job)?.peak_mib;
     job.stop()?;
     let figures =
@@ -70,7 +76,13 @@ pub fn measure(pipeline: &Pipeline, mut command: Command, span: Span) -> Result<
     let Measurement { records_per_second: rate, cpu_micros_per_record: cpu, .. } = figures;
     let first = figures.first_record_seconds;
     eprintln!("  {rate:.0} records/s, {cpu:.2} µs each, {peak_mib:.0} MiB, first in {first:.2} s");
-    Ok(figures)
+    Ok(Measurement { saves, ..figures })
+}
+
+/// `None` if the job logs no steps.
+fn saves(job: &Process) -> Result<Option<usize>> {
+    let log = job.log()?;
+    Ok(log.contains("\"committed\"").then(|| log.matches("\"saved\"").count()))
 }
 
 /// Waits until more than `before` records are committed, and returns their number.
@@ -103,6 +115,7 @@ fn summarize(samples: &[Sample], span: Span, peak_memory_mib: f64) -> Option<Mea
     let measured_records = last.records - warm.records;
     Some(Measurement {
         measured_records,
+        saves: None,
         records_per_second: measured_records as f64 / (last.seconds - warm.seconds),
         cpu_micros_per_record: micros(warm, last)?,
         cpu_micros_over_all: micros(first, last)?,

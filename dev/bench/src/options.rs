@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use clap::{ValueEnum, value_parser};
 
 use crate::measurement::Span;
+use crate::suites::idle::IdleOptions;
+use crate::suites::job::JobOptions;
+use crate::suites::latency::LatencyOptions;
 use crate::suites::nexmark::NexmarkOptions;
 
 /// Runs the same jobs on kstreams and on its peers, checks that they agree, and compares them.
@@ -46,10 +49,15 @@ pub struct Options {
     #[command(flatten)]
     pub nexmark: NexmarkOptions,
 
-    /// Positions that the enrich suite measures over
-    #[arg(long, value_name = "N", default_value = "2000000")]
+    /// Positions that the enrich suite measures kstreams over. They must last until it saves its state
+    #[arg(long, value_name = "N", default_value = "8000000")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub records: u32,
+
+    /// The most that it measures a peer over
+    #[arg(long, value_name = "N", default_value = "2000000")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    peer_records: u32,
 
     /// Positions that it processes first, unmeasured, while the JIT compiles
     #[arg(long, value_name = "N", default_value = "2000000")]
@@ -57,6 +65,23 @@ pub struct Options {
 
     #[command(flatten)]
     pub enrich: EnrichOptions,
+
+    #[command(flatten)]
+    pub job: JobOptions,
+
+    /// Each engine's memory for state in the state suite, which has ten times as much state
+    #[arg(long, value_name = "N", default_value = "32", value_parser = value_parser!(u32).range(2..=1024))]
+    pub budget_mib: u32,
+
+    /// Keys in the restore suite
+    #[arg(long, value_name = "N", default_value = "10000000", value_parser = value_parser!(u32).range(1..))]
+    pub restore_keys: u32,
+
+    #[command(flatten)]
+    pub latency: LatencyOptions,
+
+    #[command(flatten)]
+    pub idle: IdleOptions,
 
     /// Positions to enrich and index in each round of the elastic suite
     #[arg(long, value_name = "N", default_value = "1000000")]
@@ -129,6 +154,16 @@ pub enum Suite {
     Enrich,
     /// Nexmark's queries 0 to 8 and a word count, beside Kafka Streams and Flink
     Nexmark,
+    /// The default job beside the enrichment alone, with a timetable, more partitions and more threads
+    Job,
+    /// State of ten times the memory for it, beside Kafka Streams
+    State,
+    /// Rebuilding a large store from Kafka, beside Kafka Streams
+    Restore,
+    /// The delay through a repartition under steady load, beside Kafka Streams
+    Latency,
+    /// The CPU time of each stage while nothing arrives
+    Idle,
     /// Indexing into OpenSearch, beside a plain bulk load
     Elastic,
     /// Memory and CPU of one process that polls and archives many feeds
@@ -229,7 +264,13 @@ impl Options {
         is_due && self.engines.contains(&engine)
     }
 
-    pub fn span(&self) -> Span {
-        Span { warm_up: self.warm_up, end: self.warm_up.saturating_add(self.records) }
+    /// Those of kstreams and Kafka Streams that take part in this round.
+    pub fn ours_and_streams(&self, round: u32) -> impl Iterator<Item = Engine> {
+        [Engine::Kstreams, Engine::Streams].into_iter().filter(move |it| self.runs(*it, round))
+    }
+
+    pub fn span(&self, engine: Engine) -> Span {
+        let most = if engine == Engine::Kstreams { u32::MAX } else { self.peer_records };
+        Span { warm_up: self.warm_up, end: self.warm_up.saturating_add(self.records.min(most)) }
     }
 }

@@ -1,11 +1,12 @@
 //! Each figure beside another, with their ratio and, on request, whether that meets its target.
 
+use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::options::Options;
+use crate::options::{Engine, Options};
 use crate::statistics::Spread;
 use crate::suites::Report;
 
@@ -56,6 +57,18 @@ impl Row {
             ratio: Spread::of(ratios),
             target: None,
         })
+    }
+
+    /// kstreams against `peer`, from each engine's rounds.
+    pub fn versus<T>(
+        name: &'static str,
+        case: impl Display,
+        peer: Engine,
+        runs: &BTreeMap<Engine, Vec<T>>,
+        figure: impl Fn(&T) -> f64,
+    ) -> Option<Self> {
+        let of = |engine| Some(runs.get(&engine)?.iter().map(&figure).collect::<Vec<_>>());
+        Self::new(name, case, peer, &of(Engine::Kstreams)?, &of(peer)?)
     }
 
     pub fn aiming(self, target: impl Into<Option<Target>>) -> Self {

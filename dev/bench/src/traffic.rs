@@ -1,4 +1,4 @@
-//! Writes positions at a steady rate, for the suites that measure a job that is keeping up.
+//! Writes records at a steady rate, for the suites that measure a job that is keeping up.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -58,30 +58,45 @@ impl Traffic {
         per_second: u32,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let is_done = AtomicBool::new(false);
-        let write = || -> Result<()> {
-            let (started, start) = (Instant::now(), now_millis());
-            for (number, (report, published)) in (0..).zip(reports) {
-                if is_done.load(Ordering::Relaxed) {
-                    break;
-                }
-                // In whole milliseconds, as timestamps are.
-                let due = number * 1000 / u64::from(per_second);
-                std::thread::sleep(Duration::from_millis(due).saturating_sub(started.elapsed()));
-                self.send(&report, published.unwrap_or(start + due as i64))?;
-            }
-            Ok(self.writer.flush()?)
+        let send = |(report, published): (_, Option<i64>), due| {
+            self.send(&report, published.unwrap_or(due))
         };
-        std::thread::scope(|scope| {
-            let writer = scope.spawn(write);
-            let result = work();
-            is_done.store(true, Ordering::Relaxed);
-            writer.join().map_err(|_| anyhow!("the producer panicked"))?.and(result)
-        })
+        let result = at_pace(reports, per_second, send, work);
+        self.writer.flush()?;
+        result
     }
 
     fn send(&mut self, report: &BusPositionFeed, published: i64) -> Result<()> {
         let value = self.serde.encode_value(&self.topic, report)?;
         Ok(self.writer.send(&RawRecord::new(&self.topic, report.id.as_str(), value, published))?)
     }
+}
+
+/// Runs `work`, and meanwhile gives `send` each item with the time when it was due.
+pub fn at_pace<I, T>(
+    items: impl Iterator<Item = I> + Send,
+    per_second: u32,
+    mut send: impl FnMut(I, i64) -> Result<()> + Send,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let is_done = AtomicBool::new(false);
+    let write = || -> Result<()> {
+        let (started, start) = (Instant::now(), now_millis());
+        for (number, item) in (0..).zip(items) {
+            if is_done.load(Ordering::Relaxed) {
+                break;
+            }
+            // In whole milliseconds, as timestamps are.
+            let due = number * 1000 / u64::from(per_second);
+            std::thread::sleep(Duration::from_millis(due).saturating_sub(started.elapsed()));
+            send(item, start + due as i64)?;
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(write);
+        let result = work();
+        is_done.store(true, Ordering::Relaxed);
+        writer.join().map_err(|_| anyhow!("the producer panicked"))?.and(result)
+    })
 }

@@ -38,6 +38,13 @@ impl Usage {
         Ok(ticks as f64 / procfs::ticks_per_second() as f64)
     }
 
+    /// The time of its present threads, to the nanosecond and not in ticks.
+    pub fn exact_cpu_seconds(process: &Process) -> Result<f64> {
+        let threads = procfs::process::Process::new(process.id().try_into()?)?.tasks()?;
+        let times = threads.filter_map(|thread| thread.ok()?.schedstat().ok());
+        Ok(times.map(|times| times.sum_exec_runtime).sum::<u64>() as f64 / 1e9)
+    }
+
     pub fn peak_mb(&self) -> f64 {
         self.peak_mib * f64::from(1 << 20) / 1e6
     }

@@ -84,6 +84,7 @@ fn average_price_by_category(events: &Events, output: &str) {
             |_, price, (sum, count)| (sum - price, count - 1),
             &Store::persistent("totals", Long, Postcard::new()),
         )
+        .merge_updates()
         .to_value_stream()
         .map_values(|_, (sum, count)| sum / count.max(1))
         .to(output, Produced::with(Long, Long));
@@ -118,6 +119,7 @@ fn average_price_by_seller(events: &Events, output: &str) {
         .to_value_stream()
         .group_by(|_, sale| sale.seller, Grouped::with(Long, Postcard::new()))
         .aggregate(Vec::new, add, &Store::persistent("recent", Long, Postcard::new()))
+        .merge_updates()
         .to_value_stream()
         .map_values(|_, sales| {
             sales.iter().map(|sale| sale.price).sum::<i64>() / sales.len() as i64

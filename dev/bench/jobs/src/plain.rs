@@ -9,6 +9,7 @@ pub fn count_words(builder: &StreamsBuilder, input: &str, output: &str) {
         .group_by_key(Grouped::with(Utf8, Long))
         .combined()
         .count(&Store::persistent("counts", Utf8, Long))
+        .merge_updates()
         .to_value_stream()
         .to(output, Produced::with(Utf8, Long));
 }

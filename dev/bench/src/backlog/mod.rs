@@ -24,12 +24,20 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Fewer would fill too few windows.
 const FEWEST_RECORDS: i64 = 100_000;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Plan {
     /// How long a job that has read everything must write nothing, to count as done.
     pub settling: Duration,
-    /// A peer reads only as much of the input's end as it can in about this time.
-    pub peer_time: Option<Duration>,
+    pub share: Share,
+}
+
+/// How much of the input's end a job reads. Less than all needs partitions of equal length.
+#[derive(Clone, Copy)]
+pub enum Share {
+    All,
+    Records(i64),
+    /// For a JVM: what it can read in about this time, at the pace of its warm-up.
+    Time(Duration),
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -84,25 +92,37 @@ pub fn work_off(
     wake_transaction_coordinator(pipeline)?;
     let watch = Watch::new(pipeline)?;
     let end = watch.input.end()?;
+    let skip = |rate: f64| {
+        let wanted = match plan.share {
+            Share::All => return Ok(0),
+            Share::Records(records) => records,
+            Share::Time(time) => (rate * time.as_secs_f64()) as i64,
+        };
+        let partitions = i64::from(pipeline.partitions);
+        let offset = (end - wanted.max(FEWEST_RECORDS)).max(0) / partitions;
+        watch.start_at(&pipeline.positions, &vec![offset; partitions as usize])?;
+        anyhow::Ok(offset * partitions)
+    };
     // The rehearsal's topics stay until the end, since deleting them is work for the broker.
-    let (mut job, skipped, _rehearsal) = if engine == Engine::Kstreams {
-        (Process::spawn(&mut command)?, 0, None)
+    let (skipped, mut job, _rehearsal) = if engine == Engine::Kstreams {
+        (skip(f64::INFINITY)?, Process::spawn(&mut command)?, None)
     } else {
         let (rehearsal, go) = (contenders::reading(pipeline)?, pipeline.path("go"));
         command.env("WARM_UP_ID", &rehearsal.name).env("WARM_UP_TOPIC", &rehearsal.enriched);
         let mut job = Process::spawn(command.env("GO_FILE", &go))?;
         let rate = warm_up(&mut job, &rehearsal, Duration::from_secs(options.warm_up_seconds))?;
-        let wanted = plan.peer_time.map_or(end, |time| (rate * time.as_secs_f64()) as i64);
-        let partitions = i64::from(pipeline.partitions);
-        let offset = (end - wanted.max(FEWEST_RECORDS)).max(0) / partitions;
-        watch.start_at(offset)?;
-        std::fs::write(go, "")?;
+        let skipped = skip(rate)?;
+        // Renamed, so that the peer never sees it empty.
+        std::fs::write(pipeline.path("count"), (end - skipped).to_string())?;
+        std::fs::rename(pipeline.path("count"), go)?;
         job.wait_for_log("the measured run has begun")?;
-        (job, offset * partitions, Some(rehearsal))
+        (skipped, job, Some(rehearsal))
     };
     let first = Sample::take(&job, options)?;
     let last = wait_until_done(&mut job, &watch, end, plan.settling, options)?;
     let peak_memory_mib = Usage::of(&job)?.peak_mib;
+    let is_open = pipeline.offsets(&pipeline.enriched)?.has_open_transaction()?;
+    ensure!(!is_open, "the job seemed done, but had results to commit: is the machine busy?");
     job.stop()?;
 
     let (records, compiler) = (end - skipped, last.compiler - first.compiler);
@@ -154,7 +174,9 @@ fn wait_until_done(
     loop {
         std::thread::sleep(PAUSE);
         job.ensure_running()?;
-        let consumed = watch.input.consumed()?;
+        // Flink says so itself, since its last offsets come late.
+        let is_read = job.log()?.contains("the input is read");
+        let consumed = if is_read { end } else { watch.input.consumed()? };
         // Listing the topics costs the broker more, so it waits until the input is read.
         let written = (consumed >= end).then(|| watch.written()).transpose()?;
         let now = (consumed, written.as_ref().map(|it| (it.total, it.share_read)));

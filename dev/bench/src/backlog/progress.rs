@@ -31,11 +31,11 @@ impl<'a> Watch<'a> {
         Ok(Self { pipeline, client, input: pipeline.offsets(&pipeline.positions)? })
     }
 
-    /// Makes a job that has not yet run start at `offset` in each partition of its input.
-    pub fn start_at(&self, offset: i64) -> Result<()> {
+    /// Makes a job that has not yet run start at these offsets of the topic's partitions.
+    pub fn start_at(&self, topic: &str, offsets: &[i64]) -> Result<()> {
         let mut list = TopicPartitionList::new();
-        for partition in 0..self.pipeline.partitions {
-            list.add_partition_offset(&self.pipeline.positions, partition, Offset::Offset(offset))?;
+        for (partition, offset) in (0..).zip(offsets) {
+            list.add_partition_offset(topic, partition, Offset::Offset(*offset))?;
         }
         Ok(self.client.commit(&list, CommitMode::Sync)?)
     }

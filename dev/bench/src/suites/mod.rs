@@ -3,12 +3,17 @@
 mod elastic;
 mod enrich;
 mod feeds;
+pub mod idle;
+pub mod job;
+pub mod latency;
 mod live;
 mod mec;
 pub mod nexmark;
 mod priority;
 mod report;
+mod restore;
 mod soak;
+mod state;
 pub mod timetable;
 
 use anyhow::Result;
@@ -39,6 +44,11 @@ impl Suite {
         match self {
             Self::Enrich => "bin:rtd-stream peer:java peer:quix server:kafka server:registry",
             Self::Nexmark => "bin:kstreams-job peer:java peer:flink server:kafka",
+            Self::Job => "bin:rtd-feed bin:rtd-stream server:kafka server:registry",
+            Self::State | Self::Restore | Self::Latency => {
+                "bin:kstreams-job peer:java server:kafka"
+            }
+            Self::Idle => idle::NEEDS,
             Self::Elastic => {
                 "bin:rtd-stream bin:elastic-sink server:kafka server:registry server:opensearch"
             }
@@ -56,6 +66,11 @@ impl Suite {
         match self {
             Self::Enrich => enrich::run(options, journal),
             Self::Nexmark => nexmark::run(options, journal),
+            Self::Job => job::run(options, journal),
+            Self::State => state::run(options, journal),
+            Self::Restore => restore::run(options, journal),
+            Self::Latency => latency::run(options, journal),
+            Self::Idle => idle::run(options),
             Self::Elastic => elastic::run(options),
             Self::Feeds => feeds::run(&options.feeds),
             Self::Live => live::run(options),

@@ -13,7 +13,7 @@ use crate::measurement::{Measurement, Span, measure};
 use crate::options::{Engine, Options};
 use crate::table::{CPU, MEMORY, Row, SPEED, Target};
 
-/// Quix Streams is stopped after this fraction of the input, since all would take it minutes.
+/// Quix Streams is stopped after this fraction of the other peers' input, since all would take it minutes.
 const QUIX_DIVISOR: u32 = 40;
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ pub struct Fleet {
 }
 
 pub fn load(options: &Options) -> Result<Vec<Fleet>> {
-    let input_records = options.span().end;
+    let input_records = options.span(Engine::Kstreams).end;
     let load = |&vehicles: &u32| {
         eprintln!("enrich, {vehicles} vehicles: loading the input");
         let input = contenders::pipeline()?;
@@ -67,7 +67,7 @@ impl Fleet {
     ) -> Result<Pipeline> {
         let name = format!("enrich, {} vehicles, round {round}: {engine}", self.vehicles);
         eprintln!("{name}");
-        let (mut pipeline, mut span) = (contenders::reading(&self.input)?, options.span());
+        let (mut pipeline, mut span) = (contenders::reading(&self.input)?, options.span(engine));
         let command = match engine {
             Engine::Kstreams => {
                 // The job names this topic after its input, so later rounds add to it.
@@ -90,26 +90,37 @@ impl Fleet {
     }
 
     fn check(&mut self, engine: Engine, ours: &Pipeline, theirs: &Pipeline) -> Result<()> {
+        let read = theirs.offsets(&theirs.positions)?.consumed()?;
         if engine == Engine::Floor {
             let copied = theirs.read(&theirs.enriched)?.try_fold(0, |n, it| it.map(|_| n + 1))?;
-            let records = self.input_records;
-            ensure!(copied == records, "the floor copied {copied} of {records} records");
+            ensure!(copied == read, "the floor copied {copied} of {read} records");
         } else {
-            let check = if engine == Engine::Quix { check_start } else { check_all };
-            self.agreed.insert(engine, check(ours, theirs)?);
+            let check = if read < self.input_records.into() { check_start } else { check_all };
+            let agreed = check(ours, theirs)?;
+            // Only the feed's few repeats give no record.
+            ensure!(agreed.enriched as i64 > read / 2, "{engine} left out results");
+            self.agreed.insert(engine, agreed);
         }
         Ok(())
     }
 
-    /// A line for each peer whose output was compared.
+    /// A line on our saves, and one for each peer whose output was compared.
     pub fn summary(&self) -> String {
+        let vehicles = self.vehicles;
+        let ours = self.runs.get(&Engine::Kstreams).into_iter().flatten();
+        let saves = match ours.map(|run| run.saves).min().flatten() {
+            Some(0) | None => "a measured span had NO save to RocksDB: raise --records".into(),
+            Some(saves) => format!("saves to RocksDB in each measured span: at least {saves}"),
+        };
         let line = |(engine, Agreed { enriched, rejected }): (&Engine, &Agreed)| {
-            let vehicles = self.vehicles;
             format!(
                 "\n{vehicles} vehicles: {enriched} enriched and {rejected} rejected records of {engine} agree."
             )
         };
-        self.agreed.iter().map(line).collect()
+        format!(
+            "\n{vehicles} vehicles: {saves}.{}",
+            self.agreed.iter().map(line).collect::<String>()
+        )
     }
 
     fn figures(&self, engine: Engine, figure: Figure) -> Vec<f64> {
@@ -143,8 +154,7 @@ pub fn rows(fleets: &[Fleet]) -> Vec<Row> {
         ];
         let ours = |figure| fleet.figures(Engine::Kstreams, figure);
         for (name, figure, peer, target) in comparisons {
-            let row =
-                Row::new(name, fleet.case(), peer, &ours(figure), &fleet.figures(peer, figure));
+            let row = Row::versus(name, fleet.case(), peer, &fleet.runs, figure);
             rows.extend(row.map(|row| row.aiming(target)));
         }
         let (all, tenth) =

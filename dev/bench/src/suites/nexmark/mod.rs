@@ -5,6 +5,7 @@ mod input;
 mod summary;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fmt;
 use std::time::Duration;
 
@@ -13,13 +14,15 @@ use clap::value_parser;
 use serde::Serialize;
 
 use super::Report;
-use crate::backlog::{Plan, Run, work_off};
+use crate::backlog::{Plan, Run, Share, work_off};
 use crate::contenders;
 use crate::journal::Journal;
 use crate::options::{Engine, Options, Suite};
 use input::{Input, Kind};
 
 const ENGINES: [Engine; 3] = [Engine::Kstreams, Engine::Streams, Engine::Flink];
+/// Enough to tell how many records kstreams can read in its time.
+const SAMPLE: u32 = 200_000;
 
 #[derive(Debug, clap::Args)]
 pub struct NexmarkOptions {
@@ -33,7 +36,11 @@ pub struct NexmarkOptions {
     #[arg(value_parser = value_parser!(u32).range(10_000..=30_000_000))]
     events: u32,
 
-    /// A peer reads only as many of them as it can in about this time
+    /// kstreams reads only as many of them as it can in about this time
+    #[arg(long, value_name = "N", default_value = "12", value_parser = value_parser!(u32).range(1..))]
+    seconds: u32,
+
+    /// The same for each peer
     #[arg(long, value_name = "N", default_value = "6", value_parser = value_parser!(u64).range(1..))]
     peer_seconds: u64,
 
@@ -78,9 +85,9 @@ impl Query {
         if self == Self::Words { Kind::Lines } else { Kind::Events }
     }
 
-    /// Whether results can follow the last record, when a window closes or a timer fires.
+    /// Whether results can follow the last record, when a window closes.
     fn waits_for_time(self) -> bool {
-        matches!(self, Self::Q5 | Self::Q7 | Self::Q8 | Self::Q4 | Self::Q6 | Self::Words)
+        matches!(self, Self::Q5 | Self::Q7)
     }
 }
 
@@ -96,6 +103,7 @@ type Runs = BTreeMap<Query, BTreeMap<Engine, Vec<Run>>>;
 pub fn run(options: &Options, journal: &mut Journal) -> Result<Report> {
     let NexmarkOptions { queries, .. } = &options.nexmark;
     let (mut inputs, mut runs) = (Vec::<Input>::new(), Runs::new());
+    let mut our_shares = BTreeMap::new();
     // Queries and engines take turns, so that a drift in the machine's speed touches all.
     for round in 1..=options.rounds {
         for &query in queries {
@@ -107,8 +115,15 @@ pub fn run(options: &Options, journal: &mut Journal) -> Result<Report> {
                 let name = format!("nexmark, {query}, round {round}: {engine}");
                 eprintln!("{name}");
                 let is_checked = round == 1 && !options.nexmark.no_check;
-                let run =
-                    run_job(query, engine, input, is_checked, options).context(name.clone())?;
+                let share = match (engine, our_shares.entry(query)) {
+                    (Engine::Kstreams, Entry::Occupied(known)) => *known.get(),
+                    (Engine::Kstreams, Entry::Vacant(new)) => {
+                        *new.insert(our_share(query, input, options)?)
+                    }
+                    _ => Share::Time(Duration::from_secs(options.nexmark.peer_seconds)),
+                };
+                let run = run_job(query, engine, input, share, is_checked, options);
+                let run = run.context(name.clone())?;
                 journal.note(&name, &run)?;
                 runs.entry(query).or_default().entry(engine).or_default().push(run);
                 journal.keep(Suite::Nexmark, summary::report(&runs, options))?;
@@ -118,14 +133,24 @@ pub fn run(options: &Options, journal: &mut Journal) -> Result<Report> {
     Ok(summary::report(&runs, options))
 }
 
+fn our_share(query: Query, input: &Input, options: &Options) -> Result<Share> {
+    if options.nexmark.events < 5 * SAMPLE {
+        return Ok(Share::All);
+    }
+    let sample = Share::Records(SAMPLE.into());
+    let run = run_job(query, Engine::Kstreams, input, sample, false, options)?;
+    Ok(Share::Records((f64::from(options.nexmark.seconds) * run.records_per_cpu_second()) as i64))
+}
+
 fn run_job(
     query: Query,
     engine: Engine,
     input: &Input,
+    share: Share,
     is_checked: bool,
     options: &Options,
 ) -> Result<Run> {
-    let NexmarkOptions { commit_ms, threads, peer_seconds, keep, .. } = options.nexmark;
+    let NexmarkOptions { commit_ms, threads, keep, .. } = options.nexmark;
     let pipeline = contenders::reading(&input.pipeline)?;
     let mut command = contenders::job(engine, &pipeline, &query.to_string(), options)?;
     command
@@ -134,10 +159,15 @@ fn run_job(
     if keep {
         eprintln!("  {command:?}");
     }
-    let commits = if query.waits_for_time() { 1.5 } else { 0.0 };
+    let commits = match engine {
+        // After its last record, a timer may fire and then a checkpoint must complete.
+        Engine::Flink if query == Query::Words => 2.0,
+        Engine::Flink => 1.5,
+        Engine::Kstreams if query.waits_for_time() => 1.5,
+        _ => 0.0,
+    };
     let settling = Duration::from_millis(commit_ms).mul_f64(commits) + Duration::from_millis(300);
-    let plan = Plan { settling, peer_time: Some(Duration::from_secs(peer_seconds)) };
-    let run = work_off(engine, &pipeline, command, plan, options)?;
+    let run = work_off(engine, &pipeline, command, Plan { settling, share }, options)?;
     if is_checked {
         let expected = batch::results(query, &input.entries()[run.skipped as usize..]);
         eprintln!("  {} results are right", expected.check(&pipeline)?);

@@ -15,12 +15,9 @@ const MEAN: &str = "Geometric mean of the queries";
 
 pub fn report(runs: &Runs, options: &Options) -> Report {
     let compare = |name, figure: fn(&Run) -> f64, peer, target| -> Vec<_> {
-        let of = |query: &Query, engine| -> Vec<_> {
-            runs[query].get(&engine).into_iter().flatten().map(figure).collect()
-        };
-        let row =
-            |query| Row::new(name, query, peer, &of(query, Engine::Kstreams), &of(query, peer));
-        runs.keys().filter_map(row).map(|row| row.aiming(target)).collect()
+        let rows =
+            runs.iter().filter_map(|(query, runs)| Row::versus(name, query, peer, runs, figure));
+        rows.map(|row| row.aiming(target)).collect()
     };
     let speed = Run::records_per_cpu_second;
     let against_streams = compare(SPEED, speed, Engine::Streams, Some(Target::AtLeast(2.5)));

@@ -4,10 +4,12 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicLong;
 
 /** What the benchmark tells a peer, and the peer's side of {@code dev/bench/src/backlog}. */
 public final class Harness {
   private static final String OVERRIDE = "peer.";
+  private static final AtomicLong UNREAD = new AtomicLong();
 
   /** The clients' settings that differ from Java's defaults in both peers. */
   public static final Map<String, String> CONSUMER =
@@ -23,6 +25,8 @@ public final class Harness {
           "batch.size", "262144",
           "linger.ms", "100",
           "send.buffer.bytes", "-1");
+
+  private static long records;
 
   private Harness() {}
 
@@ -46,6 +50,8 @@ public final class Harness {
         Thread.sleep(20);
       }
       rehearsal.end();
+      records = Long.parseLong(Files.readString(Path.of(setting("GO_FILE"))));
+      UNREAD.set(records);
       System.gc();
     }
     return job.start(setting("APPLICATION_ID"), setting("ENRICHED_TOPIC"), true);
@@ -68,6 +74,16 @@ public final class Harness {
   /** The benchmark starts counting when it sees this. */
   public static void announce() {
     System.err.println("the measured run has begun");
+  }
+
+  /** Announces the measured run's first record, and its last. */
+  public static void countRecord() {
+    long unread = UNREAD.decrementAndGet();
+    if (unread == 0) {
+      System.err.println("the input is read");
+    } else if (unread == records - 1 && records > 0) {
+      announce();
+    }
   }
 
   /** A variable that must be set. */

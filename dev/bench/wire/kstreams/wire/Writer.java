@@ -1,5 +1,6 @@
 package kstreams.wire;
 
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 
@@ -13,6 +14,14 @@ public final class Writer {
   /** Adds an {@code i64}. */
   public Writer number(long value) {
     unsigned((value << 1) ^ (value >> 63));
+    return this;
+  }
+
+  /** Adds a number as Kafka's own serde for longs has it. */
+  public Writer bigEndian(long value) {
+    reserve(Long.BYTES);
+    ByteBuffer.wrap(buffer).putLong(at, value);
+    at += Long.BYTES;
     return this;
   }
 

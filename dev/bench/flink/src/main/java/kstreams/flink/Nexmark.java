@@ -1,7 +1,6 @@
 package kstreams.flink;
 
 import static kstreams.flink.Topics.bigEndian;
-import static kstreams.flink.Topics.postcard;
 
 import java.time.Duration;
 import java.util.Arrays;
@@ -66,14 +65,14 @@ final class Nexmark {
   }
 
   private void writeBids(DataStream<Bid> bids) {
-    topics.write(bids, null, postcard(Bid::writeResult));
+    topics.write(bids, null, Bid::writeResult);
   }
 
   private void selection() {
     topics.write(
         only(Bid.class).filter(bid -> bid.auction() % 123 == 0),
         null,
-        postcard((bid, out) -> out.number(bid.auction()).number(bid.price())));
+        (bid, out) -> out.number(bid.auction()).number(bid.price()));
   }
 
   private void localItemSuggestion() {
@@ -94,7 +93,7 @@ final class Nexmark {
     topics.write(
         suggestions,
         it -> bigEndian(it.f0.f0),
-        postcard((it, out) -> out.text(it.f0.f1).text(it.f0.f2).text(it.f0.f3).number(it.f1[1])));
+        (it, out) -> out.text(it.f0.f1).text(it.f0.f2).text(it.f0.f3).number(it.f1[1]));
   }
 
   private Sales sales() {
@@ -102,7 +101,7 @@ final class Nexmark {
   }
 
   private void writeAverages(DataStream<Tuple2<Long, Long>> averages) {
-    topics.write(averages, it -> bigEndian(it.f0), it -> bigEndian(it.f1));
+    topics.write(averages, it -> bigEndian(it.f0), (it, out) -> out.bigEndian(it.f1));
   }
 
   /** Each result is a window's start, a count and an auction. */
@@ -115,8 +114,7 @@ final class Nexmark {
             .aggregate(new Count(), Nexmark::withWindow, Types.LONG, NUMBERS)
             .windowAll(TumblingEventTimeWindows.of(HOP))
             .reduce(Nexmark::greater);
-    topics.write(
-        hottest, it -> bigEndian(it[0]), postcard((it, out) -> out.number(it[1]).number(it[2])));
+    topics.write(hottest, it -> bigEndian(it[0]), (it, out) -> out.number(it[1]).number(it[2]));
   }
 
   private void highestBid() {
@@ -128,7 +126,7 @@ final class Nexmark {
     topics.write(
         highest,
         it -> bigEndian(it[3] - it[3] % WINDOW.toMillis()),
-        postcard((it, out) -> Arrays.stream(it).forEach(out::number)));
+        (it, out) -> Arrays.stream(it).forEach(out::number));
   }
 
   private void newUsers() {
@@ -143,9 +141,7 @@ final class Nexmark {
                 (Tuple2<Long, String> user, long[] item) -> Tuple2.of(user, item),
                 Nexmark.<Tuple2<Long, String>>pairs(Types.LONG, Types.STRING));
     topics.write(
-        users,
-        it -> bigEndian(it.f0.f0),
-        postcard((it, out) -> out.text(it.f0.f1).number(it.f1[1])));
+        users, it -> bigEndian(it.f0.f0), (it, out) -> out.text(it.f0.f1).number(it.f1[1]));
   }
 
   private <T extends Event> DataStream<T> only(Class<T> kind) {

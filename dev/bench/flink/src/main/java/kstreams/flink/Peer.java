@@ -16,7 +16,7 @@ public final class Peer {
   /** Runs the job that the only argument names, until SIGTERM. */
   public static void main(String[] args) {
     try {
-      Harness.start((id, output, isMeasured) -> start(args[0], new Topics(id, output, isMeasured)));
+      Harness.start((id, output, isMeasured) -> start(args[0], new Topics(id, output)));
       // Its results are committed by then, and nothing resumes it.
       Harness.stopOnSignal(() -> {});
       Thread.currentThread().join();

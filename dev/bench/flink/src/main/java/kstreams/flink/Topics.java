@@ -21,7 +21,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.kafka.clients.consumer.OffsetResetStrategy;
 
 /** A job's input and output, exactly once. */
-record Topics(String id, String output, boolean isMeasured) {
+record Topics(String id, String output) {
   /** From a record's value. */
   interface Decode<T> extends Serializable {
     T from(byte[] bytes);
@@ -45,7 +45,7 @@ record Topics(String id, String output, boolean isMeasured) {
             .setTopics(setting("POSITION_TOPIC"))
             .setGroupId(id)
             .setStartingOffsets(OffsetsInitializer.committedOffsets(OffsetResetStrategy.EARLIEST))
-            .setValueOnlyDeserializer(new Decoder<>(type, decode, isMeasured))
+            .setValueOnlyDeserializer(new Decoder<>(type, decode))
             .setProperty("isolation.level", "read_committed")
             .setProperty("max.poll.records", "5000")
             .setProperty("register.consumer.metrics", "false");
@@ -54,7 +54,7 @@ record Topics(String id, String output, boolean isMeasured) {
   }
 
   /** With a null {@code key}, the records have none. */
-  <T> void write(DataStream<T> results, SerializationSchema<T> key, SerializationSchema<T> value) {
+  <T> void write(DataStream<T> results, SerializationSchema<T> key, Encode<T> value) {
     var records = KafkaRecordSerializationSchema.<T>builder().setTopic(output);
     if (key != null) {
       records.setKeySerializationSchema(key);
@@ -62,7 +62,7 @@ record Topics(String id, String output, boolean isMeasured) {
     var sink =
         KafkaSink.<T>builder()
             .setBootstrapServers(setting("BOOTSTRAP_SERVERS"))
-            .setRecordSerializer(records.setValueSerializationSchema(value).build())
+            .setRecordSerializer(records.setValueSerializationSchema(new Encoder<>(value)).build())
             .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
             .setTransactionalIdPrefix(id)
             // The default makes a new transactional id for every checkpoint.
@@ -75,10 +75,6 @@ record Topics(String id, String output, boolean isMeasured) {
 
   static byte[] bigEndian(long number) {
     return ByteBuffer.allocate(Long.BYTES).putLong(number).array();
-  }
-
-  static <T> SerializationSchema<T> postcard(Encode<T> encode) {
-    return new Encoder<>(encode);
   }
 
   private static final class Encoder<T> implements SerializationSchema<T> {
@@ -105,23 +101,16 @@ record Topics(String id, String output, boolean isMeasured) {
   private static final class Decoder<T> extends AbstractDeserializationSchema<T> {
     private static final long serialVersionUID = 1;
     private final Decode<T> decode;
-    private final boolean isMeasured;
-    private boolean hasBegun;
 
-    Decoder(TypeInformation<T> type, Decode<T> decode, boolean isMeasured) {
+    Decoder(TypeInformation<T> type, Decode<T> decode) {
       super(type);
       this.decode = decode;
-      this.isMeasured = isMeasured;
     }
 
     @Override
     public T deserialize(byte[] bytes) {
-      if (!hasBegun) {
-        hasBegun = true;
-        if (isMeasured) {
-          Harness.announce();
-        }
-      }
+      // Flink's last offsets reach the group up to 10 s after its results.
+      Harness.countRecord();
       return decode.from(bytes);
     }
   }

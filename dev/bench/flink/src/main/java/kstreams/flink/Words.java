@@ -26,7 +26,7 @@ final class Words {
             .flatMap(Words::split, Types.STRING)
             .keyBy(word -> word, Types.STRING)
             .process(new Count(Long.parseLong(Harness.setting("COMMIT_INTERVAL_MS"))));
-    topics.write(counts, it -> it.f0.getBytes(UTF_8), it -> Topics.bigEndian(it.f1));
+    topics.write(counts, it -> it.f0.getBytes(UTF_8), (it, out) -> out.bigEndian(it.f1));
   }
 
   private static void split(String line, Collector<String> out) {
