@@ -9,6 +9,7 @@ start_kafka() {
         -Dorg.slf4j.simpleLogger.showDateTime=true
         -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS
         -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
+        -Dorg.slf4j.simpleLogger.log.kafka.authorizer.logger=info
         -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
     need_java
     cached "$jars" download_kafka "$pom" "$jars"

@@ -22,6 +22,7 @@ exports() {
     echo "export LOCAL_SASL_SERVERS=$SECURE"
     echo "export LOCAL_SASL_USER=$SASL_USER"
     echo "export LOCAL_SASL_PASSWORD=$SASL_PASSWORD"
+    echo "export LOCAL_KAFKA_LOG=$(printf %q "$DATA/log")"
     echo "export LOCAL_CA_FILE=$(printf %q "$DATA/tls/ca.pem")"
 }
 
@@ -49,10 +50,17 @@ listeners=PLAINTEXT://$PLAIN,SASL_SSL://$SECURE,CONTROLLER://$CONTROLLER
 
 ssl.keystore.type=PEM
 ssl.keystore.location=$DATA/tls/broker.pem
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
 listener.name.sasl_ssl.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_$SASL_USER="$SASL_PASSWORD";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=$security.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=$security.scram.ScramLoginModule required;
+# It takes unsigned tokens, and closes a connection whose token has expired.
+listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=$security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
+listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms=3600000
+
+# Only the users that a token names are held to ACLs.
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:$SASL_USER
 
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=2

@@ -30,7 +30,8 @@
 //! | [`Handle`] | Query, watch, pause and stop a running topology |
 //!
 //! The Cargo features `rocksdb` (persistent stores) and `avro` (registry Avro) are on by default.
-//! `redb` keeps persistent stores in pure Rust.
+//! `redb` keeps persistent stores in pure Rust, `protobuf` and `json-schema` add those registry
+//! serdes, and `kerberos` adds SASL GSSAPI.
 #![warn(missing_docs)]
 
 pub use kstreams_core::{Calls, Failure, OnError, RecordPlace, TimedOut, ToTable};
@@ -49,6 +50,7 @@ pub use kstreams_core::{
     Answer, AnyStore, Holders, Host, KeyHosts, Queries, Query, RestoreProgress, RestoreStage,
     RunState,
 };
+pub use kstreams_core::{Token, TokenSource};
 #[cfg(feature = "avro")]
 pub use kstreams_registry::avro_datum;
 
@@ -63,8 +65,12 @@ pub mod kafka {
 /// Conversions between typed keys or values and bytes. [`kstreams_core::serdes`] lists them.
 pub mod serdes {
     pub use kstreams_core::serdes::*;
+    #[cfg(feature = "protobuf")]
+    pub use kstreams_registry::Protobuf;
+    #[cfg(feature = "json-schema")]
+    pub use kstreams_registry::RegistryJson;
     #[cfg(feature = "avro")]
     pub use kstreams_registry::{
-        Avro, AvroRecord, Datum, Direct, Registry, RegistryConfig, SubjectNaming,
+        Avro, AvroRecord, AvroReference, Datum, Direct, Registry, RegistryConfig, SubjectNaming,
     };
 }

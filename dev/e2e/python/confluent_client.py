@@ -6,6 +6,7 @@ The servers are named by BOOTSTRAP_SERVERS and SCHEMA_REGISTRY_URL.
 import argparse
 import json
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from confluent_kafka import (
@@ -32,6 +33,12 @@ def read(topic: str) -> None:
     """Prints the topic's committed records as JSON lines, one partition after another."""
     deserialize = AvroDeserializer(registry())
     context = SerializationContext(topic, MessageField.VALUE)
+    for message in records(topic):
+        key = (message.key() or b"").decode()
+        print(json.dumps({"key": key, "value": deserialize(message.value(), context)}))
+
+
+def records(topic: str) -> Iterator[Message]:
     consumer = Consumer(
         {
             "bootstrap.servers": os.environ["BOOTSTRAP_SERVERS"],
@@ -44,8 +51,7 @@ def read(topic: str) -> None:
     for partition in sorted(consumer.list_topics(topic, TIMEOUT_SECONDS).topics[topic].partitions):
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING)])
         while (message := next_record(consumer)) is not None:
-            key = (message.key() or b"").decode()
-            print(json.dumps({"key": key, "value": deserialize(message.value(), context)}))
+            yield message
     consumer.close()
 
 
@@ -65,6 +71,10 @@ def write(topic: str, schema: Path, values: str) -> None:
     """Writes a JSON array of values, keyed by their `id` and partitioned as Java does."""
     serialize = AvroSerializer(registry(), schema.read_text())
     context = SerializationContext(topic, MessageField.VALUE)
+    produce(topic, [(value["id"], serialize(value, context)) for value in json.loads(values)])
+
+
+def produce(topic: str, pairs: Iterable[tuple[str, bytes | None]]) -> None:
     producer = Producer(
         {
             "bootstrap.servers": os.environ["BOOTSTRAP_SERVERS"],
@@ -72,8 +82,8 @@ def write(topic: str, schema: Path, values: str) -> None:
             "enable.idempotence": True,
         }
     )
-    for value in json.loads(values):
-        producer.produce(topic, serialize(value, context), value["id"], on_delivery=check_delivery)
+    for key, value in pairs:
+        producer.produce(topic, value, key, on_delivery=check_delivery)
     if producer.flush(TIMEOUT_SECONDS) > 0:
         raise TimeoutError("the broker did not acknowledge every record")
 

@@ -26,6 +26,7 @@ pub mod state;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod token;
 mod topology;
 mod window;
 
@@ -43,6 +44,7 @@ pub use processor::TimedOut;
 pub use query::{Answer, AnyStore, KeyHosts, LocalEntries, Queries, Query, QueryError};
 pub use record::{Headers, RawRecord, Record};
 pub use runtime::{Holders, Host};
+pub use token::{Token, TokenSource};
 pub use topology::Topology;
 pub use window::{JoinWindows, SessionWindows, Window, Windowed, Windows};
 

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions};
-use rdkafka::client::DefaultClientContext;
+use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::creation::settle;
-use super::native::{Consumer, Polled};
+use super::native::{Admin, Consumer, Polled};
 use super::{Connection, failure};
 use kstreams_core::runtime::Shared;
 use kstreams_core::runtime::{Commit, Commits, Offsets, Partition, TopicInfo, TopicSpec};
@@ -89,8 +88,8 @@ impl Cluster {
         self.list_offsets(partitions, Offset::Offset(timestamp.max(0)))
     }
 
-    pub fn admin(&self) -> Result<AdminClient<DefaultClientContext>> {
-        self.connection.client_config().create().map_err(failure::to("create an admin client"))
+    pub fn admin(&self) -> Result<Admin> {
+        Admin::new(&self.connection.client_config())
     }
 
     /// Creates the topics, unless someone else just has, and describes them.

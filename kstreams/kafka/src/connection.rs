@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
 use crate::failure;
-use kstreams_core::Result;
+use crate::tokens::{self, SourceName};
+use kstreams_core::{Error, Result, TokenSource};
 
 /// The address of a Kafka cluster, with any further
 /// [librdkafka properties](https://github.com/confluentinc/librdkafka/blob/master/CONFIGURATION.md).
@@ -17,6 +20,7 @@ use kstreams_core::Result;
 #[derive(Clone)]
 pub struct Connection {
     properties: BTreeMap<String, String>,
+    tokens: Option<Arc<SourceName>>,
 }
 
 /// Of one fetch from one broker, which allows 13 MB/s of compressed records over a 20 ms round trip.
@@ -50,23 +54,53 @@ const PRODUCER_TUNING: &[(&str, &str)] = &[
 impl Connection {
     /// A cluster at these comma-separated `host:port` addresses.
     pub fn new(bootstrap_servers: impl Into<String>) -> Self {
-        Self { properties: BTreeMap::new() }.set("bootstrap.servers", bootstrap_servers)
+        Self { properties: BTreeMap::new(), tokens: None }
+            .set("bootstrap.servers", bootstrap_servers)
     }
 
     /// Sets a librdkafka property, such as `security.protocol`.
     #[must_use]
     pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.properties.insert(name.into(), value.into());
+        let name = name.into();
+        // Given both names of one property, librdkafka would take either value.
+        let name = match name.as_str() {
+            "compression.codec" => "compression.type".into(),
+            "sasl.mechanisms" => "sasl.mechanism".into(),
+            _ => name,
+        };
+        self.properties.insert(name, value.into());
         self
+    }
+
+    /// Logs every client in with SASL OAUTHBEARER, and renews its token in the background.
+    /// `security.protocol` is `SASL_SSL` unless you set it. [`TokenSource`] has an example.
+    #[must_use]
+    pub fn oauth_bearer(mut self, tokens: &TokenSource) -> Self {
+        self.properties.entry("security.protocol".into()).or_insert("SASL_SSL".into());
+        self.tokens = Some(Arc::new(SourceName::new(tokens)));
+        self.set("sasl.mechanism", "OAUTHBEARER")
     }
 
     /// Checks the name and the value of each property. Nothing is contacted.
     pub fn check(&self) -> Result<()> {
         let checked = self.client_config().create_native_config();
-        checked.map(drop).map_err(failure::to("check the properties"))
+        let checked = checked.map_err(failure::to("check the properties"))?;
+        let value = |name| checked.get(name).unwrap_or_default();
+        let uses_sasl = value("security.protocol").starts_with("sasl");
+        let problem = match uses_sasl.then(|| value("sasl.mechanisms")).as_deref() {
+            Some("OAUTHBEARER") => return Ok(()),
+            _ if self.tokens.is_some() => {
+                "tokens need security.protocol SASL_SSL or SASL_PLAINTEXT, with OAUTHBEARER"
+            }
+            Some("GSSAPI") if !value("builtin.features").contains("sasl_gssapi") => {
+                "sasl.mechanism is unset or GSSAPI, which needs the Cargo feature `kerberos`"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Config(problem.into()))
     }
 
-    /// The same settings, for an rdkafka client of your own.
+    /// The same settings, for an rdkafka client of your own. It has to get its own OAuth tokens.
     pub fn client_config(&self) -> ClientConfig {
         self.tuned(&[])
     }
@@ -91,13 +125,27 @@ impl Connection {
         config.set("enable.metrics.push", "false").set("reconnect.backoff.max.ms", "2000");
         // A starting client also waits half of this before each further connection.
         config.set("reconnect.backoff.ms", "20");
+        // Load balancers, such as Azure's, drop a quiet connection without a word.
+        config.set("socket.keepalive.enable", "true");
         for (name, value) in tuning {
             config.set(*name, *value);
         }
         for (name, value) in &self.properties {
             config.set(name, value);
         }
+        if let Some(name) = &self.tokens {
+            config.set(tokens::PROPERTY, &name.0);
+        }
         config
+    }
+}
+
+/// librdkafka refuses a transactional producer whose requests may outlast its transaction. Without
+/// the user's value, which the other clients keep, it picks the longest that fits.
+pub(super) fn fit_socket_timeout(config: &mut ClientConfig, transaction: Duration) {
+    let millis = config.get("socket.timeout.ms").and_then(|it| it.parse().ok());
+    if millis.is_some_and(|millis| Duration::from_millis(millis) > transaction) {
+        config.remove("socket.timeout.ms");
     }
 }
 
@@ -112,6 +160,43 @@ mod tests {
     use rdkafka::consumer::BaseConsumer;
 
     use super::*;
+    use crate::transaction::KafkaProducer;
+
+    #[test]
+    fn a_long_socket_timeout_does_not_stop_a_transactional_producer() {
+        let connection = Connection::new("").set("socket.timeout.ms", "60000");
+        let config = kstreams_core::Config::new("app", "state");
+        KafkaProducer::new(&connection, &config, "app-0", "topic".into()).unwrap();
+    }
+
+    #[test]
+    fn tokens_go_over_tls_unless_told_otherwise_and_are_never_left_unused() {
+        let source = TokenSource::new(|| Err("not asked".into()));
+        let connection = Connection::new("").oauth_bearer(&source);
+        let config = connection.producer_config();
+        assert_eq!(config.get("security.protocol"), Some("SASL_SSL"));
+        connection.check().unwrap();
+        for (name, value) in [("security.protocol", "ssl"), ("sasl.mechanism", "PLAIN")] {
+            assert!(connection.clone().set(name, value).check().is_err(), "{name}");
+        }
+        assert!(tokens::source_of(&config).is_some());
+        drop(connection);
+        assert!(tokens::source_of(&config).is_none());
+    }
+
+    #[test]
+    fn compression_is_the_users_under_either_name() {
+        let config = Connection::new("").set("compression.codec", "none").producer_config();
+        assert_eq!(config.get("compression.type"), Some("none"));
+        assert_eq!(config.get("compression.codec"), None);
+    }
+
+    #[test]
+    fn kerberos_needs_its_feature() {
+        let checked = Connection::new("").set("security.protocol", "SASL_SSL").check();
+        let names_it = checked.is_err_and(|error| error.to_string().contains("`kerberos`"));
+        assert_eq!(names_it, cfg!(not(feature = "kerberos")));
+    }
 
     #[test]
     fn a_limit_raised_for_large_records_does_not_stop_a_consumer() {

@@ -25,6 +25,10 @@ pub(super) fn from_code(action: impl Display, code: Code, cause: impl Display) -
         | Code::OffsetMetadataTooLarge
         | Code::PolicyViolation
         | Code::UnsupportedFeature => Error::Refused { action, cause },
+        Code::UnsupportedCompressionType | Code::UnsupportedForMessageFormat => {
+            let advice = "if the service does not take lz4, set compression.type to gzip or none";
+            Error::Refused { action, cause: format!("{cause}; {advice}") }
+        }
         // The client's own words blame another instance, which is the rarer cause.
         Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => {
             let cause = "the transaction outlasted transaction_timeout, or a copy of this state \

@@ -14,6 +14,7 @@ pub mod plumbing;
 mod reader;
 mod reset;
 mod streams;
+mod tokens;
 mod transaction;
 mod upkeep;
 mod writer;

@@ -68,7 +68,14 @@ impl Reader {
     /// The next record, or `None` if `timeout` passes or the reader has just caught up.
     pub fn poll(&mut self, timeout: Duration) -> Result<Option<RawRecord>> {
         let (started, was_caught_up) = (Instant::now(), self.is_caught_up());
-        while let Some(event) = self.consumer.poll(timeout.saturating_sub(started.elapsed())) {
+        loop {
+            let wait = timeout.saturating_sub(started.elapsed());
+            let event = match self.consumer.poll(wait) {
+                Some(event) => event,
+                None if wait.is_zero() => break,
+                // A log line or a request for a token also ends the consumer's wait.
+                None => continue,
+            };
             let Some(fetched) = event.fetched()? else { continue };
             let (_, partition, next) = fetched.progress();
             if self.backlog.get(&partition).is_some_and(|end| next >= *end) {

@@ -10,6 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{Producer as _, PurgeConfig};
 
 use super::cluster::commit_list;
+use super::connection::fit_socket_timeout;
 use super::{Connection, failure, native};
 use kstreams_core::runtime::RecordView;
 use kstreams_core::runtime::{Commits, Producer, Ticket};
@@ -45,6 +46,7 @@ impl KafkaProducer {
         settings.set("message.timeout.ms", &timeout_ms).remove("transactional.id");
         if config.guarantee == Guarantee::ExactlyOnce {
             settings.set("transactional.id", name).set("transaction.timeout.ms", &timeout_ms);
+            fit_socket_timeout(&mut settings, config.transaction_timeout);
         }
         let max_record_bytes = settings.get("message.max.bytes").and_then(|it| it.parse().ok());
         let max_record_bytes = max_record_bytes.unwrap_or(MESSAGE_MAX_BYTES);

@@ -62,3 +62,29 @@ impl Writer {
         self.0.flush_unless(|| started.elapsed() > DELIVERY_TIMEOUT * 2 || give_up())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+
+    use super::*;
+    use kstreams_core::Recovery;
+
+    #[test]
+    fn a_service_that_refuses_the_compression_stops_the_writer_with_advice() {
+        for refusal in [
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE,
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT,
+        ] {
+            let cluster = MockCluster::new(1).unwrap();
+            cluster.create_topic("t", 1, 1).unwrap();
+            cluster.request_errors(RDKafkaApiKey::Produce, &[refusal]);
+            let mut writer = Writer::new(&Connection::new(cluster.bootstrap_servers())).unwrap();
+            writer.send(&RawRecord::new("t", "k", "v", 1)).unwrap();
+            let error = writer.flush().unwrap_err();
+            assert_eq!(error.recovery(), Recovery::Stop, "{error}");
+            assert!(error.to_string().contains("compression.type"), "{error}");
+        }
+    }
+}

@@ -15,8 +15,7 @@ const SAMPLES: usize = 32;
 /// A schema can contain itself. Deeper than this, collections are empty and unions null.
 const USUAL_DEPTH: usize = 6;
 
-pub(super) fn agrees<T: Serialize + DeserializeOwned>(direct: &Direct<T>, schema: &str) -> bool {
-    let Ok(schema) = Schema::new(schema, &[]) else { return false };
+pub(super) fn agrees<T: Serialize + DeserializeOwned>(direct: &Direct<T>, schema: &Schema) -> bool {
     let by_serde = |item: &T| {
         let mut written = Vec::new();
         schema.write(item, &mut written).ok().map(|()| written)

@@ -3,7 +3,7 @@
 use kstreams_core::serdes::{Place, SerdeError};
 use schema_registry_converter::schema_registry_common::SubjectNameStrategy;
 
-/// How [`Avro`](crate::Avro) names its subject. These are Confluent's three strategies.
+/// How a registry serde names its subject. These are Confluent's three strategies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SubjectNaming {
     /// `<topic>-key` or `<topic>-value`.

@@ -14,11 +14,16 @@ use serde_json::{Value, json};
 const JAVA_FEED_SCHEMA: &str = "java-schemas/BusPositionFeed.avsc";
 const JAVA_SPEED_SCHEMA: &str = "java-schemas/BusPositionSpeed.avsc";
 
-fn python_client(pipeline: &Pipeline, arguments: &[&str]) -> Result<String> {
+/// The output of a script in `python/`, run with the pipeline's servers.
+pub fn python(pipeline: &Pipeline, script: &str, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new(root().join("x"));
     command.current_dir(env!("CARGO_MANIFEST_DIR"));
     pipeline.configure(&mut command)?;
-    Process::run(command.args(["python", "python/confluent_client.py"]).args(arguments))
+    Process::run(command.args(["python", "-B", &format!("python/{script}.py")]).args(arguments))
+}
+
+fn python_client(pipeline: &Pipeline, arguments: &[&str]) -> Result<String> {
+    python(pipeline, "confluent_client", arguments)
 }
 
 fn assert_python_reads_the_same<T: AvroRecord>(pipeline: &Pipeline, topic: &str) -> Result<()> {

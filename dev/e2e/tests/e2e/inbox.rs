@@ -144,3 +144,14 @@ fn health_names_a_missing_topic_and_recovers_when_it_appears() -> Result<()> {
     wait_until("the record arrives", || Ok(!receive(&inbox)?.is_empty()))?;
     wait_until("health recovers", || Ok(inbox.status().health().healthy))
 }
+
+#[test]
+fn the_newer_group_protocol_can_be_chosen() -> Result<()> {
+    let pipeline = pipeline_with(10)?;
+    let connection = pipeline.servers.connection()?.set("group.protocol", "consumer");
+    let (group, topics) = (pipeline.name.clone(), vec![pipeline.positions.clone()]);
+    let inbox =
+        Inbox::kafka(&connection, &Subscription { group, topics, start: Start::Beginning })?;
+    assert_eq!(take(&inbox, 10)?.len(), 10);
+    Ok(())
+}

@@ -1,6 +1,7 @@
 //! The built binaries on real servers: `./x test`. One test binary, because each is slow to link,
 //! with one module per subject.
 
+mod access;
 mod analytics;
 mod archive;
 mod captures;
@@ -8,6 +9,7 @@ mod confluent;
 mod elastic;
 mod exactly_once;
 mod examples;
+mod formats;
 mod habits;
 mod inbox;
 mod leaks;
@@ -15,6 +17,7 @@ mod library;
 mod live;
 mod live_feeds;
 mod mec;
+mod oauth;
 mod priority;
 mod pubsub;
 mod python_guide;

@@ -43,15 +43,22 @@ fn call(url: &str, body: Option<Value>) -> Result<Value> {
     Ok(serde_json::from_str(&text).unwrap_or_default())
 }
 
-/// Registers version 2 of `subject`, and gives its id. Apicurio 2.3 checks compatibility without
-/// the references, and lets the check be turned off only for a subject that exists.
-fn register(servers: &Servers, subject: &str, schema: Value, references: Value) -> Result<u32> {
+/// Makes a subject that takes any Avro schema as its version 2, and gives the address of its
+/// versions. Apicurio 2.3 checks compatibility without the references, and lets the check be turned
+/// off only for a subject that exists.
+pub fn unchecked_subject(servers: &Servers, subject: &str) -> Result<String> {
     let url = servers.get("SCHEMA_REGISTRY_URL")?;
     let versions = format!("{url}/subjects/{subject}/versions");
     call(&versions, Some(json!({"schema": "\"long\""})))?;
     let artifacts = url.replace("ccompat/v6", "registry/v2/groups/default/artifacts");
     let rule = json!({"type": "COMPATIBILITY", "config": "NONE"});
     call(&format!("{artifacts}/{subject}/rules"), Some(rule))?;
+    Ok(versions)
+}
+
+/// Registers version 2 of `subject`, and gives its id.
+fn register(servers: &Servers, subject: &str, schema: Value, references: Value) -> Result<u32> {
+    let versions = unchecked_subject(servers, subject)?;
     let body = json!({"schema": schema.to_string(), "references": references});
     Ok(call(&versions, Some(body))?["id"].as_u64().context("no id")?.try_into()?)
 }

@@ -8,6 +8,8 @@
 //! | [`Json`] | any serde type | JSON |
 //! | [`Postcard`] | any serde type | compact binary, for state |
 //! | `Avro` | an `AvroRecord` | Avro in the Confluent frame |
+//! | `Protobuf` | a `prost` message | Protobuf in the Confluent frame |
+//! | `RegistryJson` | any serde type | JSON in the Confluent frame |
 //! | [`Nullable`] | `Option` of another serde's item | null for `None` |
 //! | [`WindowedKey`] | `Windowed` of another serde's item | as Java's `WindowedSerdes` |
 //! | [`Ignored`] | `()` | reads anything, writes null |

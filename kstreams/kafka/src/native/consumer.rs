@@ -11,6 +11,7 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, TopicPartitionList, bindings as sys};
 
 use super::event::{Event, Queue, bytes, text};
+use super::login::{Login, NO_TOKEN};
 use crate::failure;
 use kstreams_core::runtime;
 use kstreams_core::runtime::RecordView;
@@ -19,7 +20,8 @@ use kstreams_core::{Error, Headers, Result};
 const LOOKUP_WAIT: Duration = Duration::from_millis(200);
 
 pub(crate) struct Consumer {
-    // Declared first, so that it is dropped before the client.
+    // Declared first, so that they are dropped before the client.
+    _login: Option<Login>,
     queue: Queue,
     client: BaseConsumer,
 }
@@ -55,7 +57,8 @@ impl Consumer {
             };
             Queue::new(get(native))
         };
-        Ok(Self { queue, client })
+        // SAFETY: the login is dropped first.
+        Ok(Self { _login: unsafe { Login::start(client.client(), config) }?, queue, client })
     }
 
     /// It rings `bell` when something arrives, and any ring ends the wait of a `poll`.
@@ -144,6 +147,8 @@ impl Polled<'_> {
             &Self::End { ref topic, partition, offset } => {
                 Ok(Some(runtime::Fetched::End { topic, partition, offset }))
             }
+            // librdkafka looks for the group's coordinator even so, but fetches without it.
+            Self::Failed(Code::GroupAuthorizationFailed, _) => Ok(None),
             Self::Failed(_, error) => Err(error.clone()),
             _ => Ok(None),
         }
@@ -180,6 +185,10 @@ fn error_event(event: &Event) -> Polled<'static> {
             Code::Fatal,
             Error::Refused { action: "keep this consumer".into(), cause },
         ),
+        // No broker has refused anything, and the source of tokens may come back.
+        (Code::Authentication, _) if cause.starts_with(NO_TOKEN) => {
+            Polled::Disconnected(Code::BrokerTransportFailure, cause)
+        }
         (Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve, _)
         | (Code::Authentication | Code::SSL | Code::OperationTimedOut, _) => {
             Polled::Disconnected(event.code(), cause)

@@ -62,10 +62,12 @@ impl Queue {
             // SAFETY: the queue is live, and the caller of `poll` owns the event that it returns.
             let event =
                 Event(NonNull::new(unsafe { sys::rd_kafka_queue_poll(self.handle, timeout) })?);
-            if event.kind() != sys::RD_KAFKA_EVENT_LOG {
-                return Some(event);
+            match event.kind() {
+                sys::RD_KAFKA_EVENT_LOG => event.log(),
+                // `Login` hands over tokens without being asked.
+                sys::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => {}
+                _ => return Some(event),
             }
-            event.log();
             timeout = 0;
         }
     }

@@ -5,12 +5,15 @@
 //! 100 ms slices when flushing. It also has no call for topic ids.
 #![allow(unsafe_code)]
 
+mod admin;
 mod consumer;
 mod create;
 mod describe;
 mod event;
+mod login;
 mod producer;
 
+pub(super) use admin::Admin;
 pub(super) use consumer::{Consumer, Polled};
 pub(super) use create::Creation;
 pub(super) use producer::Producer;

@@ -13,12 +13,14 @@ use rdkafka::{ClientConfig, bindings as sys};
 
 use super::c_string;
 use super::event::{Event, Queue};
+use super::login::Login;
 use crate::failure;
 use kstreams_core::runtime::RecordView;
 use kstreams_core::{Error, Headers, Result};
 
 pub(crate) struct Producer {
     // Declared first, so that they are dropped before the client.
+    _login: Option<Login>,
     topics: Vec<Topic>,
     queue: Queue,
     client: Arc<BaseProducer>,
@@ -63,7 +65,9 @@ impl Producer {
         // SAFETY: the client is live.
         let queue =
             unsafe { Queue::new(sys::rd_kafka_queue_get_main(client.client().native_ptr())) };
-        Ok(Self { topics: Vec::new(), queue, client: Arc::new(client) })
+        // SAFETY: the login is dropped first.
+        let _login = unsafe { Login::start(client.client(), config) }?;
+        Ok(Self { _login, topics: Vec::new(), queue, client: Arc::new(client) })
     }
 
     /// For the transaction calls.

@@ -25,7 +25,10 @@ impl LossyWriter {
         on_loss: impl Fn(u64) + Send + Sync + 'static,
     ) -> Result<Self> {
         let mut config = connection.client_config();
-        config.set("compression.type", "lz4").set("linger.ms", "50");
+        if config.get("compression.type").is_none() {
+            config.set("compression.type", "lz4");
+        }
+        config.set("linger.ms", "50");
         config.set("queue.buffering.max.kbytes", "8192");
         config.set("queue.buffering.max.messages", "20000");
         let (producer, on_loss) =

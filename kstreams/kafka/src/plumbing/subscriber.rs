@@ -20,13 +20,14 @@ use kstreams_core::runtime::Partition;
 use kstreams_core::{RawRecord, Result};
 
 /// The connection's properties override these.
-const TUNING: [(&str, &str); 5] = [
+const TUNING: &[(&str, &str)] =
+    &[("auto.commit.interval.ms", "500"), ("topic.metadata.refresh.interval.ms", "10000")];
+/// With `group.protocol=consumer` these are the broker's to choose, and librdkafka refuses them.
+const CLASSIC_TUNING: &[(&str, &str)] = &[
     ("partition.assignment.strategy", "cooperative-sticky"),
     // A killed instance holds its partitions for this long.
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
-    ("auto.commit.interval.ms", "500"),
-    ("topic.metadata.refresh.interval.ms", "10000"),
 ];
 
 /// What a [`Subscriber`] is told.
@@ -61,7 +62,9 @@ impl Subscriber {
     /// Joins in the background. `start` applies where the group has no offset.
     pub fn join(connection: &Connection, topic: &str, group: &str, start: Start) -> Result<Self> {
         let mut config = connection.consumer_config();
-        for (name, value) in TUNING {
+        let is_classic =
+            config.get("group.protocol").is_none_or(|it| it.eq_ignore_ascii_case("classic"));
+        for &(name, value) in TUNING.iter().chain(if is_classic { CLASSIC_TUNING } else { &[] }) {
             if config.get(name).is_none() {
                 config.set(name, value);
             }

@@ -1,35 +1,36 @@
-//! Avro in the Confluent frame: a zero byte, a big-endian schema id, then the datum.
+//! Avro in the Confluent frame.
 //!
 //! Bytes go straight to and from the Rust type. The registry is asked once for each schema.
 
+mod derived;
+mod own;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use schema_registry_converter::schema_registry_common::{
-    KEY_SCHEMA_ID_HEADER, VALUE_SCHEMA_ID_HEADER,
-};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 
 use super::agreement::agrees;
+use super::frame::{Recent, unframe, write_id};
 use super::registry::SchemaId;
 use super::resolution::Resolution;
 use super::schema::Schema;
-use super::{Direct, Registry, SubjectNaming};
+use super::{Direct, MAX_CAUSE_CHARS, Registry, SubjectNaming};
 use kstreams_core::serdes::{Place, Serde, SerdeError};
-use kstreams_core::{Headers, RawRecord};
-
-/// A parser quotes the text that it refuses, and a dead letter must hold both record and cause.
-const MAX_CAUSE_CHARS: usize = 300;
-/// A topic can mix schemas, and pairing one with the reader's takes far longer than a record does.
-const MAX_KNOWN_WRITERS: usize = 64;
+use kstreams_core::{Error, Headers, RawRecord};
+pub use own::AvroReference;
+use own::Own;
 
 /// A type with an Avro schema.
 pub trait AvroRecord: Serialize + DeserializeOwned + 'static {
     /// The schema that it is written with, as JSON.
     const SCHEMA: &str;
+
+    /// The types that `SCHEMA` uses by name without defining them. Each is registered under a subject
+    /// of its own, and the schema refers to it.
+    const REFERENCES: &[AvroReference] = &[];
 
     /// A quicker way than serde's to write it, and to read data of exactly this schema. See
     /// [`avro_datum!`](crate::avro_datum).
@@ -64,36 +65,32 @@ pub trait AvroRecord: Serialize + DeserializeOwned + 'static {
 /// # Ok::<(), kstreams::serdes::SerdeError>(())
 /// ```
 pub struct Avro<T> {
-    registry: Registry,
-    own_text: Option<&'static str>,
-    own_schema: Option<Arc<Schema>>,
-    naming: SubjectNaming,
-    registered: Option<Registered>,
-    writers: Vec<Writer>,
+    link: Link,
+    ids: Recent<(), u32>,
+    /// A topic can mix schemas, and pairing one with the reader's takes far longer than a record.
+    writers: Recent<SchemaId, Writer>,
     direct: Option<Direct<T>>,
 }
 
+#[derive(Clone)]
+struct Link {
+    registry: Registry,
+    /// Or why it cannot write.
+    own: Result<Arc<Own>, SerdeError>,
+    naming: SubjectNaming,
+}
+
 struct Writer {
-    id: SchemaId,
-    topic: String,
-    is_key: bool,
     schema: Arc<Schema>,
     is_own: bool,
     resolution: Option<Box<Resolution>>,
 }
 
-#[derive(Clone)]
-struct Registered {
-    topic: String,
-    is_key: bool,
-    id: u32,
-    schema: Arc<Schema>,
-}
-
 impl<T: AvroRecord> Avro<T> {
     /// The serde for `T`.
     pub fn new(registry: &Registry) -> Self {
-        let direct = T::DIRECT.filter(|direct| agrees(direct, T::SCHEMA));
+        let own = Own::new(T::SCHEMA, T::REFERENCES);
+        let direct = T::DIRECT.filter(|it| own.as_ref().is_ok_and(|own| agrees(it, &own.schema)));
         if T::DIRECT.is_some() && direct.is_none() {
             tracing::warn!(
                 "the direct codec of {} is not used, since it does not follow the schema; give \
@@ -101,14 +98,43 @@ impl<T: AvroRecord> Avro<T> {
                 std::any::type_name::<T>()
             );
         }
-        Self::with_schema(registry, Some(T::SCHEMA), direct)
+        let own =
+            own.map_err(|cause| format!("not a usable Avro schema: {cause:.MAX_CAUSE_CHARS$}"));
+        Self::with_schema(registry, own, direct)
+    }
+}
+
+impl<T: apache_avro::AvroSchema + Serialize + DeserializeOwned> Avro<T> {
+    /// The serde for `T`, with the schema that `apache-avro` derives from it. It fails for a type
+    /// that Avro has no form for, such as a tuple.
+    ///
+    /// ```
+    /// use kstreams::serdes::{Avro, Registry, Serde};
+    ///
+    /// #[derive(serde::Serialize, serde::Deserialize, apache_avro::AvroSchema)]
+    /// struct Reading {
+    ///     sensor: String,
+    ///     level: Option<u64>,
+    /// }
+    ///
+    /// let mut serde = Avro::<Reading>::derived(&Registry::in_memory())?;
+    /// let bytes = serde.encode_value("readings", &Reading { sensor: "a".into(), level: Some(2) })?;
+    /// assert_eq!(bytes[5..], [2, b'a', 2, 4]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn derived(registry: &Registry) -> kstreams_core::Result<Self> {
+        let own = derived::portable(&T::get_schema()).and_then(|text| Own::new(&text, &[]));
+        let own = own.map_err(|cause| {
+            Error::Config(format!("no Avro schema for {}: {cause}", std::any::type_name::<T>()))
+        })?;
+        Ok(Self::with_schema(registry, Ok(own), None))
     }
 }
 
 impl Avro<serde_json::Value> {
     /// Reads data of any schema as JSON. It cannot write.
     pub fn any(registry: &Registry) -> Self {
-        Self::with_schema(registry, None, None)
+        Self::with_schema(registry, Err("this serde only reads".into()), None)
     }
 
     /// Appends the value of `record` to `out` as JSON text, with no tree in between. After an error,
@@ -126,10 +152,10 @@ impl Avro<serde_json::Value> {
     ) -> Result<V, SerdeError> {
         let place = Place::value(&record.topic);
         let bytes = record.value.as_deref().ok_or_else(|| place.unexpected_null())?;
-        let (id, datum) = unframe(place, bytes, &mut record.headers.clone())?;
-        let writer = self.find_writer(place, id)?;
-        let reader = self.writers[writer].schema.reader(datum);
-        let mut reader = reader.map_err(|cause| malformed(id, cause))?;
+        let (id, (), datum) =
+            unframe("Avro", place, bytes, &mut record.headers.clone(), |_| Some(()))?;
+        let writer = self.writers.get_or_learn(place, id, |_| self.link.writer(place, id))?;
+        let mut reader = writer.schema.reader(datum).map_err(|cause| malformed(id, cause))?;
         seed.deserialize(reader.deserializer()).map_err(|cause| malformed(id, cause))
     }
 }
@@ -148,84 +174,51 @@ impl<'de> DeserializeSeed<'de> for AsJson<'_> {
 impl<T> Avro<T> {
     /// Names the subject in another way than after the topic.
     #[must_use]
-    pub fn subject_naming(self, naming: SubjectNaming) -> Self {
-        Self { naming, ..self.clone() }
+    pub fn subject_naming(mut self, naming: SubjectNaming) -> Self {
+        self.link.naming = naming;
+        self.clone()
     }
 
     fn with_schema(
         registry: &Registry,
-        own_text: Option<&'static str>,
+        own: Result<Own, String>,
         direct: Option<Direct<T>>,
     ) -> Self {
-        Self {
-            registry: registry.clone(),
-            own_text,
-            own_schema: own_text.and_then(|text| Schema::new(text, &[]).ok()).map(Arc::new),
-            naming: SubjectNaming::default(),
-            registered: None,
-            writers: Vec::new(),
-            direct,
-        }
+        let own = own.map(Arc::new).map_err(SerdeError::Invalid);
+        let link = Link { registry: registry.clone(), own, naming: SubjectNaming::default() };
+        Self { link, ids: Recent::default(), writers: Recent::default(), direct }
     }
+}
 
-    fn register(&mut self, place: Place<'_>) -> Result<&Registered, SerdeError> {
-        self.registered.take_if(|known| known.topic != place.topic || known.is_key != place.is_key);
-        match &mut self.registered {
-            Some(known) => Ok(known),
-            unknown => {
-                let text = self.own_text.ok_or(SerdeError::invalid("this serde only reads"))?;
-                let subject = self
-                    .naming
-                    .subject(place, self.own_schema.as_ref().and_then(|it| it.name()))?;
-                let (id, schema) = self.registry.register(&subject, text)?;
-                let topic = place.topic.to_owned();
-                Ok(unknown.insert(Registered { topic, is_key: place.is_key, id, schema }))
-            }
-        }
-    }
-
-    /// The index in `writers`.
-    fn find_writer(&mut self, place: Place<'_>, id: SchemaId) -> Result<usize, SerdeError> {
-        let is_it =
-            |it: &Writer| it.id == id && it.is_key == place.is_key && it.topic == place.topic;
-        match self.writers.iter().rposition(is_it) {
-            Some(index) => Ok(index),
-            None => self.add_writer(place, id),
-        }
+impl Link {
+    #[cold]
+    fn register(&self, place: Place<'_>, own: &Own) -> Result<u32, SerdeError> {
+        let subject = self.naming.subject(place, own.schema.name())?;
+        self.registry.register(&subject, &own.definition, &own.schema)
     }
 
     #[cold]
-    fn add_writer(&mut self, place: Place<'_>, id: SchemaId) -> Result<usize, SerdeError> {
-        let own = self.own_schema.as_deref();
-        let subject = (self.naming.subject(place, own.and_then(Schema::name)))
+    fn writer(&self, place: Place<'_>, id: SchemaId) -> Result<Writer, SerdeError> {
+        let own = self.own.as_deref().ok();
+        let subject = (self.naming.subject(place, own.and_then(|it| it.schema.name())))
             .or_else(|_| SubjectNaming::Topic.subject(place, None))?;
-        let schema = self.registry.schema(&subject, id)?;
-        let is_own = own.is_some_and(|it| it.rabin_fingerprint() == schema.rabin_fingerprint());
-        let resolution = self.own_text.filter(|_| !is_own).and_then(|text| {
+        let schema = self.registry.schema::<Schema>(&subject, id)?;
+        let is_own =
+            own.is_some_and(|it| it.schema.rabin_fingerprint() == schema.rabin_fingerprint());
+        let resolution = own.filter(|_| !is_own).and_then(|own| {
             let warn = |cause: &String| {
                 tracing::warn!("{id} is matched by field name only: {cause:.MAX_CAUSE_CHARS$}");
             };
-            Resolution::new(&schema, text).inspect_err(warn).ok().map(Box::new)
+            Resolution::new(&schema, &own.whole).inspect_err(warn).ok().map(Box::new)
         });
-        if self.writers.len() == MAX_KNOWN_WRITERS {
-            self.writers.remove(0);
-        }
-        let (topic, is_key) = (place.topic.to_owned(), place.is_key);
-        self.writers.push(Writer { id, topic, is_key, schema, is_own, resolution });
-        Ok(self.writers.len() - 1)
+        Ok(Writer { schema, is_own, resolution })
     }
 }
 
 impl<T> Clone for Avro<T> {
     fn clone(&self) -> Self {
-        Self {
-            registry: self.registry.clone(),
-            own_schema: self.own_schema.clone(),
-            registered: None,
-            writers: Vec::new(),
-            direct: self.direct.clone(),
-            ..*self
-        }
+        let (link, direct) = (self.link.clone(), self.direct.clone());
+        Self { link, ids: Recent::default(), writers: Recent::default(), direct }
     }
 }
 
@@ -238,15 +231,13 @@ impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
         item: &T,
         out: &mut Vec<u8>,
     ) -> Result<(), SerdeError> {
-        let direct = self.direct.clone();
-        let Registered { id, schema, .. } = self.register(place)?;
-        out.push(0);
-        out.extend_from_slice(&id.to_be_bytes());
-        if let Some(direct) = direct {
+        let own = self.link.own.as_deref().map_err(SerdeError::clone)?;
+        write_id(*self.ids.get_or_learn(place, (), |()| self.link.register(place, own))?, out);
+        if let Some(direct) = &self.direct {
             (direct.write)(item, out);
             return Ok(());
         }
-        schema.write(item, out).map_err(SerdeError::Invalid)
+        own.schema.write(item, out).map_err(SerdeError::Invalid)
     }
 
     fn deserialize(
@@ -255,18 +246,17 @@ impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
         bytes: &[u8],
         headers: &mut Headers,
     ) -> Result<T, SerdeError> {
-        let (id, datum) = unframe(place, bytes, headers)?;
-        let direct = self.direct.clone();
-        let writer = self.find_writer(place, id)?;
-        let writer = &mut self.writers[writer];
+        let (id, (), datum) = unframe("Avro", place, bytes, headers, |_| Some(()))?;
+        let writer = self.writers.get_or_learn(place, id, |_| self.link.writer(place, id))?;
+        let direct = self.direct.as_ref();
         // If this fails, serde says why.
         if let Some(item) = direct.filter(|_| writer.is_own).and_then(|it| (it.read)(&mut &*datum))
         {
             return Ok(item);
         }
         let by_name = writer.schema.read(datum);
-        let read = match (&mut writer.resolution, &self.own_schema) {
-            (Some(resolution), Some(own)) => resolution.read(datum, by_name, own),
+        let read = match (&mut writer.resolution, &self.link.own) {
+            (Some(resolution), Ok(own)) => resolution.read(datum, by_name, &own.schema),
             _ => by_name,
         };
         read.map_err(|cause| malformed(id, cause))
@@ -275,34 +265,4 @@ impl<T: Serialize + DeserializeOwned + 'static> Serde for Avro<T> {
 
 fn malformed(id: SchemaId, cause: impl std::fmt::Display) -> SerdeError {
     SerdeError::Invalid(format!("bad Avro for {id}: {:.MAX_CAUSE_CHARS$}", cause.to_string()))
-}
-
-/// Finds the schema's id, in the header that newer Confluent clients write or else in the frame.
-fn unframe<'a>(
-    place: Place<'_>,
-    bytes: &'a [u8],
-    headers: &mut Headers,
-) -> Result<(SchemaId, &'a [u8]), SerdeError> {
-    let header = if place.is_key { KEY_SCHEMA_ID_HEADER } else { VALUE_SCHEMA_ID_HEADER };
-    let unframed = || SerdeError::invalid("not registry Avro: it does not start with a schema id");
-    let Some(prefix) = headers.last(header) else {
-        return split_id(bytes).ok_or_else(unframed);
-    };
-    let (id, _) = split_id(prefix).ok_or_else(unframed)?;
-    headers.remove(header);
-    Ok((id, bytes))
-}
-
-fn split_id(bytes: &[u8]) -> Option<(SchemaId, &[u8])> {
-    match bytes.split_first()? {
-        (0, rest) => {
-            let (id, datum) = rest.split_first_chunk()?;
-            Some((SchemaId::Number(u32::from_be_bytes(*id)), datum))
-        }
-        (1, rest) => {
-            let (guid, datum) = rest.split_first_chunk()?;
-            Some((SchemaId::Guid(uuid::Uuid::from_bytes(*guid)), datum))
-        }
-        _ => None,
-    }
 }

@@ -3,6 +3,9 @@ use serde::Deserialize;
 
 use super::*;
 
+mod derived;
+mod references;
+
 #[derive(Serialize, Deserialize)]
 struct Old {
     count: i32,
@@ -105,7 +108,7 @@ fn an_error_does_not_grow_with_the_text_that_it_is_about() {
     let registry = Registry::in_memory();
     let old = Old { count: 7, dropped: "x".repeat(100_000), level: 1.5 };
     let bytes = Avro::new(&registry).encode_value("t", &old).unwrap();
-    let read = Avro::<Mistyped>::with_schema(&registry, None, None)
+    let read = Avro::<Mistyped>::with_schema(&registry, Err(String::new()), None)
         .decode_value(&RawRecord::new("t", "k", bytes, 0));
     let error = read.unwrap_err().to_string();
     assert!(error.contains("invalid type") && error.len() < 400, "{}", error.len());
@@ -157,7 +160,7 @@ fn json_keeps_the_writers_order_and_spells_each_type_one_way() {
         {"name": "time", "type": {"type": "long", "logicalType": "timestamp-millis"}},
         {"name": "map", "type": {"type": "map", "values": "boolean"}}]}"#;
     let registry = Registry::in_memory();
-    let (id, _) = registry.register("t-value", schema).unwrap();
+    let id = registry.register_avro(schema);
     let datum = b"\x02\x02x\x02\x02\x07\x02\x07\x06\x04\x02z\x01\x02a\0\0";
     let record = RawRecord::new("t", "k", [&[0][..], &id.to_be_bytes(), datum].concat(), 0);
     let mut text = Vec::new();

@@ -1,31 +1,27 @@
-//! The registry calls that the Avro serde needs, through `schema_registry_converter`.
+//! The registry calls that the serdes need, through `schema_registry_converter`.
 //!
 //! Only the registry's own verdict on a schema is `Invalid`. Anything else, a wrong password or
 //! address included, is `Unavailable`, so that a bad setting never dead-letters good records.
 
+mod registration;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 use std::error::Error as _;
-use std::time::{Duration, Instant};
 
 use kstreams_core::serdes::SerdeError;
 use kstreams_core::{Error, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schema_registry_converter::async_impl::schema_registry::{self as calls, SrSettings};
 use schema_registry_converter::error::SRCError;
-use schema_registry_converter::schema_registry_common::{
-    RegisteredSchema, SchemaType, SuppliedSchema,
-};
+use schema_registry_converter::schema_registry_common::{RegisteredSchema, SchemaType};
 
 use super::transport::{
-    Failure, MAX_REPLY_BYTES, REQUEST_TIMEOUT, Refusal, STAND_IN_ADDRESS, SUBJECT, Transport,
+    Bearer, Failure, MAX_REPLY_BYTES, QUERY, Refusal, STAND_IN_ADDRESS, Transport,
 };
-use super::{RegistryConfig, SchemaId};
+use super::{Parsed, RegistryConfig, SchemaId};
 
-const REGISTER_PAUSES: [Duration; 3] =
-    [Duration::from_millis(50), Duration::from_millis(150), Duration::from_millis(400)];
 const MAX_REFERENCES: usize = 100;
 const SUBJECT_NOT_FOUND: u32 = 40401;
 const VERSION_NOT_FOUND: u32 = 40402;
@@ -35,70 +31,72 @@ pub(super) struct Client(SrSettings);
 
 /// A schema's text, and those of all that it refers to, each before its first user.
 #[derive(Debug, Default)]
-pub(super) struct Texts {
+pub(crate) struct Texts {
     pub main: String,
     pub references: Vec<String>,
 }
 
 impl Client {
-    pub fn new(config: &RegistryConfig) -> Result<Self> {
-        let transport = on_own_thread(|| Transport::new(config))??;
+    pub fn new(config: &RegistryConfig, bearer: Option<Bearer>) -> Result<Self> {
+        let transport = on_own_thread(|| Transport::new(config, bearer))??;
         let mut settings = SrSettings::new_builder(STAND_IN_ADDRESS.into());
         let settings = settings.no_proxy().with_middleware(transport).build();
         settings.map(Self).map_err(|cause| Error::Config(cause.to_string()))
     }
 
-    /// Of registrations that arrive together, Apicurio fails all but one, some with the 409 that
-    /// also means "incompatible". So only a refusal that is repeated counts.
-    pub fn register(&self, subject: &str, schema: &str) -> Result<u32, SerdeError> {
-        let started = Instant::now();
-        let mut answer = self.try_register(subject, schema);
-        for pause in REGISTER_PAUSES {
-            if answer.is_ok() || started.elapsed() >= 2 * REQUEST_TIMEOUT {
-                break;
-            }
-            std::thread::sleep(pause);
-            answer = self.try_register(subject, schema);
+    pub fn schema<P: Parsed>(&self, subject: &str, id: SchemaId) -> Result<Texts, SerdeError> {
+        let main = self.find(subject, id, P::QUERY)?;
+        // A reply without a type means Avro, but some registries leave every type out.
+        let format = match &main.schema_type {
+            SchemaType::Protobuf => "PROTOBUF",
+            SchemaType::Json => "JSON",
+            _ => P::FORMAT,
+        };
+        if format != P::FORMAT {
+            return Err(SerdeError::Invalid(format!("{id} is {format}, not {}", P::FORMAT)));
         }
-        answer
-    }
-
-    fn try_register(&self, subject: &str, schema: &str) -> Result<u32, SerdeError> {
-        let schema = SuppliedSchema::new(None, SchemaType::Avro, schema.into());
-        match wait(calls::post_schema(&self.0, escaped(subject), schema)) {
-            Ok(registered) => Ok(registered.id),
-            Err(Failure::Answered(409 | 422, Refusal { message, .. })) => Err(SerdeError::Invalid(
-                format!("the registry refused the schema for {subject}: {message}"),
-            )),
-            Err(failure) => Err(failure.into()),
-        }
-    }
-
-    pub fn schema(&self, subject: &str, id: SchemaId) -> Result<Texts, SerdeError> {
-        let main = self.find(subject, id)?;
         let mut references = Vec::new();
-        self.add_references(&main, &mut HashSet::new(), &mut references)?;
+        if P::NEEDS_REFERENCES {
+            self.add_references(&main, &mut HashSet::new(), &mut references)?;
+        }
         Ok(Texts { main: main.schema, references })
     }
 
-    fn find(&self, subject: &str, id: SchemaId) -> Result<RegisteredSchema, SerdeError> {
+    fn find(
+        &self,
+        subject: &str,
+        id: SchemaId,
+        query: &[(&'static str, &str)],
+    ) -> Result<RegisteredSchema, SerdeError> {
+        let query = |subject: Option<&str>| {
+            let pairs = query.iter().copied().chain(subject.map(|it| ("subject", it)));
+            pairs.map(|(name, value)| (name, value.to_owned())).collect()
+        };
+        let by_id = |number, subject| {
+            wait(QUERY.scope(query(subject), calls::get_schema_by_id(number, &self.0)))
+        };
         let answer = match id {
             // Registries keep ids in a Java int, and answer larger ones with a generic error.
             SchemaId::Number(number) if i32::try_from(number).is_err() => return Err(id.unknown()),
-            SchemaId::Number(number) => {
-                let by_id = || calls::get_schema_by_id(number, &self.0);
-                match wait(SUBJECT.scope(subject.into(), by_id())) {
-                    // The writer may name its subjects in another way.
-                    Err(Failure::Answered(403 | 404, _)) => wait(by_id()),
+            SchemaId::Number(number) => match by_id(number, Some(subject)) {
+                // The writer may name its subjects in another way.
+                Err(Failure::Answered(403 | 404, _)) => by_id(number, None),
+                answer => answer,
+            },
+            SchemaId::Guid(guid) => {
+                let guid = guid.to_string();
+                match wait(QUERY.scope(query(None), calls::get_schema_by_guid(&guid, &self.0))) {
+                    // An older registry has no such path, and neither has a wrong address. Only the
+                    // registry will say that it lacks an id.
+                    Err(Failure::Answered(404, it)) if it.error_code != SCHEMA_NOT_FOUND => {
+                        Err(by_id(i32::MAX as u32, None).err().ok_or_else(|| id.unknown())?)
+                    }
                     answer => answer,
                 }
             }
-            SchemaId::Guid(guid) => wait(calls::get_schema_by_guid(&guid.to_string(), &self.0)),
         };
         answer.map_err(|failure| match failure {
             Failure::Answered(404, Refusal { error_code: SCHEMA_NOT_FOUND, .. }) => id.unknown(),
-            // Older registries have no such path, so no record of theirs can name a GUID.
-            Failure::Answered(404, _) if matches!(id, SchemaId::Guid(_)) => id.unknown(),
             failure => failure.into(),
         })
     }
@@ -178,9 +176,13 @@ fn wait<T: Send>(call: impl Future<Output = Result<T, SRCError>> + Send) -> Resu
             Some(reqwest_middleware::Error::Middleware(it)) => it.downcast_ref().cloned(),
             _ => None,
         };
-        let message = "with something other than a schema".into();
-        failure.unwrap_or(Failure::Answered(200, Refusal { error_code: 0, message }))
+        failure.unwrap_or_else(not_a_schema)
     })
+}
+
+fn not_a_schema() -> Failure {
+    let message = "with something other than a schema".into();
+    Failure::Answered(200, Refusal { error_code: 0, message })
 }
 
 /// A blocking HTTP client panics inside an async runtime, where a serde may well be used.

@@ -1,17 +1,23 @@
 //! A schema registry behind a bounded cache that all clones share.
 
 mod client;
+mod definition;
 mod transport;
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::schema::Schema;
-use kstreams_core::Result;
+use crate::MAX_CAUSE_CHARS;
+use client::Client;
+pub(crate) use client::Texts;
+pub(crate) use definition::{Definition, Parsed, Reference};
 use kstreams_core::serdes::SerdeError;
+use kstreams_core::{Result, TokenSource};
+use transport::Bearer;
 
 const MAX_CACHED_SCHEMAS: usize = 1000;
 /// How long an id stays unknown, so that a run of bad records does not flood the registry.
@@ -52,27 +58,44 @@ pub struct RegistryConfig {
 
 /// A Confluent-compatible schema registry. Clones share one cache.
 #[derive(Clone)]
-pub struct Registry(Arc<Shared>);
+pub struct Registry {
+    shared: Arc<Shared>,
+    may_register: bool,
+}
 
 struct Shared {
-    server: Option<client::Client>,
+    server: Option<Client>,
     cache: Mutex<Cache>,
 }
 
-/// An id and the subject it was met under. Each of a registry's contexts has ids of its own.
-type Key = (SchemaId, String);
+/// An id, the subject it was met under and the format it is read as. Each of a registry's contexts
+/// has ids of its own.
+type Key = (SchemaId, String, &'static str);
+/// A [`Parsed`] of the key's format.
+type Cached = Arc<dyn Any + Send + Sync>;
 
 #[derive(Default)]
 struct Cache {
-    schemas: HashMap<Key, Arc<Schema>>,
+    schemas: HashMap<Key, Cached>,
     unusable: HashMap<Key, (Instant, SerdeError)>,
-    registered: HashMap<(String, &'static str), u32>,
+    /// By subject and digest.
+    registered: HashMap<(String, uuid::Uuid), u32>,
 }
 
 impl Registry {
     /// A registry server. Nothing is sent until a schema is needed.
     pub fn connect(config: RegistryConfig) -> Result<Self> {
-        Ok(Self::with_server(Some(client::Client::new(&config)?)))
+        Ok(Self::with_server(Some(Client::new(&config, None)?)))
+    }
+
+    /// A registry server that takes bearer tokens in place of a user name and password. `headers` go
+    /// with each request, such as Confluent Cloud's `target-sr-cluster`.
+    pub fn connect_with_tokens(
+        config: RegistryConfig,
+        tokens: &TokenSource,
+        headers: &[(&str, &str)],
+    ) -> Result<Self> {
+        Ok(Self::with_server(Some(Client::new(&config, Some(Bearer::new(tokens, headers)?))?)))
     }
 
     /// A registry inside this process, for tests and embedded runs. A schema's id comes from its
@@ -82,46 +105,80 @@ impl Registry {
         Self::with_server(None)
     }
 
-    fn with_server(server: Option<client::Client>) -> Self {
-        Self(Arc::new(Shared { server, cache: Mutex::default() }))
+    /// The same server, for serdes that must never register a schema. They look theirs up, and a
+    /// write waits until someone else has registered it. A registry in memory is not affected.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { may_register: false, ..self }
+    }
+
+    fn with_server(server: Option<Client>) -> Self {
+        Self { shared: Arc::new(Shared { server, cache: Mutex::default() }), may_register: true }
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.0.cache.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn key(&self, subject: &str, id: SchemaId) -> Key {
-        (id, if self.0.server.is_some() { subject.to_owned() } else { String::new() })
+    fn key<P: Parsed>(&self, subject: &str, id: SchemaId) -> Key {
+        let subject = if self.shared.server.is_some() { subject } else { "" };
+        (id, subject.to_owned(), P::FORMAT)
     }
 
-    pub(super) fn register(
+    /// The id of `definition`. What is written with it is then read with `parsed`, unasked.
+    pub(super) fn register<P: Parsed>(
         &self,
         subject: &str,
-        text: &'static str,
-    ) -> Result<(u32, Arc<Schema>), SerdeError> {
-        let schema = parse(text, &[])?;
-        let entry = (subject.to_owned(), text);
+        definition: &Definition,
+        parsed: &Arc<P>,
+    ) -> Result<u32, SerdeError> {
+        let key = |id| self.key::<P>(subject, SchemaId::Number(id));
+        let Some(server) = &self.shared.server else {
+            let id = parsed.local_id().unwrap_or(definition.digest.as_fields().0 >> 1);
+            self.cache().schemas.insert(key(id), parsed.clone());
+            return Ok(id);
+        };
+        let entry = (subject.to_owned(), definition.digest);
         let known = self.cache().registered.get(&entry).copied();
-        let id = match (known, &self.0.server) {
-            (Some(id), _) => id,
-            (None, Some(server)) => server.register(subject, text)?,
-            (None, None) => (u64::from_le_bytes(*schema.rabin_fingerprint()) >> 33) as u32,
+        let id = match known {
+            Some(id) => id,
+            None => server.register(P::FORMAT, subject, definition, self.may_register)?,
         };
         let mut cache = self.cache();
+        if cache.registered.len() >= MAX_CACHED_SCHEMAS {
+            cache.registered.clear();
+        }
         cache.registered.insert(entry, id);
-        cache.schemas.insert(self.key(subject, SchemaId::Number(id)), schema.clone());
-        Ok((id, schema))
+        cache.remember(key(id), Ok(parsed.clone()));
+        Ok(id)
     }
 
-    pub(super) fn schema(&self, subject: &str, id: SchemaId) -> Result<Arc<Schema>, SerdeError> {
-        let key = self.key(subject, id);
+    pub(super) fn schema<P: Parsed>(
+        &self,
+        subject: &str,
+        id: SchemaId,
+    ) -> Result<Arc<P>, SerdeError> {
+        let key = self.key::<P>(subject, id);
         if let Some(answer) = self.cache().lookup(&key) {
-            return answer;
+            return answer?.downcast().map_err(|_| id.unknown());
         }
-        let server = self.0.server.as_ref().ok_or_else(|| id.unknown())?;
-        let answer = server.schema(subject, id).and_then(|it| parse(&it.main, &it.references));
-        self.cache().remember(key, &answer);
+        let server = self.shared.server.as_ref().ok_or_else(|| id.unknown())?;
+        let unusable = |cause| {
+            let format = P::FORMAT;
+            SerdeError::Invalid(format!(
+                "{id} is no usable {format} schema: {cause:.MAX_CAUSE_CHARS$}"
+            ))
+        };
+        let texts = server.schema::<P>(subject, id);
+        let answer = texts.and_then(|texts| P::parse(&texts).map(Arc::new).map_err(unusable));
+        self.cache().remember(key, answer.clone().map(|parsed| parsed as Cached));
         answer
+    }
+
+    #[cfg(test)]
+    pub(super) fn register_avro(&self, text: &str) -> u32 {
+        let parsed = Arc::new(crate::schema::Schema::new(text, &[]).unwrap());
+        self.register("t-value", &Definition::new(text.into(), Vec::new()), &parsed).unwrap()
     }
 }
 
@@ -132,7 +189,7 @@ impl fmt::Debug for Registry {
 }
 
 impl Cache {
-    fn lookup(&self, key: &Key) -> Option<Result<Arc<Schema>, SerdeError>> {
+    fn lookup(&self, key: &Key) -> Option<Result<Cached, SerdeError>> {
         if let Some(schema) = self.schemas.get(key) {
             return Some(Ok(schema.clone()));
         }
@@ -140,20 +197,15 @@ impl Cache {
         (since.elapsed() < UNKNOWN_ID_MEMORY).then(|| Err(error.clone()))
     }
 
-    fn remember(&mut self, key: Key, answer: &Result<Arc<Schema>, SerdeError>) {
+    fn remember(&mut self, key: Key, answer: Result<Cached, SerdeError>) {
         if self.schemas.len() + self.unusable.len() >= MAX_CACHED_SCHEMAS {
             self.schemas.clear();
             self.unusable.clear();
         }
         match answer {
-            Ok(schema) => drop(self.schemas.insert(key, schema.clone())),
+            Ok(schema) => drop(self.schemas.insert(key, schema)),
             Err(SerdeError::Unavailable(_)) => {}
-            Err(error) => drop(self.unusable.insert(key, (Instant::now(), error.clone()))),
+            Err(error) => drop(self.unusable.insert(key, (Instant::now(), error))),
         }
     }
-}
-
-fn parse(text: &str, references: &[String]) -> Result<Arc<Schema>, SerdeError> {
-    let invalid = |cause| SerdeError::Invalid(format!("not a usable Avro schema: {cause:.300}"));
-    Schema::new(text, references).map(Arc::new).map_err(invalid)
 }

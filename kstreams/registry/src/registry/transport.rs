@@ -6,7 +6,8 @@
 
 use std::time::Duration;
 
-use kstreams_core::{Error, Result};
+use kstreams_core::{Error, Result, Token, TokenSource};
+use kstreams_http::header::HeaderMap;
 use kstreams_http::{StatusCode, read_body};
 use percent_encoding::percent_decode_str;
 use reqwest::redirect::Policy;
@@ -24,8 +25,8 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const MAX_REPLY_BYTES: usize = 10 << 20;
 
 tokio::task_local! {
-    /// Sent with the request. From it a registry finds the context that an id belongs to.
-    pub(super) static SUBJECT: String;
+    /// Sent with the request. From a subject a registry finds the context that an id belongs to.
+    pub(super) static QUERY: Vec<(&'static str, String)>;
 }
 
 /// Why a call gave no result. It holds no part of a URL but the origin.
@@ -45,12 +46,34 @@ pub(super) struct Refusal {
 }
 
 fn hint(status: u16) -> &'static str {
-    if matches!(status, 401 | 403) { "check the credentials" } else { "check its URL" }
+    match status {
+        401 | 403 => "check the credentials",
+        408 | 429 => "it is busy, or limits the rate of requests",
+        _ => "check its URL",
+    }
+}
+
+/// A login by token.
+pub(super) struct Bearer {
+    tokens: TokenSource,
+    headers: HeaderMap,
+}
+
+impl Bearer {
+    pub fn new(tokens: &TokenSource, headers: &[(&str, &str)]) -> Result<Self> {
+        let headers = headers.iter().map(|(name, value)| {
+            name.parse().ok().zip(value.parse().ok()).ok_or_else(|| {
+                Error::Config(format!("the registry's header {name:?} has a bad name or value"))
+            })
+        });
+        Ok(Self { tokens: tokens.clone(), headers: headers.collect::<Result<_>>()? })
+    }
 }
 
 pub(super) struct Transport {
     http: kstreams_http::Client,
     servers: Vec<Server>,
+    bearer: Option<Bearer>,
 }
 
 struct Server {
@@ -60,29 +83,37 @@ struct Server {
 }
 
 impl Transport {
-    pub fn new(config: &RegistryConfig) -> Result<Self> {
+    pub fn new(config: &RegistryConfig, bearer: Option<Bearer>) -> Result<Self> {
         let servers = config.url.split(',').map(|url| Server::new(url, config.basic_auth.clone()));
         let servers = servers.collect::<Result<_>>()?;
         let http = kstreams_http::client_builder(REQUEST_TIMEOUT, config.ca_file.as_deref())
-            // reqwest keeps a basic login from other hosts.
+            // reqwest keeps a login from other hosts.
             .and_then(|builder| Ok(builder.redirect(Policy::default()).build()?))
             .map_err(|cause| Error::Config(cause.to_string()))?;
-        Ok(Self { http, servers })
+        Ok(Self { http, servers, bearer })
     }
 
     /// The body from the first server that answers.
     fn send(&self, request: &Request) -> Result<Vec<u8>, Failure> {
+        let token = self.bearer.as_ref().map(|bearer| bearer.tokens.token()).transpose();
+        let token = token.map_err(|cause| Failure::Unreachable(format!("no token: {cause}")))?;
         let mut failures = Vec::new();
         for server in &self.servers {
             // A path or a query can hold a key.
             let name = server.base.origin().ascii_serialization();
-            match self.send_to(server, request) {
+            match self.send_to(server, request, token.as_ref()) {
                 Ok((status, body)) if status.is_success() => return Ok(body),
                 Ok((status, _)) if status.as_u16() >= 500 => {
                     failures.push(format!("{name}: HTTP {}", status.as_u16()));
                 }
                 Ok((status, body)) => {
-                    let refusal = serde_json::from_slice(&body).unwrap_or_default();
+                    let mut refusal: Refusal = serde_json::from_slice(&body).unwrap_or_default();
+                    if let Some((bearer, token)) = self.bearer.as_ref().zip(token) {
+                        refusal.message = refusal.message.replace(token.expose(), "(hidden)");
+                        if status == StatusCode::UNAUTHORIZED {
+                            bearer.tokens.renew_soon();
+                        }
+                    }
                     return Err(Failure::Answered(status.as_u16(), refusal));
                 }
                 Err(cause) => failures.push(format!("{name}: {cause}")),
@@ -95,10 +126,13 @@ impl Transport {
         &self,
         server: &Server,
         request: &Request,
+        token: Option<&Token>,
     ) -> Result<(StatusCode, Vec<u8>), kstreams_http::Error> {
         let mut call = (self.http.request(request.method().clone(), server.address(request.url())))
             .headers(request.headers().clone());
-        if let Some((user, password)) = &server.login {
+        if let Some((bearer, token)) = self.bearer.as_ref().zip(token) {
+            call = call.headers(bearer.headers.clone()).bearer_auth(token.expose());
+        } else if let Some((user, password)) = &server.login {
             call = call.basic_auth(user, Some(password));
         }
         if let Some(body) = request.body().and_then(|body| body.as_bytes()) {
@@ -140,8 +174,9 @@ impl Server {
     fn address(&self, call: &Url) -> Url {
         let mut url = self.base.clone();
         url.set_path(&format!("{}{}", self.base.path().trim_end_matches('/'), call.path()));
-        let subject = SUBJECT.try_with(|it| ("subject".into(), it.clone().into())).ok();
-        for (name, value) in call.query_pairs().chain(subject) {
+        let more = QUERY.try_with(Vec::clone).unwrap_or_default();
+        let more = more.into_iter().map(|(name, value)| (name.into(), value.into()));
+        for (name, value) in call.query_pairs().chain(more) {
             url.query_pairs_mut().append_pair(&name, &value);
         }
         url

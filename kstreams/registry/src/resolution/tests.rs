@@ -44,7 +44,7 @@ impl AvroRecord for Trip {
 }
 
 fn framed(registry: &Registry, schema: Value, datum: &[u8]) -> RawRecord {
-    let (id, _) = registry.register("t-value", schema.to_string().leak()).unwrap();
+    let id = registry.register_avro(&schema.to_string());
     RawRecord::new("t", "k", [&[0][..], &id.to_be_bytes(), datum].concat(), 0)
 }
 

@@ -5,11 +5,12 @@
 //! Nulls and records take no bytes, so four bytes can stand for a million values, and a schema that
 //! uses a record twice at each level for any number.
 
+pub(crate) mod names;
+mod survey;
 #[cfg(test)]
 mod tests;
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 
@@ -23,9 +24,12 @@ use serde_avro_fast::schema::{RegularType, SchemaKey, SchemaMut};
 use serde_avro_fast::ser::SerializerConfig;
 use serde_json::Value;
 
-/// In a schema, once each name is replaced by what it names.
+use crate::registry::{Parsed, Texts};
+use survey::Survey;
+
+/// The fields of all of a schema's records, each with those of the records that it holds.
 const MAX_SCHEMA_PARTS: usize = 100_000;
-/// In a schema, once its references are written in. One text alone cannot nest this far.
+/// In a schema, once each name is replaced by what it names.
 const MAX_SCHEMA_LEVELS: usize = 128;
 const MAX_COLLECTION_ITEMS: usize = 1_000_000;
 pub(super) const MAX_DEPTH: usize = 64;
@@ -35,9 +39,6 @@ const FREE_WEIGHT: usize = 1 << 20;
 const WEIGHT_PER_BYTE: usize = 128;
 /// Of a value or a field name, beside the length of its text.
 const VALUE_WEIGHT: usize = 16;
-
-const PRIMITIVES: [&str; 8] =
-    ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
 
 type Reader<'a> = DeserializerState<'a, SliceRead<'a>>;
 
@@ -54,20 +55,15 @@ impl Schema {
         let texts = references.iter().map(String::as_str).chain([text]);
         let trees: Result<Vec<Value>, _> = texts.map(serde_json::from_str).collect();
         let mut trees = trees.map_err(|cause| cause.to_string())?;
-        trees.iter_mut().for_each(add_default_scales);
-        // Measured first, since the parser takes time in proportion to the written-out size.
         let mut survey = Survey::default();
-        if trees.iter().any(|tree| survey.parts(tree) > MAX_SCHEMA_PARTS) {
-            return Err(format!("written out, it has over {MAX_SCHEMA_PARTS} parts"));
-        }
+        trees.iter_mut().try_for_each(|tree| survey.add(tree, "").map(drop))?;
+        survey.check()?;
         let texts: Vec<_> = trees.iter().map(Value::to_string).collect();
         let (references, main) = texts.split_at(references.len());
         let nodes = SchemaMut::from_schemata(&main[0], references).map_err(|it| it.to_string())?;
-        let mut seen = vec![false; nodes.nodes().len()];
-        if !references.is_empty() && is_too_deep(&nodes, SchemaKey::root(), 0, &mut seen) {
-            return Err(format!("with its references, it has over {MAX_SCHEMA_LEVELS} levels"));
-        }
-        Self::from_nodes(nodes, survey.repeats)
+        let mut walk = Walk { seen: vec![false; nodes.nodes().len()], repeats: false };
+        walk.visit(&nodes, SchemaKey::root(), 0)?;
+        Self::from_nodes(nodes, walk.repeats)
     }
 
     fn from_nodes(nodes: SchemaMut, repeats: bool) -> Result<Self, String> {
@@ -128,67 +124,47 @@ impl Deref for Schema {
     }
 }
 
-/// Walks the schema as its parser will, which has no limit but the stack.
-fn is_too_deep(nodes: &SchemaMut, key: SchemaKey, level: usize, seen: &mut [bool]) -> bool {
-    if std::mem::replace(&mut seen[key.idx()], true) {
-        return false;
-    }
-    let inner = match &nodes[key].type_ {
-        RegularType::Array(array) => vec![array.items],
-        RegularType::Map(map) => vec![map.values],
-        RegularType::Union(union) => union.variants.clone(),
-        RegularType::Record(record) => record.fields.iter().map(|field| field.type_).collect(),
-        _ => Vec::new(),
-    };
-    level > MAX_SCHEMA_LEVELS || inner.into_iter().any(|it| is_too_deep(nodes, it, level + 1, seen))
-}
+impl Parsed for Schema {
+    const FORMAT: &str = "AVRO";
+    const NEEDS_REFERENCES: bool = true;
 
-/// A decimal's scale is 0 unless it is given, but the parser requires it.
-fn add_default_scales(node: &mut Value) {
-    match node {
-        Value::Array(list) => list.iter_mut().for_each(add_default_scales),
-        Value::Object(object) => {
-            if object.get("logicalType").is_some_and(|it| it == "decimal") {
-                object.entry("scale").or_insert(0.into());
-            }
-            object.values_mut().for_each(add_default_scales);
-        }
-        _ => {}
+    fn parse(texts: &Texts) -> Result<Self, String> {
+        Self::new(&texts.main, &texts.references)
+    }
+
+    fn local_id(&self) -> Option<u32> {
+        Some((u64::from_le_bytes(*self.rabin_fingerprint()) >> 33) as u32)
     }
 }
 
-#[derive(Default)]
-struct Survey<'a> {
-    /// The parts of the largest type so far with each name, whatever its namespace.
-    named: HashMap<&'a str, usize>,
+fn too_deep() -> String {
+    format!("written out, it has over {MAX_SCHEMA_LEVELS} levels, or a record always holds itself")
+}
+
+/// Goes through the schema as its fingerprint will, which has no limit but the stack.
+struct Walk {
+    seen: Vec<bool>,
     repeats: bool,
 }
 
-impl<'a> Survey<'a> {
-    fn parts(&mut self, node: &'a Value) -> usize {
-        let short = |name: &'a str| name.rsplit('.').next().unwrap_or(name);
-        match node {
-            Value::String(name) if name == "record" || PRIMITIVES.contains(&name.as_str()) => 0,
-            Value::String(name) => {
-                self.repeats |= name != "enum" && name != "fixed";
-                self.named.get(short(name)).copied().unwrap_or(0)
-            }
-            Value::Array(list) => self.sum(list.iter()),
-            Value::Object(object) => {
-                let inner = ["type", "fields", "items", "values"].map(|key| object.get(key));
-                let parts = self.sum(inner.into_iter().flatten());
-                if let (Some(name), Some(_)) = (node["name"].as_str(), object.get("fields")) {
-                    let largest = self.named.entry(short(name)).or_default();
-                    *largest = parts.max(*largest);
-                }
-                parts
-            }
-            _ => 0,
+impl Walk {
+    fn visit(&mut self, nodes: &SchemaMut, key: SchemaKey, level: usize) -> Result<(), String> {
+        if std::mem::replace(&mut self.seen[key.idx()], true) {
+            self.repeats = true;
+            return Ok(());
         }
-    }
-
-    fn sum(&mut self, nodes: impl Iterator<Item = &'a Value>) -> usize {
-        nodes.map(|node| self.parts(node)).fold(1, usize::saturating_add)
+        if level > MAX_SCHEMA_LEVELS {
+            return Err(too_deep());
+        }
+        let (inner, repeats) = match &nodes[key].type_ {
+            RegularType::Array(array) => (vec![array.items], true),
+            RegularType::Map(map) => (vec![map.values], true),
+            RegularType::Union(union) => (union.variants.clone(), false),
+            RegularType::Record(it) => (it.fields.iter().map(|it| it.type_).collect(), false),
+            _ => (Vec::new(), false),
+        };
+        self.repeats |= repeats;
+        inner.into_iter().try_for_each(|inner| self.visit(nodes, inner, level + 1))
     }
 }
 

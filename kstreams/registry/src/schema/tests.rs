@@ -57,6 +57,39 @@ fn a_schema_that_doubles_at_each_level_is_refused() {
     assert!(doubling(100).is_err_and(|cause| cause.contains("over 100000 parts")));
 }
 
+/// Records `R0` to `R<count>`, each defined after the one whose `fields` use it.
+fn forward(count: usize, fields: fn(Value) -> Vec<(&'static str, Value)>) -> Result<(), String> {
+    let next = |n| json!(if n == count { "int".into() } else { format!("R{}", n + 1) });
+    let all: Vec<_> = (0..=count).map(|n| record(&format!("R{n}"), &fields(next(n)))).collect();
+    Schema::new(&json!(all).to_string(), &[]).map(drop)
+}
+
+#[test]
+fn names_that_are_used_before_their_definition_keep_the_limits() {
+    let doubling = |count| forward(count, |next| vec![("a", next.clone()), ("b", next)]);
+    assert_eq!(doubling(5), Ok(()));
+    assert!(doubling(100).is_err_and(|cause| cause.contains("over 100000 parts")));
+    let chain = |count| forward(count, |next| vec![("a", next)]);
+    let optional_chain = |count| forward(count, |next| vec![("a", json!(["null", next]))]);
+    assert_eq!([chain(20), optional_chain(20)], [Ok(()), Ok(())]);
+    assert!(chain(3000).is_err_and(|cause| cause.starts_with("written out, it has over")));
+    assert!(optional_chain(3000).is_err_and(|cause| cause.contains("over 128 levels")));
+}
+
+#[test]
+fn a_schema_cannot_multiply_through_the_records_around_it() {
+    let level = |inner: Value, n: usize| {
+        let outer = json!(if n == 0 { "int".into() } else { format!("R{}", n - 1) });
+        let mut fields = vec![("next", json!(["null", inner]))];
+        fields.extend(["a", "b", "c", "d"].map(|name| (name, outer.clone())));
+        record(&format!("R{n}"), &fields)
+    };
+    let nested =
+        |levels| Schema::new(&(0..levels).rev().fold(json!("int"), level).to_string(), &[]);
+    assert!(nested(4).is_ok());
+    assert!(nested(25).is_err_and(|cause| cause.contains("over 100000 parts")));
+}
+
 #[test]
 fn a_schema_cannot_double_through_its_references() {
     let level = |n: usize| {
@@ -76,7 +109,8 @@ fn references_cannot_nest_a_schema_to_any_depth() {
     };
     let chain = |n| Schema::new(&link(n), &(0..n).map(link).collect::<Vec<_>>());
     assert!(chain(2).is_ok());
-    assert!(chain(100).is_err_and(|cause| cause.contains("over 128 levels")));
+    assert!(chain(4).is_err_and(|cause| cause.contains("over 128 levels")));
+    assert!(chain(100).is_err_and(|cause| cause.starts_with("written out, it has over")));
 }
 
 #[test]

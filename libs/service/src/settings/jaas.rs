@@ -1,4 +1,4 @@
-//! Reads the user name and password from Java's `sasl.jaas.config`, which librdkafka refuses.
+//! Reads a login from Java's `sasl.jaas.config`, which librdkafka refuses.
 //!
 //! The text holds a password, so no error quotes any of it but the login module's class name.
 
@@ -20,14 +20,30 @@ pub struct Login {
     pub password: Secret,
 }
 
+/// A token file needs none of it.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct OAuthLogin {
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    pub scope: Option<String>,
+    pub extensions: Vec<(String, String)>,
+}
+
+const OAUTH_MODULE: &str = "OAuthBearerLoginModule";
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum JaasError {
     #[error("expected `<login module> required username=\"...\" password=\"...\";`")]
     Malformed,
     #[error("a quote is never closed")]
     UnclosedQuote,
-    #[error("{0} is not supported; use PlainLoginModule or ScramLoginModule")]
+    #[error(
+        "{0} is not supported here; use PlainLoginModule, ScramLoginModule, or for OAUTHBEARER \
+         {OAUTH_MODULE}"
+    )]
     UnsupportedModule(String),
+    #[error("OAUTHBEARER needs {OAUTH_MODULE}, not {0}")]
+    NotOAuth(String),
     #[error("the option `{0}` is missing or empty")]
     Missing(&'static str),
     #[error("delegation tokens (`tokenauth`) are not supported")]
@@ -40,25 +56,16 @@ enum Token {
     End,
 }
 
+/// A login with a user name and a password.
 pub fn parse(text: &str) -> Result<Login, JaasError> {
-    use Token::{End, Equals, Text};
-
-    let tokens = tokenize(super::trimmed(text))?;
-    // Java insists on the semicolon, but shells and `.env` readers tend to eat it.
-    let ([Text(class), Text(flag), options @ .., End] | [Text(class), Text(flag), options @ ..]) =
-        tokens.as_slice()
-    else {
-        return Err(JaasError::Malformed);
+    let (module, options) = entry(text)?;
+    let module = match module.as_str() {
+        "PlainLoginModule" => LoginModule::Plain,
+        "ScramLoginModule" => LoginModule::Scram,
+        _ => return Err(JaasError::UnsupportedModule(module)),
     };
-    let module = login_module(class)?;
-    let flags = ["required", "requisite", "sufficient", "optional"];
-    if !flags.iter().any(|known| known.eq_ignore_ascii_case(flag)) {
-        return Err(JaasError::Malformed);
-    }
-
     let (mut username, mut password) = (None, None);
-    for option in options.chunks(3) {
-        let [Text(key), Equals, Text(value)] = option else { return Err(JaasError::Malformed) };
+    for (key, value) in &options {
         match key.to_lowercase().as_str() {
             "username" => username = Some(value),
             "password" => password = Some(value),
@@ -78,16 +85,47 @@ pub fn parse(text: &str) -> Result<Login, JaasError> {
     })
 }
 
-fn login_module(class: &str) -> Result<LoginModule, JaasError> {
-    // Only the last part counts: shaded clients put a prefix before the package.
-    match class.rsplit('.').next().unwrap_or(class) {
-        "PlainLoginModule" => Ok(LoginModule::Plain),
-        "ScramLoginModule" => Ok(LoginModule::Scram),
-        name if name.ends_with("LoginModule") && name.chars().all(char::is_alphanumeric) => {
-            Err(JaasError::UnsupportedModule(name.to_owned()))
-        }
-        _ => Err(JaasError::Malformed),
+pub fn parse_oauth(text: &str) -> Result<OAuthLogin, JaasError> {
+    let (module, options) = entry(text)?;
+    if module != OAUTH_MODULE {
+        return Err(JaasError::NotOAuth(module));
     }
+    let mut login = OAuthLogin::default();
+    for (key, value) in options.into_iter().filter(|(_, value)| !value.is_empty()) {
+        match (key.to_lowercase().as_str(), key.strip_prefix("extension_")) {
+            ("clientid", _) => login.client_id = Some(value),
+            ("clientsecret", _) => login.client_secret = Some(Secret::new(value)),
+            ("scope", _) => login.scope = Some(value),
+            (_, Some(name)) => login.extensions.push((name.to_owned(), value)),
+            _ => {}
+        }
+    }
+    Ok(login)
+}
+
+/// The login module's name, and its options.
+fn entry(text: &str) -> Result<(String, Vec<(String, String)>), JaasError> {
+    use Token::{End, Equals, Text};
+
+    let tokens = tokenize(super::trimmed(text))?;
+    // Java insists on the semicolon, but shells and `.env` readers tend to eat it.
+    let ([Text(class), Text(flag), options @ .., End] | [Text(class), Text(flag), options @ ..]) =
+        tokens.as_slice()
+    else {
+        return Err(JaasError::Malformed);
+    };
+    // Only the last part counts: shaded clients put a prefix before the package.
+    let module = class.rsplit('.').next().unwrap_or(class);
+    let is_module = module.ends_with("LoginModule") && module.chars().all(char::is_alphanumeric);
+    let flags = ["required", "requisite", "sufficient", "optional"];
+    if !is_module || !flags.iter().any(|known| known.eq_ignore_ascii_case(flag)) {
+        return Err(JaasError::Malformed);
+    }
+    let options = options.chunks(3).map(|option| match option {
+        [Text(key), Equals, Text(value)] => Ok((key.clone(), value.clone())),
+        _ => Err(JaasError::Malformed),
+    });
+    Ok((module.to_owned(), options.collect::<Result<_, _>>()?))
 }
 
 fn tokenize(text: &str) -> Result<Vec<Token>, JaasError> {

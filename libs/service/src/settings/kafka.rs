@@ -1,13 +1,18 @@
 //! How to reach Kafka and the schema registry, from the variables that the Java job used.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
+use kstreams::TokenSource;
 use kstreams::kafka::Connection;
 use kstreams::serdes::{Registry, RegistryConfig};
 
 use super::jaas::{self, Login, LoginModule};
+use super::oauth::OAuthSettings;
 use crate::Secret;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -25,13 +30,16 @@ pub struct KafkaSettings {
     #[arg(long, env, value_name = "PROTOCOL", default_value = "PLAINTEXT")]
     security_protocol: SecurityProtocol,
 
-    /// How to log in [default: PLAIN with a PlainLoginModule]
+    /// How to log in [default: PLAIN with a PlainLoginModule, OAUTHBEARER with a token endpoint]
     #[arg(long, env, value_name = "MECHANISM")]
     sasl_mechanism: Option<SaslMechanism>,
 
     /// Java's login text: <module> required username="..." password="...";
     #[arg(long, env, value_name = "TEXT")]
     sasl_jaas_config: Option<Secret>,
+
+    #[command(flatten)]
+    oauth: OAuthSettings,
 
     /// Whether a broker's certificate must match its host name
     #[arg(long, env, value_name = "CHECK", default_value = "https")]
@@ -48,6 +56,22 @@ pub struct KafkaSettings {
     /// The registry's USER:PASSWORD
     #[arg(long, env, value_name = "USER:PASSWORD")]
     schema_registry_basic_auth_user_info: Option<Secret>,
+
+    /// Send the registry the same OAuth tokens as the brokers
+    #[arg(long, env, value_name = "SOURCE")]
+    bearer_auth_credentials_source: Option<BearerSource>,
+
+    /// With tokens on Confluent Cloud, the registry's cluster id
+    #[arg(long, env, value_name = "ID")]
+    bearer_auth_logical_cluster: Option<String>,
+
+    /// With tokens on Confluent Cloud, the identity pool for the registry
+    #[arg(long, env, value_name = "ID")]
+    bearer_auth_identity_pool_id: Option<String>,
+
+    /// Whether to register schemas, or only to look them up
+    #[arg(long, env, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
+    auto_register_schemas: bool,
 
     /// More librdkafka properties, as NAME=VALUE;NAME=VALUE
     #[arg(long, env, value_name = "PROPERTIES")]
@@ -71,6 +95,8 @@ enum SaslMechanism {
     ScramSha256,
     #[value(name = "SCRAM-SHA-512")]
     ScramSha512,
+    #[value(name = "OAUTHBEARER")]
+    OAuthBearer,
     // Java's default, which settings carried over may spell out without using SASL.
     #[value(name = "GSSAPI", hide = true)]
     Kerberos,
@@ -88,6 +114,12 @@ enum CredentialsSource {
     Url,
     UserInfo,
     SaslInherit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "SCREAMING_SNAKE_CASE")]
+enum BearerSource {
+    SaslOauthbearerInherit,
 }
 
 impl KafkaSettings {
@@ -109,26 +141,47 @@ impl KafkaSettings {
             let (property, value) = authorities(&file).context("SSL_CA_LOCATION")?;
             connection = connection.set(property, value);
         }
-        if matches!(
+        let uses_sasl = matches!(
             self.security_protocol,
             SecurityProtocol::SaslPlaintext | SecurityProtocol::SaslSsl
-        ) {
+        );
+        let uses_tokens = (self.sasl_mechanism)
+            .map_or(self.oauth.has_endpoint(), |it| it == SaslMechanism::OAuthBearer);
+        if uses_sasl && uses_tokens {
+            connection = connection.oauth_bearer(&self.tokens()?);
+        } else if uses_sasl {
             let login = self.login("SECURITY_PROTOCOL")?;
             connection = connection
                 .set("sasl.mechanism", name(self.mechanism(login.module)?))
                 .set("sasl.username", login.username.expose())
                 .set("sasl.password", login.password.expose());
-        } else if self.sasl_jaas_config.is_some() {
-            tracing::warn!(
-                "Kafka gets no login: SASL_JAAS_CONFIG needs SECURITY_PROTOCOL=SASL_SSL"
-            );
+        } else if self.sasl_jaas_config.is_some() || uses_tokens {
+            tracing::warn!("Kafka gets no login: that needs SECURITY_PROTOCOL=SASL_SSL");
         }
         self.with_extra_properties(connection)
     }
 
     /// A client for the schema registry.
     pub fn registry(&self) -> anyhow::Result<Registry> {
-        Registry::connect(self.registry_config()?).context("SCHEMA_REGISTRY_URL")
+        let config = self.registry_config()?;
+        let registry = match self.bearer_auth_credentials_source {
+            Some(BearerSource::SaslOauthbearerInherit) => {
+                let headers = [
+                    ("target-sr-cluster", &self.bearer_auth_logical_cluster),
+                    ("Confluent-Identity-Pool-Id", &self.bearer_auth_identity_pool_id),
+                ];
+                let headers = headers.map(|(name, value)| Some((name, value.as_deref()?)));
+                let headers: Vec<_> = headers.into_iter().flatten().collect();
+                Registry::connect_with_tokens(config, &self.tokens()?, &headers)
+            }
+            None => Registry::connect(config),
+        };
+        let registry = registry.context("SCHEMA_REGISTRY_URL")?;
+        Ok(if self.auto_register_schemas { registry } else { registry.read_only() })
+    }
+
+    fn tokens(&self) -> anyhow::Result<TokenSource> {
+        self.oauth.tokens(self.sasl_jaas_config.as_ref())
     }
 
     fn registry_config(&self) -> anyhow::Result<RegistryConfig> {
@@ -164,7 +217,7 @@ impl KafkaSettings {
     fn mechanism(&self, module: LoginModule) -> anyhow::Result<SaslMechanism> {
         match (self.sasl_mechanism, module) {
             (Some(SaslMechanism::Kerberos), _) => {
-                bail!("SASL_MECHANISM: GSSAPI is not supported; use PLAIN or SCRAM")
+                bail!("SASL_MECHANISM: GSSAPI is not supported; use PLAIN, SCRAM or OAUTHBEARER")
             }
             (Some(mechanism), _) => Ok(mechanism),
             (None, LoginModule::Plain) => Ok(SaslMechanism::Plain),
@@ -207,99 +260,4 @@ fn authorities(path: &Path) -> anyhow::Result<(&'static str, String)> {
 
 fn name(choice: impl ValueEnum) -> String {
     choice.to_possible_value().expect("no variant is skipped").get_name().to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[derive(clap::Parser)]
-    struct Settings {
-        #[command(flatten)]
-        kafka: KafkaSettings,
-    }
-
-    const SERVERS: (&str, &str) = ("BOOTSTRAP_SERVERS", "localhost:9092");
-    const REGISTRY: (&str, &str) = ("SCHEMA_REGISTRY_URL", "http://localhost:8081");
-    const SASL: (&str, &str) = ("SECURITY_PROTOCOL", "sasl_ssl");
-    const SCRAM: (&str, &str) =
-        ("SASL_JAAS_CONFIG", r#"a.ScramLoginModule required username="me" password="hunter2";"#);
-
-    fn settings(variables: &[(&str, &str)]) -> KafkaSettings {
-        crate::settings::parse_from::<Settings>(&[], variables).unwrap().kafka
-    }
-
-    #[test]
-    fn the_client_gets_an_indented_ca_file_in_plain_form_and_never_an_empty_one() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let trusted = |pem: &str| {
-            std::fs::write(&file, pem).unwrap();
-            let settings = settings(&[SERVERS, ("SSL_CA_LOCATION", file.path().to_str()?)]);
-            Some(settings.connection().ok()?.client_config().get("ssl.ca.pem")?.to_owned())
-        };
-        let plain = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
-        assert_eq!(trusted(&plain.replace('\n', "\r\n  ")).as_deref(), Some(plain));
-        assert_eq!(trusted("\n"), None);
-    }
-
-    #[test]
-    fn the_java_variables_become_librdkafka_properties() {
-        let settings = settings(&[
-            ("BOOTSTRAP_SERVERS", ""),
-            ("BOOTSTRAP_SERVER", "localhost:9092"),
-            SASL,
-            SCRAM,
-            ("SASL_MECHANISM", "scram-sha-512"),
-            ("SASL_ENDPOINT_IDENTIFICATION_ALGORITHM", ""),
-            ("KAFKA_PROPERTIES", "client.rack = a; debug=broker,topic;"),
-        ]);
-        let config = settings.connection().unwrap().client_config();
-        for (property, value) in [
-            ("bootstrap.servers", "localhost:9092"),
-            ("security.protocol", "SASL_SSL"),
-            ("sasl.mechanism", "SCRAM-SHA-512"),
-            ("sasl.username", "me"),
-            ("sasl.password", "hunter2"),
-            ("ssl.endpoint.identification.algorithm", "https"),
-            ("client.rack", "a"),
-            ("debug", "broker,topic"),
-        ] {
-            assert_eq!(config.get(property), Some(value), "{property}");
-        }
-        assert!(!format!("{settings:?}").contains("hunter2"));
-    }
-
-    #[test]
-    fn errors_name_the_setting_and_keep_the_password() {
-        for (variables, setting) in [
-            (&[][..], "BOOTSTRAP_SERVERS"),
-            (&[SERVERS, SASL], "SASL_JAAS_CONFIG"),
-            (&[SERVERS, SASL, ("SASL_JAAS_CONFIG", "me hunter2")], "SASL_JAAS_CONFIG"),
-            (&[SERVERS, SASL, SCRAM], "SASL_MECHANISM"),
-            (&[SERVERS, ("SSL_CA_LOCATION", "no-such.pem")], "SSL_CA_LOCATION"),
-            (&[SERVERS, ("KAFKA_PROPERTIES", "hunter2")], "KAFKA_PROPERTIES"),
-            (&[SERVERS, ("KAFKA_PROPERTIES", "sasl.pasword=hunter2")], "sasl.pasword"),
-        ] {
-            let error = format!("{:#}", settings(variables).connection().unwrap_err());
-            assert!(error.contains(setting) && !error.contains("hunter2"), "{error}");
-        }
-    }
-
-    #[test]
-    fn registry_credentials_come_from_the_chosen_source() {
-        let user_info = ("SCHEMA_REGISTRY_BASIC_AUTH_USER_INFO", "key:se:cret");
-        let source = |name| ("BASIC_AUTH_CREDENTIALS_SOURCE", name);
-        let auth = |variables: &[_]| settings(variables).registry_config().map(|c| c.basic_auth);
-        let pair = |user: &str, password: &str| Some((user.to_owned(), password.to_owned()));
-
-        assert_eq!(auth(&[REGISTRY]).unwrap(), None);
-        assert_eq!(auth(&[REGISTRY, user_info]).unwrap(), pair("key", "se:cret"));
-        assert_eq!(auth(&[REGISTRY, user_info, source("URL")]).unwrap(), None);
-        assert_eq!(
-            auth(&[REGISTRY, SCRAM, source("SASL_INHERIT")]).unwrap(),
-            pair("me", "hunter2")
-        );
-        assert!(auth(&[REGISTRY, source("USER_INFO")]).is_err());
-        assert!(auth(&[REGISTRY, source("SASL_INHERIT")]).is_err());
-    }
 }

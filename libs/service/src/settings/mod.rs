@@ -14,6 +14,7 @@ mod feeds;
 #[doc(hidden)]
 pub mod jaas;
 mod kafka;
+mod oauth;
 mod on_time;
 mod values;
 

@@ -7,7 +7,11 @@ use kstreams_core::serdes::Serde;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::registry::Definition;
+use crate::schema::Schema;
 use crate::{Avro, Registry};
+
+mod access;
 
 const SEVEN: SchemaId = SchemaId::Number(7);
 
@@ -33,7 +37,11 @@ fn serving(answer: impl Fn(&str) -> (u16, String) + Send + 'static) -> (String, 
 }
 
 fn client(url: String) -> Client {
-    Client::new(&RegistryConfig { url, ..Default::default() }).unwrap()
+    Client::new(&RegistryConfig { url, ..Default::default() }, None).unwrap()
+}
+
+fn register_long(client: &Client, subject: &str) -> Result<u32, SerdeError> {
+    client.register("AVRO", subject, &Definition::new("\"long\"".into(), Vec::new()), true)
 }
 
 fn answering(status: u16, body: &'static str) -> (Client, Receiver<String>) {
@@ -62,7 +70,7 @@ fn reader(url: String) -> impl FnMut(&str, &[u8]) -> Result<Value, SerdeError> {
 #[test]
 fn the_base_path_query_and_user_info_of_the_url_are_used() {
     let (url, heads) = serving(|_| schema(json!("long"), &[]));
-    assert_eq!(client(url + "?key=k").schema("t-value", SEVEN).unwrap().main, "\"long\"");
+    assert_eq!(client(url + "?key=k").schema::<Schema>("t-value", SEVEN).unwrap().main, "\"long\"");
     let head = heads.recv().unwrap();
     assert!(
         head.starts_with("GET /api/schemas/ids/7?key=k&deleted=true&subject=t-value "),
@@ -74,9 +82,9 @@ fn the_base_path_query_and_user_info_of_the_url_are_used() {
 #[test]
 fn only_the_registrys_own_verdict_makes_a_record_invalid() {
     let (client, _) = answering(404, r#"{"error_code": 40403}"#);
-    assert!(matches!(client.schema("s", SEVEN), Err(SerdeError::Invalid(_))));
+    assert!(matches!(client.schema::<Schema>("s", SEVEN), Err(SerdeError::Invalid(_))));
     for (status, body) in [(404, "<html>"), (401, "{}"), (503, ""), (200, "<html>"), (200, "{}")] {
-        let error = answering(status, body).0.schema("s", SEVEN).unwrap_err();
+        let error = answering(status, body).0.schema::<Schema>("s", SEVEN).unwrap_err();
         assert!(matches!(error, SerdeError::Unavailable(_)), "{status}: {error}");
         assert!(!["p%40ss", "/api"].iter().any(|it| error.to_string().contains(it)), "{error}");
     }
@@ -86,9 +94,9 @@ fn only_the_registrys_own_verdict_makes_a_record_invalid() {
 fn a_refused_schema_is_invalid_and_a_refused_login_is_not() {
     let (client, heads) = answering(409, r#"{"error_code": 409, "message": "incompatible"}"#);
     let refused = "the registry refused the schema for a/b?: incompatible";
-    assert_eq!(client.try_register("a/b?", "\"long\""), Err(SerdeError::invalid(refused)));
+    assert_eq!(register_long(&client, "a/b?"), Err(SerdeError::invalid(refused)));
     assert!(heads.recv().unwrap().starts_with("POST /api/subjects/a%2Fb%3F/versions "));
-    let error = answering(401, "").0.try_register("s", "\"long\"").unwrap_err();
+    let error = register_long(&answering(401, "").0, "s").unwrap_err();
     assert!(matches!(error, SerdeError::Unavailable(it) if it.contains("check the credentials")));
 }
 
@@ -96,23 +104,49 @@ fn a_refused_schema_is_invalid_and_a_refused_login_is_not() {
 fn servers_are_tried_in_order_until_one_gives_a_verdict() {
     let [failing, sound, spare] =
         [503, 200, 200].map(|status| serving(move |_| (status, schema(json!("long"), &[]).1)));
-    assert!(client([failing.0, sound.0, spare.0].join(", ")).schema("s", SEVEN).is_ok());
+    assert!(client([failing.0, sound.0, spare.0].join(", ")).schema::<Schema>("s", SEVEN).is_ok());
     assert_eq!([failing.1, sound.1, spare.1].map(|heads| heads.try_iter().count()), [1, 1, 0]);
 }
 
 #[test]
 fn a_reply_of_any_size_is_not_read() {
     let (url, _) = serving(|_| (200, " ".repeat(MAX_REPLY_BYTES) + &schema(json!("long"), &[]).1));
-    let error = client(url).schema("s", SEVEN).unwrap_err();
+    let error = client(url).schema::<Schema>("s", SEVEN).unwrap_err();
     assert!(matches!(&error, SerdeError::Unavailable(it) if it.contains("larger than")), "{error}");
 }
 
 #[test]
 fn a_guid_is_looked_up_under_its_own_path() {
     let (client, heads) = answering(200, r#"{"schema": "\"long\""}"#);
-    assert!(client.schema("s", SchemaId::Guid(uuid::Uuid::max())).is_ok());
+    assert!(client.schema::<Schema>("s", SchemaId::Guid(uuid::Uuid::max())).is_ok());
     let path = "GET /api/schemas/guids/ffffffff-ffff-ffff-ffff-ffffffffffff?";
     assert!(heads.recv().unwrap().starts_with(path));
+}
+
+#[test]
+fn a_guid_is_unknown_only_if_the_address_is_a_registrys() {
+    let guid = |url| client(url).schema::<Schema>("s", SchemaId::Guid(uuid::Uuid::max()));
+    let newer = serving(|_| not_found(SCHEMA_NOT_FOUND)).0;
+    let older =
+        serving(|path| not_found(if path.contains("/ids/") { SCHEMA_NOT_FOUND } else { 0 }));
+    assert!(matches!(guid(newer), Err(SerdeError::Invalid(_))));
+    assert!(matches!(guid(older.0), Err(SerdeError::Invalid(_))));
+    assert!(matches!(guid(serving(|_| not_found(404)).0), Err(SerdeError::Unavailable(_))));
+}
+
+#[test]
+fn a_busy_registry_is_waited_for_and_called_busy() {
+    for status in [408, 429] {
+        let error = answering(status, "{}").0.schema::<Schema>("s", SEVEN).unwrap_err();
+        assert!(matches!(error, SerdeError::Unavailable(it) if it.contains("busy")));
+    }
+}
+
+#[test]
+fn a_schema_of_another_format_is_named_as_such() {
+    let (client, _) = answering(200, r#"{"schemaType": "JSON", "schema": "{}"}"#);
+    let error = client.schema::<Schema>("s", SEVEN).unwrap_err();
+    assert_eq!(error, SerdeError::invalid("schema 7 is JSON, not AVRO"));
 }
 
 #[test]
