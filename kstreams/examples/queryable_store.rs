@@ -28,9 +28,7 @@ pub fn main() -> Result<(), Box<dyn std::error::Error>> {
         match streams.handle().get(&highest, sensor.into()) {
             Ok(Some(value)) => println!("{sensor}: {value}"),
             Ok(None) => println!("{sensor}: no reading"),
-            Err(QueryError::NotHere { partition }) => {
-                println!("{sensor}: ask the owner of partition {partition}")
-            }
+            Err(QueryError::OnHost { address, .. }) => println!("{sensor}: ask {address}"),
             Err(QueryError::Restoring) => println!("{sensor}: ask again shortly"),
             Err(error) => return Err(error.into()),
         }

@@ -19,7 +19,7 @@ mod timetables;
 mod topology;
 mod track;
 
-pub use analytics::{AnalyticsSettings, VehicleQueries};
+pub use analytics::{AnalyticsSettings, VehicleQueries, serve};
 pub use job::Job;
 pub use matching::matches;
 pub use monitoring::{CHECK_NAME, watch};

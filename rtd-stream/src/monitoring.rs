@@ -95,6 +95,7 @@ fn collectors(metrics: &Metrics) -> prometheus::Result<Vec<Box<dyn Collector>>> 
 
     for (name, help, count) in [
         ("lost_input_total", "Input offsets that Kafka deleted unread", metrics.lost_input),
+        ("failed_purges_total", "Failed purges of repartition topics", metrics.failed_purges),
         ("commits_total", "Commits", metrics.commits),
         ("aborts_total", "Restarts from the last commit", metrics.aborts),
         (
@@ -122,5 +123,11 @@ fn collectors(metrics: &Metrics) -> prometheus::Result<Vec<Box<dyn Collector>>> 
         }
         all.push(Box::new(gauge));
     }
+    let gauge =
+        GaugeVec::new(opts("standby_lag", "Changelog offsets that a standby lacks"), &["task"])?;
+    for (id, &lag) in &metrics.standbys {
+        gauge.with_label_values(&[id.to_string()]).set(lag as f64);
+    }
+    all.push(Box::new(gauge));
     Ok(all)
 }

@@ -32,9 +32,16 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let (shelf, monitor) = (Shelf::on_kafka(&connection, &settings.topics), Monitor::new());
     shelf.report_to(&monitor);
     let topology = crate::topology(&settings.stream, &settings.topics, &registry, &shelf)?;
-    let config = settings.runtime.config(&settings.application, &settings.topics)?;
-    let queries = VehicleQueries::default();
-    monitor.serve_with(&settings.monitor, ports::STREAM, queries.routes(&settings.stream))?;
+    let mut config = settings.runtime.config(&settings.application, &settings.topics)?;
+    let queries = VehicleQueries::new(&config)?;
+    let routes = queries.routes(&settings.stream);
+    crate::serve(
+        &monitor,
+        (&settings.monitor, ports::STREAM),
+        routes,
+        &settings.kafka,
+        &mut config,
+    )?;
     match Job::start(&topology, &config, &connection, &monitor, &shutdown)? {
         Some(job) => {
             queries.attach(job.streams.handle());

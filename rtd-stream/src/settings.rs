@@ -7,6 +7,7 @@ use kstreams::{Config, Guarantee};
 use rtd_service::settings::{FeedsSettings, byte_size, positive_duration};
 use rtd_service::{ApplicationSettings, TopicSettings};
 
+use crate::analytics::advertised_url;
 use crate::{AnalyticsSettings, Limits};
 
 /// What the job computes.
@@ -37,6 +38,15 @@ pub struct RuntimeSettings {
     /// Worker threads on Kafka
     #[arg(long, env, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=1024))]
     num_stream_threads: u16,
+
+    /// Other instances that keep a copy of each task's state, to take over at once
+    #[arg(long, env, value_name = "N", default_value = "1")]
+    standbys: u8,
+
+    /// Where the other instances reach this one's METRICS_LISTEN: HOST:PORT or a URL [default: that
+    /// address; for 0.0.0.0, this host's address on the way to the brokers]
+    #[arg(long, env, value_name = "ADDRESS", hide_env_values = true)]
+    advertised_address: Option<String>,
 
     /// The longest that output waits to become visible on Kafka
     #[arg(long, env, value_name = "DURATION", default_value = "100ms", value_parser = positive_duration)]
@@ -76,6 +86,11 @@ impl RuntimeSettings {
             ProcessingGuarantee::AtLeastOnce => Guarantee::AtLeastOnce,
         };
         config.threads = self.num_stream_threads.into();
+        config.standbys = self.standbys.into();
+        // Not by clap, whose message would show a login in it.
+        config.advertised_address = (self.advertised_address.as_deref().map(advertised_url))
+            .transpose()
+            .map_err(|problem| anyhow::anyhow!("ADVERTISED_ADDRESS: {problem}"))?;
         config.commit_interval = self.commit_interval;
         config.transaction_timeout =
             config.transaction_timeout.max(self.commit_interval.saturating_mul(2));

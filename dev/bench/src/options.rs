@@ -178,6 +178,8 @@ pub enum Suite {
     Timetable,
     /// Time and memory of `rtd report` on a month's archive
     Report,
+    /// How long a query takes, idle and under load, and the CPU of an idle job
+    Queries,
     /// The whole job's memory over half an hour. Runs only when named
     Soak,
 }

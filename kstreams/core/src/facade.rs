@@ -76,7 +76,11 @@ impl Facade {
     /// The last counts of an instance that stops.
     pub fn close(&mut self, handle: &Handle) {
         let (tasks, standbys) = Default::default();
-        self.publish(Metrics { tasks, standbys, ..handle.metrics() }, false);
+        // A recorder that panics must not keep the instance from ending.
+        let _ = crate::error::catch_panic(|| {
+            self.publish(Metrics { tasks, standbys, ..handle.metrics() }, false);
+            Ok(())
+        });
     }
 
     fn publish(&mut self, new: Metrics, is_healthy: bool) {

@@ -20,7 +20,8 @@ mod tracker;
 mod vehicle;
 mod windows;
 
-pub use http::VehicleQueries;
+pub(crate) use http::advertised_url;
+pub use http::{VehicleQueries, serve};
 use kstreams::prelude::*;
 use kstreams::serdes::{Avro, AvroRecord, Registry};
 pub(crate) use operations::LATE_FINDINGS;

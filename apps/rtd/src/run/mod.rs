@@ -90,7 +90,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         settings.application.state_dir = Some(folder.path().into());
         feeds.start_simulations_early();
     }
-    let config = settings.runtime.config(&settings.application, &settings.topics)?;
+    let mut config = settings.runtime.config(&settings.application, &settings.topics)?;
     let shelf = match &connection {
         Some(connection) => Shelf::on_kafka(connection, &settings.topics),
         None => Shelf::beside(&config),
@@ -103,9 +103,10 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     stages.overflow = settings.backlog.overflow(&config.state_dir, is_replay);
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
 
-    let queries = VehicleQueries::default();
+    let queries = VehicleQueries::new(&config)?;
     let routes = queries.routes(&settings.stream).merge(feeds.health().routes());
-    monitor.serve_with(&settings.monitor, ports::RTD, routes)?;
+    let listen = (&settings.monitor, ports::RTD);
+    rtd_stream::serve(&monitor, listen, routes, &settings.kafka, &mut config)?;
     let kafka = connection.as_ref();
     let sources = rtd_live::Sources {
         registry: registry.clone(),

@@ -10,6 +10,7 @@ mod live;
 mod mec;
 pub mod nexmark;
 mod priority;
+mod queries;
 mod report;
 mod restore;
 mod soak;
@@ -58,6 +59,7 @@ impl Suite {
             Self::Priority => "bin:mqtt-priority package:mosquitto",
             Self::Timetable => "bin:rtd-bench",
             Self::Report => "bin:rtd",
+            Self::Queries => "bin:rtd-stream server:kafka server:registry",
             Self::Soak => "bin:rtd-stream server:kafka server:registry",
         }
     }
@@ -78,6 +80,7 @@ impl Suite {
             Self::Priority => priority::run(),
             Self::Timetable => timetable::run(&options.timetable_sizes),
             Self::Report => report::run(&options.report),
+            Self::Queries => queries::run(options),
             Self::Soak => soak::run(options),
         }
     }

@@ -31,3 +31,4 @@ mod subscribe;
 mod tail;
 mod timetables;
 mod trip_updates;
+mod vehicles;

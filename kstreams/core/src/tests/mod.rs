@@ -6,6 +6,7 @@ mod damage;
 mod expiry;
 mod failures;
 mod foreign_keys;
+mod handle;
 mod misuse;
 mod partitions;
 mod processors;

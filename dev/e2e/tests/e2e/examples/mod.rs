@@ -3,6 +3,7 @@
 
 mod foreign_key_join;
 mod queryable_store;
+mod rest_service;
 mod sessions;
 mod top_n;
 mod windowed_join;

@@ -1,0 +1,43 @@
+//! Health names what is wrong now.
+
+use anyhow::Result;
+use kstreams::prelude::*;
+use rdkafka::admin::{AdminOptions, AlterConfig, ResourceSpecifier};
+use rdkafka::producer::{BaseRecord, Producer};
+use rtd_e2e::wait_until;
+
+use super::state::write_keys;
+use super::{App, TIMEOUT, catch_up};
+
+/// One test, since both troubles have to last a while, and can do so together.
+#[test]
+fn health_names_a_blocked_changelog_and_then_a_refused_purge() -> Result<()> {
+    let (app, builder) = (App::new("unwell", &["in"])?, StreamsBuilder::new());
+    builder
+        .stream(&app.topic("in"), Consumed::with(Utf8, Utf8))
+        .group_by(|key, _| key.to_uppercase(), Grouped::with(Utf8, Utf8))
+        .count(&Store::persistent("counts", Utf8, Long));
+    let topology = builder.build()?;
+    write_keys(&app, 0..40)?;
+    catch_up(&app.start(&topology, &app.config("state"))?)?;
+    let (blocker, changelog) = (app.transaction()?, app.topic("counts-changelog"));
+    let record = BaseRecord::to(&changelog).partition(1).key("key").payload("junk");
+    blocker.send(record).map_err(|(error, _)| error)?;
+    blocker.flush(TIMEOUT)?;
+
+    let streams = app.start(&topology, &app.config("state"))?;
+    // A broker refuses to purge a compacted topic as it refuses a client without the right to.
+    let repartition = app.topic("counts-repartition");
+    let compacted = AlterConfig::new(ResourceSpecifier::Topic(&repartition))
+        .set("cleanup.policy", "compact")
+        .set("retention.ms", "-1");
+    futures_executor::block_on(app.admin()?.alter_configs([&compacted], &AdminOptions::new()))?;
+
+    let handle = streams.handle();
+    let names = |text: &str| Ok(handle.health().is_err_and(|cause| cause.contains(text)));
+    wait_until("health names the changelog", || names(&format!("transaction in {changelog}-1 ")))?;
+    blocker.abort_transaction(TIMEOUT)?;
+    wait_until("health names the purge", || names(&format!("purge {repartition}-")))?;
+    assert!(handle.metrics().failed_purges > 0);
+    Ok(())
+}
