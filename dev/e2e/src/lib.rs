@@ -43,6 +43,6 @@ pub fn capture(path: &str) -> Result<PathBuf> {
 }
 
 /// Patient enough for a server on a busy machine.
-fn http_client() -> Result<rtd_service::http::Client> {
+pub fn http_client() -> Result<rtd_service::http::Client> {
     Ok(rtd_service::http::client_builder(std::time::Duration::from_secs(300), None)?.build()?)
 }

@@ -3,7 +3,7 @@
 use super::{QueryError, Router};
 use crate::partitioner::Partitioner;
 use crate::runtime::{Holders, Host};
-use crate::state::{Store, WindowedStore};
+use crate::state::{Store, VersionedStore, WindowedStore};
 use crate::{Handle, TaskId};
 
 /// A store of any kind.
@@ -27,6 +27,15 @@ impl<K, V> AnyStore for Store<K, V> {
 }
 
 impl<K, V> AnyStore for WindowedStore<K, V> {
+    type Key = K;
+    type Value = V;
+
+    fn plain(&self) -> &Store<K, V> {
+        &self.store
+    }
+}
+
+impl<K, V> AnyStore for VersionedStore<K, V> {
     type Key = K;
     type Value = V;
 

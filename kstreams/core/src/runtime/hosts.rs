@@ -8,9 +8,11 @@ use crate::metrics::Shared;
 pub struct Host {
     /// Its [`Config::advertised_address`](crate::Config::advertised_address).
     pub address: Option<String>,
+    /// Whether it is the instance that was asked.
     pub is_this_instance: bool,
 }
 
+/// The instances that have one partition: the one that runs its tasks, and those that keep copies.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holders {
     /// It may still be restoring. `None` for the moment that the task is between two instances.

@@ -5,7 +5,7 @@ mod example;
 use anyhow::Result;
 use kstreams::kafka::{KafkaStreams, Writer};
 use kstreams::{Config, RawRecord, now_millis};
-use rtd_e2e::{Pipeline, wait_until};
+use rtd_e2e::{Pipeline, http_client, wait_until};
 
 #[test]
 fn either_instance_answers_for_every_word_and_passes_a_question_on_only_once() -> Result<()> {
@@ -32,8 +32,7 @@ fn either_instance_answers_for_every_word_and_passes_a_question_on_only_once() -
     }
     writer.flush()?;
 
-    let client =
-        rtd_service::http::client_builder(std::time::Duration::from_secs(60), None)?.build()?;
+    let client = http_client()?;
     let right_answers = |address: &str, more: &str| {
         let answers = (0..20).map(|n| {
             let response = client.get(format!("{address}/count?word=r%26d{n}{more}")).send()?;
