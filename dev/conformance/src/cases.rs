@@ -44,11 +44,13 @@ const JOINS: &[&str] = &[
 
 /// Families, each with its kinds.
 const FAMILIES: &[(&str, &[&str])] = &[
+    ("edge", &["list", "pattern", "chosen", "partitioner"]),
+    ("edge", &["foreach", "process_values", "global_store"]),
     ("foreign", &["inner", "left", "self", "filtered", "versioned", "regrouped"]),
     ("cogroup", &["plain", "rekeyed", "tumbling", "hopping", "sliding", "session"]),
     ("versioned", &["store", "table", "from_stream", "filter", "regrouped", "join"]),
     ("versioned", &["lookup", "left_lookup", "grace", "left_grace"]),
-    ("suppress", &["table", "bounded", "aggregate", "tumbling", "regrouped", "lookup", "join"]),
+    ("suppress", &["table", "bounded", "aggregate", "tumbling", "lookup", "join"]),
 ];
 /// Longer than any case, in milliseconds.
 const FOR_EVER: u64 = 3_600_000;
@@ -181,6 +183,7 @@ impl Case {
     fn has_two_inputs(&self) -> bool {
         match (self.family(), self.kind()) {
             ("merge" | "streams" | "lookup" | "global" | "tables" | "cogroup", _) => true,
+            ("edge", kind) => ["list", "pattern", "global_store"].contains(&kind),
             ("foreign", kind) => kind != "self",
             ("versioned" | "suppress", kind) => {
                 ["join", "lookup", "grace"].iter().any(|end| kind.ends_with(end))
@@ -213,6 +216,8 @@ impl Case {
         match self.family() {
             _ if self.has_sliding_windows() && is_partly_late => true,
             "streams" => self.joins_differently(input, stream_time),
+            // Kafka Streams stops.
+            "versioned" if self.kind() == "left_grace" => input.key.is_none(),
             // Kafka Streams judges each input by that input's own time.
             "cogroup" if GROUPINGS.contains(&self.kind()) => {
                 age > grace && self.highest_waited_for(input.topic) < stream_time

@@ -2,6 +2,7 @@
 //! `TopologyTestDriver`, and compares the keys, values and timestamps that each record causes.
 
 mod cases;
+mod edges;
 mod tables;
 mod topologies;
 
@@ -11,11 +12,12 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use kstreams::Record;
 use kstreams::testing::TestDriver;
 use serde::Deserialize;
 
 use crate::cases::Case;
-use crate::topologies::{TEXT, Text};
+use crate::topologies::{TEXT, Text, show};
 
 const DIFFERENCES_SHOWN: usize = 5;
 /// The operators whose nodes have the same names in both, so that `describe` must agree too.
@@ -39,7 +41,8 @@ struct Options {
 #[derive(Deserialize)]
 struct Outcome {
     description: String,
-    /// For each input, the key, value and timestamp of each output.
+    /// For each input, the key, value and timestamp of each output. A side effect has the time -1,
+    /// and a key in another topic than `out` has that topic's name in front.
     steps: Vec<Vec<(Text, Text, i64)>>,
 }
 
@@ -94,7 +97,8 @@ fn main() -> Result<ExitCode> {
 }
 
 fn run(case: &Case) -> Result<Outcome> {
-    let topology = topologies::build(case)?;
+    let (report, effects) = std::sync::mpsc::channel();
+    let topology = topologies::build(case, report)?;
     let driver = TestDriver::new(&topology)?;
     let mut steps = Vec::new();
     for input in &case.inputs {
@@ -103,13 +107,17 @@ fn run(case: &Case) -> Result<Outcome> {
             input.value.clone(),
             input.time,
         )?;
-        let records = driver.output("out", TEXT, TEXT).records()?;
-        steps.push(
-            records
-                .into_iter()
-                .map(|record| (record.key, record.value, record.timestamp))
-                .collect(),
-        );
+        let mut step: Vec<_> = effects.try_iter().map(|(key, value)| (key, value, -1)).collect();
+        for topic in edges::OUTPUTS {
+            for Record { key, value, timestamp, .. } in
+                driver.output(topic, TEXT, TEXT).records()?
+            {
+                let key =
+                    if topic == "out" { key } else { Some(format!("{topic} {}", show(&key))) };
+                step.push((key, value, timestamp));
+            }
+        }
+        steps.push(step);
     }
     Ok(Outcome { description: topology.describe(), steps })
 }
@@ -149,6 +157,10 @@ fn difference(case: &Case, mut ours: Outcome, mut theirs: Outcome) -> Option<Str
     // Kafka Streams sometimes sends the same update of a sliding window twice.
     if case.has_sliding_windows() {
         theirs.steps.iter_mut().for_each(Vec::dedup);
+    }
+    // A row that names itself gets its own change and the answer to its request, which are equal.
+    if case.operator == "foreign.self" {
+        ours.steps.iter_mut().chain(&mut theirs.steps).for_each(Vec::dedup);
     }
     let step =
         (0..case.inputs.len()).find(|&step| ours.steps.get(step) != theirs.steps.get(step))?;

@@ -1,6 +1,7 @@
 //! Each case as a kstreams topology from topics `a` and `b` to `out`. The peer's `Topologies` class
 //! has the same in Java. Aggregates are concatenations, so that they show order as well as content.
 
+use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -9,13 +10,13 @@ use kstreams::processor::Data;
 use kstreams::serdes::Serde;
 
 use crate::cases::Case;
-use crate::tables;
+use crate::{edges, tables};
 
 /// Keys and values may be null.
 pub type Text = Option<String>;
 pub const TEXT: Nullable<Utf8> = Nullable(Utf8);
 
-pub fn build(case: &Case) -> Result<Topology> {
+pub fn build(case: &Case, effects: Sender<(Text, Text)>) -> Result<Topology> {
     let builder = StreamsBuilder::new();
     let parts: Vec<&str> = case.operator.split('.').collect();
     let output = match parts[..] {
@@ -26,6 +27,7 @@ pub fn build(case: &Case) -> Result<Topology> {
             lookup(&builder, target, kind)?.map_values(|_, value| Some(value))
         }
         ["tables", kind] => table_join(&builder, kind)?.to_stream(),
+        ["edge", kind] => edges::build(&builder, kind, effects)?,
         ["foreign", kind] => tables::foreign(&builder, case, kind)?.to_stream(),
         ["cogroup", kind] => tables::cogroup(&builder, case, kind)?,
         ["versioned", kind] => tables::versioned(&builder, case, kind)?,

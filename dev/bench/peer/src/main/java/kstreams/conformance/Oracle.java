@@ -66,21 +66,25 @@ public final class Oracle {
   private static Outcome run(Case test) {
     Properties settings = settings(test);
     StreamsBuilder builder = new StreamsBuilder(new TopologyConfig(new StreamsConfig(settings)));
-    new Topologies(builder, test).output().to("out");
+    List<List<Object>> step = new ArrayList<>();
+    new Topologies(builder, test).output(step).to("out");
     Topology topology = builder.build();
     List<List<List<Object>>> steps = new ArrayList<>();
     try (TopologyTestDriver driver = new TopologyTestDriver(topology, settings)) {
-      TestOutputTopic<String, String> out =
-          driver.createOutputTopic("out", new StringDeserializer(), new StringDeserializer());
       for (Input input : test.inputs()) {
         driver
             .createInputTopic(input.topic(), new StringSerializer(), new StringSerializer())
             .pipeInput(input.key(), input.value(), input.time());
-        List<List<Object>> step = new ArrayList<>();
-        for (TestRecord<String, String> record : out.readRecordsToList()) {
-          step.add(Arrays.asList(record.key(), record.value(), record.timestamp()));
+        for (String topic : EdgeTopologies.OUTPUTS) {
+          TestOutputTopic<String, String> out =
+              driver.createOutputTopic(topic, new StringDeserializer(), new StringDeserializer());
+          for (TestRecord<String, String> record : out.readRecordsToList()) {
+            String key = "out".equals(topic) ? record.key() : topic + " " + record.key();
+            step.add(Arrays.asList(key, record.value(), record.timestamp()));
+          }
         }
-        steps.add(step);
+        steps.add(List.copyOf(step));
+        step.clear();
       }
     }
     return new Outcome(topology.describe().toString(), steps);

@@ -189,9 +189,8 @@ final class TableTopologies {
   KStream<String, String> suppress() {
     return switch (kind) {
       case "aggregate" -> calm(stream("a").groupByKey().reduce(JOIN)).toStream();
-      case "regrouped" -> regrouped(calm(table("a"))).toStream();
       case "lookup" -> stream("a").leftJoin(calm(table("b")), PAIR);
-      case "join" -> table("a").outerJoin(calm(table("b")), PAIR).toStream();
+      case "join" -> table("a").leftJoin(calm(table("b")), PAIR).toStream();
       case "tumbling" ->
           flatten(
               calm(

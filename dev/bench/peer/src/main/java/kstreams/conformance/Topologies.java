@@ -61,7 +61,7 @@ final class Topologies {
     grace = Duration.ofMillis(test.grace());
   }
 
-  KStream<String, String> output() {
+  KStream<String, String> output(List<List<Object>> effects) {
     return switch (family) {
       case "table" -> tableOperator().toStream();
       case "by_key" -> aggregate(stream("a").groupByKey()).toStream();
@@ -72,6 +72,7 @@ final class Topologies {
       case "streams" -> streamJoin();
       case "lookup", "global" -> lookup();
       case "tables" -> tableJoin().toStream();
+      case "edge" -> EdgeTopologies.build(builder, kind, effects);
       case "foreign" -> new TableTopologies(builder, test, kind).foreign().toStream();
       case "cogroup" -> new TableTopologies(builder, test, kind).cogroup();
       case "versioned" -> new TableTopologies(builder, test, kind).versioned();
