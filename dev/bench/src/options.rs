@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{ValueEnum, value_parser};
 
 use crate::measurement::Span;
+use crate::suites::calls::CallsOptions;
 use crate::suites::idle::IdleOptions;
 use crate::suites::job::JobOptions;
 use crate::suites::latency::LatencyOptions;
@@ -65,6 +66,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub enrich: EnrichOptions,
+
+    #[command(flatten)]
+    pub calls: CallsOptions,
 
     #[command(flatten)]
     pub job: JobOptions,
@@ -154,6 +158,8 @@ pub enum Suite {
     Enrich,
     /// Nexmark's queries 0 to 8 and a word count, beside Kafka Streams and Flink
     Nexmark,
+    /// Async calls to an HTTP service that takes 20 ms
+    Async,
     /// The default job beside the enrichment alone, with a timetable, more partitions and more threads
     Job,
     /// State of ten times the memory for it, beside Kafka Streams

@@ -13,6 +13,7 @@ mod relay;
 mod search;
 mod servers;
 mod wait;
+mod web;
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +30,7 @@ pub use relay::{Relay, SlowSubscriber, Version, class_rules};
 pub use search::Search;
 pub use servers::{PrivateServers, Servers};
 pub use wait::wait_until;
+pub use web::WebService;
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {

@@ -100,6 +100,22 @@ pub enum Error {
     Stopped,
 }
 
+/// What `?` turns into an [`Error`]. It is a trait so that the compiler can advise on the rest.
+#[diagnostic::on_unimplemented(
+    message = "`?` cannot turn `{Self}` into a `kstreams::Error`",
+    note = "to stop the application with it, write `.map_err(kstreams::Error::processor)?`",
+    note = "to skip the record, call `context.dead_letter`, or use a `try_` operator"
+)]
+pub trait IntoError: Into<Failure> {}
+
+impl IntoError for Failure {}
+
+impl<E: IntoError> From<E> for Error {
+    fn from(cause: E) -> Self {
+        Self::processor(cause)
+    }
+}
+
 /// Where a record lies.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RecordPlace {

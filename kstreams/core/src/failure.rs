@@ -4,14 +4,21 @@ use std::any::Any;
 use std::error::Error;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
 
 type Boxed = Box<dyn Error + Send + Sync>;
+
+/// A URL, with its scheme and its host as groups. The rest can hold a secret.
+static URL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(\w://)(?:[^\s/]*@)?([^\s/?#)"]*)(?:\S*[^\s)":,])?"#).expect("it is valid")
+});
 
 /// The error that fallible and async operators take. `?` makes one of any standard error, of a
 /// `Box<dyn Error + Send + Sync>`, of an `anyhow::Error` and of a text.
 ///
-/// It is shown with all its sources, and keeps them:
+/// It is shown with all its sources, and with each URL cut down to its host. It keeps them whole:
 ///
 /// ```
 /// use std::num::ParseIntError;
@@ -65,12 +72,12 @@ impl fmt::Display for Failure {
                 text = format!("{text}: {source}");
             }
         }
-        f.write_str(&text)
+        f.write_str(&URL.replace_all(&text, "$1$2"))
     }
 }
 
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.0, f)
+        fmt::Debug::fmt(&self.to_string(), f)
     }
 }

@@ -1,5 +1,6 @@
 //! The library benchmarks' jobs.
 
+mod calls;
 mod launch;
 mod nexmark;
 mod plain;
@@ -16,6 +17,7 @@ fn main() -> Result<()> {
     let (input, output) = (setting("POSITION_TOPIC")?, setting("ENRICHED_TOPIC")?);
     let builder = StreamsBuilder::new();
     match std::env::args().nth(1).as_deref() {
+        Some("async") => calls::ask(&builder, &input, setting("SERVICE_URL")?, &output),
         Some("words") => plain::count_words(&builder, &input, &output),
         Some("state") => plain::keep_first(&builder, &input, &output),
         Some("restore") => plain::look_up(&builder, &input, &setting("TABLE_TOPIC")?, &output),

@@ -1,5 +1,6 @@
 //! The suites. Each loads its own input, fails if the outputs disagree, and returns a report.
 
+pub mod calls;
 mod elastic;
 mod enrich;
 mod feeds;
@@ -45,6 +46,7 @@ impl Suite {
         match self {
             Self::Enrich => "bin:rtd-stream peer:java peer:quix server:kafka server:registry",
             Self::Nexmark => "bin:kstreams-job peer:java peer:flink server:kafka",
+            Self::Async => "bin:kstreams-job server:kafka",
             Self::Job => "bin:rtd-feed bin:rtd-stream server:kafka server:registry",
             Self::State | Self::Restore | Self::Latency => {
                 "bin:kstreams-job peer:java server:kafka"
@@ -68,6 +70,7 @@ impl Suite {
         match self {
             Self::Enrich => enrich::run(options, journal),
             Self::Nexmark => nexmark::run(options, journal),
+            Self::Async => calls::run(options, journal),
             Self::Job => job::run(options, journal),
             Self::State => state::run(options, journal),
             Self::Restore => restore::run(options, journal),

@@ -17,7 +17,7 @@ type Subtractor<K, V, A> = Arc<dyn Fn(&K, V, A) -> A + Send + Sync>;
 #[derive(Clone)]
 pub struct KGroupedTable<K, V> {
     changes: KStream<K, Change<V>>,
-    serdes: Grouped<K, V>,
+    pub(super) serdes: Grouped<K, V>,
 }
 
 impl<K: Data, V: Data> KTable<K, V> {
@@ -131,15 +131,19 @@ impl<K: Data, V: Data> KGroupedTable<K, V> {
         self.fold(aggregating(start, add), Arc::new(subtract), store)
     }
 
+    /// The changes for the aggregation with this store.
+    pub(super) fn input(&self, store: &str) -> KStream<K, Change<V>> {
+        let change = Codec::new(ChangeSerde(self.serdes.value.clone()));
+        self.changes.by_key(store, &self.serdes.key, &change)
+    }
+
     fn fold<A: Data>(
         &self,
         add: Adder<K, V, A>,
         subtract: Subtractor<K, V, A>,
         store: &Store<K, A>,
     ) -> KTable<K, A> {
-        let change = Codec::new(ChangeSerde(self.serdes.value.clone()));
-        let (view, input) =
-            (view_of(store), self.changes.by_key(store.name(), &self.serdes.key, &change));
+        let (view, input) = (view_of(store), self.input(store.name()));
         let store = store.clone();
         let changes = input.attach("KTABLE-AGGREGATE", move |setup| Refold {
             add: add.clone(),

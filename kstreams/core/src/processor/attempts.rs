@@ -28,16 +28,22 @@ pub(crate) struct Attempts {
     node: Arc<str>,
     /// Of its dead letters and counters.
     reason: &'static str,
+    may_pass_over: bool,
 }
 
 impl Attempts {
     /// For the application's code.
     pub fn new(on_error: OnError, node: &str) -> Self {
-        Self { on_error, node: node.into(), reason: "failed" }
+        Self { on_error, node: node.into(), reason: "failed", may_pass_over: true }
     }
 
     pub fn counted_as(self, reason: &'static str) -> Self {
         Self { reason, ..self }
+    }
+
+    /// For a step without which the state would be wrong. Where it would be given up, it stops.
+    pub fn never_passing_over(self) -> Self {
+        Self { may_pass_over: false, ..self }
     }
 
     /// What `call` makes of `input`, or `None` if the record is skipped or a dead letter.
@@ -107,7 +113,7 @@ impl Attempts {
         resort: Resort,
         failure: Failure,
     ) -> Result<()> {
-        if resort == Resort::Stop {
+        if resort == Resort::Stop || !self.may_pass_over {
             return Err(self.error(scope, failure));
         }
         scope.task.counts.borrow_mut().increase(self.reason, 1);

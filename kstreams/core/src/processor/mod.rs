@@ -52,8 +52,16 @@ use crate::{Record, Result};
 pub(crate) const WORK_SLICE: usize = 1024;
 
 /// What keys and values must be. They are cloned only where a stream has several consumers.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a key or a value, because it is not `Clone`",
+    note = "for a type of your own, add `#[derive(Clone)]`",
+    note = "for a `Result`, use a `try_` operator such as `try_map_values`",
+    note = "for a future, use an `_async` operator such as `map_values_async`",
+    note = "for an iterator, use `flat_map_values`, or collect it"
+)]
 pub trait Data: Clone + 'static {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Clone + 'static> Data for T {}
 
 /// A step with its own logic, state and timers. See [`KStream::process`](crate::KStream::process).
@@ -61,6 +69,11 @@ impl<T: Clone + 'static> Data for T {}
 /// Each task has its own processor, and gets a new one whenever uncommitted work is dropped: keep
 /// what must last in a store. Pass on the errors of the context and of stores with `?`, since the
 /// runtime recovers from those. [`Error::processor`](crate::Error::processor) stops the application.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a processor of `Record<{KIn}, {VIn}>`",
+    note = "implement `Processor<{KIn}, {VIn}, KOut, VOut>` for it, with the types that it forwards",
+    note = "for a closure, use `process_fn` or `process_values` in place of `process`"
+)]
 pub trait Processor<KIn, VIn, KOut, VOut>: 'static {
     /// Handles one record.
     fn process(

@@ -27,6 +27,11 @@ use crate::Headers;
 /// Converts one type to and from bytes.
 ///
 /// Every node of every task works on its own clone, so a serde can cache without locks.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a serde",
+    note = "pass a value such as `Utf8`, `Long`, `Bytes` or `Json::<YourType>::new()`",
+    note = "pass it by value, and clone one that is needed twice"
+)]
 pub trait Serde: Clone + Send + Sync + 'static {
     /// The type that it converts.
     type Item: 'static;

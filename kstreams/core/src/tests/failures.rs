@@ -7,6 +7,7 @@ use anyhow::Context as _;
 use proptest::prelude::*;
 
 use super::{ms, store};
+use crate::metrics::Shared;
 use crate::prelude::*;
 use crate::processor::DeadLetter;
 use crate::testing::TestDriver;
@@ -57,6 +58,27 @@ fn the_type_of_an_error_is_found_through_a_box_and_through_anyhow() {
         assert!(failure.find::<io::Error>().is_none());
     }
     assert!(Error::processor(cause().unwrap_err()).source().unwrap().is::<ParseIntError>());
+}
+
+#[test]
+fn the_secrets_in_a_url_are_not_shown() {
+    let text = "no answer (https://ann:s3@cret@db:80/s3cret?key=(s3cret)): try http://b?s3cret, or http://c";
+    let error = Error::processor(text);
+    assert_eq!(error.to_string(), "no answer (https://db:80)): try http://b, or http://c");
+    assert!(!format!("{error:?}").contains("cret"));
+}
+
+#[test]
+fn a_subtraction_is_never_skipped() -> Result<()> {
+    let driver = driver(|stream| {
+        let rows = stream.to_table(&store("rows", Utf8));
+        let grouped = rows.group_by(|key, _| (key.clone(), 1), Grouped::with(Utf8, Long));
+        let (skip, sums) = (OnError::skip(), store("sums", Long));
+        grouped.try_reduce(|a, b| Ok(a + b), |_, _| Err("no".into()), skip, &sums).to_value_stream()
+    })?;
+    let error = pipe(&driver, &["a", "b"]).unwrap_err();
+    assert_eq!(error.to_string(), "the subtraction from sums failed on in-0 at offset 1: no");
+    Ok(())
 }
 
 #[test]
@@ -181,6 +203,33 @@ fn sums(shape: usize, fatal: AtomicU32, input: &[(i64, i64)]) -> (Vec<String>, u
 
 proptest! {
     #![proptest_config(crate::seeded(150))]
+
+    #[test]
+    fn a_table_sum_holds_exactly_the_rows_that_could_be_added(
+        updates in proptest::collection::vec((0..4u8, proptest::option::of(1..4i64), any::<bool>()), 0..30),
+    ) {
+        let (is_down, sums) = (Shared::new(false), store("sums", Long));
+        let (builder, outage) = (StreamsBuilder::new(), is_down.clone());
+        // Equal rows cannot be told apart, so each has a digit of its own.
+        builder
+            .table("in", Consumed::with(Long, Long), &Store::in_memory("rows", Long, Long))
+            .group_by(|row, n| ("all".to_owned(), n * 10i64.pow(*row as u32)), Grouped::with(Utf8, Long))
+            .try_aggregate(
+                || 0,
+                move |_, n, sum| if *outage.lock() { Err("down".into()) } else { Ok(sum + n) },
+                |_, n, sum| Ok(sum - n),
+                OnError::skip(),
+                &sums,
+            );
+        let (driver, mut digits) = (TestDriver::new(&builder.build()?)?, [0; 4]);
+        for (row, value, fails) in updates {
+            *is_down.lock() = fails;
+            driver.input("in", Long, Nullable(Long)).pipe(row, value)?;
+            digits[usize::from(row)] = value.filter(|_| !fails).unwrap_or(0);
+            let expected = digits.iter().rev().fold(0, |sum, digit| sum * 10 + digit);
+            prop_assert_eq!(driver.store(&sums)?.get(&"all".into())?.unwrap_or(0), expected);
+        }
+    }
 
     #[test]
     fn a_record_that_fails_in_one_window_changes_none(

@@ -1,13 +1,16 @@
 //! The `kstreams` runtime on Kafka, apart from the pipeline.
 
 mod backlog;
+mod calls;
 mod doubt;
 mod failover;
+mod failures;
 mod faults;
 mod foreign_keys;
 mod hangs;
 mod health;
 mod idle;
+mod mistakes;
 mod patterns;
 mod pauses;
 mod placement;

@@ -2,3 +2,4 @@
 
 mod grouped;
 mod stateless;
+mod table;
