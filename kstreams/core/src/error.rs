@@ -100,15 +100,11 @@ pub enum Error {
     Stopped,
 }
 
-/// What `?` turns into an [`Error`]. It is a trait so that the compiler can advise on the rest.
-#[diagnostic::on_unimplemented(
-    message = "`?` cannot turn `{Self}` into a `kstreams::Error`",
-    note = "to stop the application with it, write `.map_err(kstreams::Error::processor)?`",
-    note = "to skip the record, call `context.dead_letter`, or use a `try_` operator"
-)]
+/// What `?` turns into an [`Error`]. For other errors the compiler drops a trait's own notes, but
+/// quotes the line that implements it, with its comment.
 pub trait IntoError: Into<Failure> {}
 
-impl IntoError for Failure {}
+impl IntoError for Failure {} // For any other error, write `.map_err(Error::processor)?`.
 
 impl<E: IntoError> From<E> for Error {
     fn from(cause: E) -> Self {

@@ -36,10 +36,16 @@ impl StreamsBuilder {
             self.graph.borrow_mut().created_sources.insert(topic.label());
         }
         self.graph.borrow_mut().starts.insert(topic.clone(), consumed.start);
+        let stalls_all_tasks = kind == SourceKind::Global && consumed.on_error.may_retry();
         let Consumed { key, value, extractor, on_error, .. } = consumed;
         let factory = source_factory(topic.clone(), (key, value), extractor, on_error);
         let node =
             self.graph.borrow_mut().add("KSTREAM-SOURCE", Role::Source(topic, kind), &[], factory);
+        if stalls_all_tasks {
+            let problem =
+                "a global table cannot retry; its on_error must be skip, dead_letter or stop";
+            self.graph.borrow_mut().report(node, problem);
+        }
         KStream::at(self.graph.clone(), node)
     }
 

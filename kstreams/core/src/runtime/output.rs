@@ -158,7 +158,7 @@ impl Collector for Output {
     }
 
     fn may_wait(&self, _: Duration, pause: Duration) -> bool {
-        self.clock.uptime() + pause <= self.batch_end + self.longest_stall
+        self.clock.rough_uptime() + pause <= self.batch_end + self.longest_stall
     }
 
     fn is_overdue(&self) -> bool {

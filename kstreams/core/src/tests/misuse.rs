@@ -44,6 +44,26 @@ fn stores_need_legal_and_distinct_names() {
 }
 
 #[test]
+fn impossible_calls_and_retries_are_refused() {
+    let calls = || Calls::in_memory("calls", Utf8, Utf8);
+    let cases = [
+        (calls().concurrency(0), "concurrency"),
+        (calls().capacity(0), "capacity"),
+        (calls().timeout(ms(0)), "timeout"),
+    ];
+    for (calls, problem) in cases {
+        assert_names(
+            refusal(|_, s| s.foreach_async(async |_, _| Ok(()), calls)),
+            "KSTREAM-ASYNC",
+            problem,
+        );
+    }
+    let retried = Consumed::with(Utf8, Utf8).on_error(OnError::retry());
+    let global = refusal(|b, _| drop(b.global_table("all", retried, &store("all", Utf8))));
+    assert_names(global, "KSTREAM-SOURCE", "cannot retry");
+}
+
+#[test]
 fn impossible_windows_are_refused() {
     for windows in [
         Windows::tumbling(ms(0)),
