@@ -31,6 +31,7 @@ fn each_mistake_gets_its_advice() -> Result<()> {
         .args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "--error-format=json"])
         .arg(format!("--extern=kstreams={}", library(folder, "kstreams")?.display()))
         .args([Path::new("-L"), folder, Path::new("--out-dir"), out.path(), &source])
+        .current_dir(root())
         .output()?;
     let messages = serde_json::Deserializer::from_slice(&output.stderr).into_iter::<Value>();
     let messages = messages.collect::<Result<Vec<_>, _>>()?;
