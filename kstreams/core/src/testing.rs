@@ -1,6 +1,6 @@
 //! Tests a topology with no broker, under a clock that the test moves.
 //!
-//! The driver runs the same tasks, serdes and stores as production. Each piped record is processed
+//! The driver runs the same tasks, serdes and caches as production. Each piped record is processed
 //! and committed before the call returns. The [crate documentation](crate) has an example.
 
 use std::cell::{Cell, RefCell};

@@ -2,6 +2,7 @@
 
 use super::bookmark::{OffsetCopy, to_metadata};
 use super::output::Output;
+use super::patterns::Match;
 use super::placement::is_stray;
 use super::ports::{Commit, Commits, Group, Partition};
 use super::running::RunningTask;
@@ -112,7 +113,8 @@ fn log_offsets(instance: &Instance, running: &mut RunningTask, output: &mut Outp
     running.metadata = Some(to_metadata(&running.task.progress()));
     for (input, Commit { offset, metadata }) in offsets(running) {
         let watched = instance.layout.watched.get(&input.0).map(|info| info.id);
-        let topic_id = watched.or_else(|| running.matched.topic_id(&input)).unwrap_or_default();
+        let topic_id =
+            watched.or_else(|| Some(running.matched.find(&input)?.topic_id)).unwrap_or_default();
         let copy = OffsetCopy { topic_id, offset, metadata };
         output.collect(RecordView {
             topic: &instance.layout.offsets_topic,
@@ -130,7 +132,8 @@ fn log_offsets(instance: &Instance, running: &mut RunningTask, output: &mut Outp
 
 fn offsets(running: &RunningTask) -> impl Iterator<Item = (Partition, Commit)> {
     running.owned().map(|input| {
-        let metadata = running.metadata.clone().unwrap_or_default();
+        let mut metadata = running.metadata.clone().unwrap_or_default();
+        metadata.extend(running.matched.find(&input.partition).map(Match::mark));
         (input.partition.clone(), Commit { offset: input.position(), metadata })
     })
 }

@@ -75,6 +75,11 @@ pub(super) fn locate(
     let layout = &instance.layout;
     // Taken once, since they can change at any moment.
     let matches: Vec<_> = tasks.iter().map(|&task| (task, layout.matches_of(task))).collect();
+    for found in matches.iter().flat_map(|(_, matches)| matches) {
+        if commits.get(&found.partition).is_some_and(|commit| !found.is_meant_by(commit)) {
+            commits.remove(&found.partition);
+        }
+    }
     let mut partitions: Vec<_> =
         matches.iter().flat_map(|(task, it)| inputs(instance, *task, it)).collect();
     let mut unknown: Vec<_> = partitions.iter().filter(|it| !commits.contains_key(it)).collect();
@@ -112,6 +117,8 @@ fn location(
         let first = firsts.get(&input).map_or(start, |first| (*first).min(end).max(start));
         let (offset, (topic, partition)) = (commit.map_or(first, |it| it.offset), &input);
         if offset > end {
+            let found = matches.iter().find(|it| it.partition == input);
+            found.map_or(Ok(()), |it| it.check_present(&*instance.log))?;
             return Err(Error::doubt(
                 format_args!(
                     "{topic}-{partition} ends at offset {end}, but was read up to {offset}"

@@ -60,10 +60,14 @@ fn topics_of_any_width_come_and_go_and_each_record_counts_once() -> Result<()> {
     delete_topic(&app, "first")?;
     add("later", 3)?;
     assert_eq!(await_output(&app, &streams, 120)?, up_to(4));
+    // Quicker than the job can notice.
+    delete_topic(&app, "narrower")?;
+    add("narrower", 2)?;
+    assert_eq!(await_output(&app, &streams, 150)?, up_to(5));
     streams.close()?;
     add("first", 4)?;
     let streams = app.start(&topology, &config(&app, "elsewhere"))?;
-    assert_eq!(await_output(&app, &streams, 150)?, up_to(5));
+    assert_eq!(await_output(&app, &streams, 180)?, up_to(6));
     Ok(())
 }
 

@@ -73,9 +73,8 @@ impl MatchedInputs {
     }
 
     /// As it was when the task started.
-    pub fn topic_id(&self, partition: &Partition) -> Option<u128> {
-        let place = self.matches.binary_search_by(|it| it.partition.cmp(partition));
-        Some(self.matches[place.ok()?].topic_id)
+    pub fn find(&self, partition: &Partition) -> Option<&Match> {
+        self.matches.get(self.matches.binary_search_by(|it| it.partition.cmp(partition)).ok()?)
     }
 
     /// Whether the task has to start again to read more partitions. It is an error if a topic has

@@ -18,13 +18,14 @@ pub(super) use self::inputs::MatchedInputs;
 pub(super) use self::routes::Routes;
 use super::Instance;
 use super::layout::Layout;
-use super::ports::{Log, Partition, TopicInfo};
+use super::ports::{Commit, Log, Partition, TopicInfo};
 use crate::metrics::Shared;
 use crate::topology::Reader;
 use crate::{Error, Result, TaskId, Topology};
 
 /// Every commit of a task lists all of its partitions.
 const MOST_MATCHES: usize = 1000;
+const MARK: &str = " topic=";
 
 pub(super) type Found = BTreeMap<String, (Reader, TopicInfo)>;
 
@@ -35,6 +36,26 @@ pub(super) struct Match {
     pub topic_id: u128,
     /// The index of the pattern's source among the task's inputs.
     pub source: usize,
+}
+
+impl Match {
+    /// Ends the metadata of its committed offset. A topic can be recreated before its task notices,
+    /// and the group would then take the old offset for the new topic.
+    pub fn mark(&self) -> String {
+        format!("{MARK}{:x}", self.topic_id)
+    }
+
+    /// Offsets that someone has set by hand have no mark.
+    pub fn is_meant_by(&self, commit: &Commit) -> bool {
+        !commit.metadata.contains(MARK) || commit.metadata.ends_with(&self.mark())
+    }
+
+    /// Fails if its topic has gone since the last look for matches. The next will put that right.
+    pub fn check_present(&self, log: &dyn Log) -> Result<()> {
+        let (topic, _) = &self.partition;
+        let present = log.describe(topic)?.filter(|info| info.id == self.topic_id);
+        present.map(drop).ok_or_else(|| deleted(topic))
+    }
 }
 
 #[derive(Default)]
