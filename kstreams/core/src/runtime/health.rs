@@ -63,7 +63,7 @@ impl Failures {
 pub(super) struct WorkerStatus {
     /// Of its running tasks, in their inputs.
     pub positions: Vec<Position>,
-    /// Of its restoring tasks, in their changelogs.
+    /// Of its restoring tasks in their changelogs, and of global tables that are still loading.
     pub restores: Vec<Position>,
     /// Each with its lag.
     pub standbys: Vec<(TaskId, u64)>,

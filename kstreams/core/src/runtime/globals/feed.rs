@@ -11,6 +11,7 @@ use super::exchange::Change;
 use crate::processor::{Breaker, Collector, DeadLetter, Order, Task};
 use crate::record::RecordView;
 use crate::runtime::Instance;
+use crate::runtime::health::Position;
 use crate::runtime::locate::extents;
 use crate::runtime::ports::{Fetched, Fetcher, Partition};
 use crate::runtime::restore::why_unusable;
@@ -88,6 +89,18 @@ impl Feed {
     pub fn is_loaded(&self) -> bool {
         let mut partitions = self.tables.iter().flat_map(|table| &table.progress);
         partitions.all(|(at, target)| at.offset >= *target)
+    }
+
+    /// How far it has read the partitions that are not loaded yet.
+    pub fn loading(&self) -> impl Iterator<Item = Position> {
+        self.tables.iter().flat_map(|table| {
+            let behind = (0..).zip(&table.progress).filter(|(_, (at, target))| at.offset < *target);
+            behind.map(|(number, (at, _))| Position {
+                task: table.task.id(),
+                partition: (table.topic.clone(), number),
+                committed: at.offset,
+            })
+        })
     }
 
     pub fn problem(&self) -> Option<String> {

@@ -67,7 +67,7 @@ impl Worker {
         }
     }
 
-    /// How far the restoring tasks have read each changelog.
+    /// How far the restoring tasks have read each changelog, and global tables that load their topics.
     fn restore_positions(&self) -> Vec<Position> {
         let mut positions = Vec::new();
         for (&task, slot) in &self.tasks.0 {
@@ -75,6 +75,9 @@ impl Worker {
                 let position = |(partition, committed)| Position { task, partition, committed };
                 positions.extend(restore.starts(false).into_iter().map(position));
             }
+        }
+        if let Some(GlobalTables::Fed(feed)) = &self.globals {
+            positions.extend(feed.loading());
         }
         positions
     }
