@@ -18,7 +18,7 @@ pub(crate) trait Parsed: Any + Send + Sync + Sized {
 
     fn parse(texts: &Texts) -> Result<Self, String>;
 
-    /// Its id in a registry in memory, where that does not come from its text.
+    /// Its id in a registry in memory. Without one, the id comes from its text.
     fn local_id(&self) -> Option<u32> {
         None
     }

@@ -1,3 +1,7 @@
+use std::io::{BufRead, BufReader};
+
+use kstreams::serdes::{Avro, Serde};
+
 use super::*;
 
 #[derive(clap::Parser)]
@@ -86,4 +90,29 @@ fn registry_credentials_come_from_the_chosen_source() {
     assert_eq!(auth(&[REGISTRY, SCRAM, source("SASL_INHERIT")]).unwrap(), pair("me", "hunter2"));
     assert!(auth(&[REGISTRY, source("USER_INFO")]).is_err());
     assert!(auth(&[REGISTRY, source("SASL_INHERIT")]).is_err());
+}
+
+#[test]
+fn the_registry_can_get_the_brokers_tokens_and_only_be_read() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "hunter2\n").unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let settings = settings(&[
+        ("SCHEMA_REGISTRY_URL", &format!("http://{}", listener.local_addr().unwrap())),
+        ("SASL_OAUTHBEARER_TOKEN_ENDPOINT_URL", &format!("file:{}", file.path().display())),
+        ("BEARER_AUTH_CREDENTIALS_SOURCE", "sasl_oauthbearer_inherit"),
+        ("BEARER_AUTH_LOGICAL_CLUSTER", "lsrc-1"),
+        ("AUTO_REGISTER_SCHEMAS", "False"),
+    ]);
+    let server = std::thread::spawn(move || {
+        let lines = BufReader::new(listener.accept().unwrap().0).lines().map(Result::unwrap);
+        lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>()
+    });
+    let mut serde = Avro::new(&settings.registry().unwrap());
+    assert!(serde.encode_value("t", &rtd_model::BusPositionFeed::default()).is_err());
+    let head = server.join().unwrap();
+    assert!(head[0].starts_with("POST /subjects/t-value?"), "{head:?}");
+    for line in ["authorization: Bearer hunter2", "target-sr-cluster: lsrc-1"] {
+        assert!(head.iter().any(|it| it == line), "{head:?}");
+    }
 }
