@@ -235,6 +235,7 @@ services:
       <<: *addresses
       RELAY_LISTEN: 0.0.0.0:1884
       RELAY_BROKER_URL: mqtt://mosquitto:1883
+      RELAY_ACK_AT_ONCE: "true"
     ports:
       - "127.0.0.1:${RELAY_PORT:-1884}:1884"
     depends_on:

@@ -67,6 +67,7 @@ run_lints() {
         dev/{fuzz,package}/*.sh dev/servers/{,*/}*.sh
     lint_connect
     lint_compose
+    lint_alerts
     lint_python
     lint_java
     lint_web

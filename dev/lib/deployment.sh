@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Tools that check the deployment files: a Kafka Connect worker, and Docker Compose.
+# Tools that check the deployment files: a Kafka Connect worker, Docker Compose and promtool.
 
 COMPOSE_VERSION=5.5.1
 CONNECT_BUILD=$CACHE/connect-$(fingerprint <(find "$ROOT/dev/connect" -type f -exec cat {} +))
@@ -48,4 +48,23 @@ lint_compose() {
           (select(.restart == "unless-stopped" and (.healthcheck | not))
             | "\($name) has no health check")' <<<"$config")
     [[ -z $faults ]] || fail "docker-compose.yml: $faults"
+}
+
+# Unpacked and not installed, since the package that has it in Debian 12 also starts a server.
+fetch_promtool() {
+    local package=prometheus
+    update_package_lists promtool
+    ! apt-cache show promtool 2>/dev/null | grep -q '^Package' || package=promtool
+    mkdir -p "$1"
+    (cd "$1" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
+}
+
+lint_alerts() {
+    local promtool=promtool
+    if ! has promtool; then
+        cached "$CACHE/promtool" fetch_promtool "$CACHE/promtool"
+        promtool=$CACHE/promtool/usr/bin/promtool
+    fi
+    "$promtool" check rules "$ROOT/docs/alerts.yml"
+    "$promtool" test rules "$ROOT/dev/package/alerts.test.yml"
 }

@@ -75,7 +75,8 @@ impl Encoder {
     pub fn encode(&mut self, record: &RawRecord) -> anyhow::Result<Result<Vec<u8>, Rejection>> {
         let reject = |reason, message| Ok(Err(Rejection { reason, message }));
         self.document.clear();
-        match self.serde.write_json(record, &mut self.document) {
+        let checked = rtd_service::input::check_record(record);
+        match checked.and_then(|()| self.serde.write_json(record, &mut self.document)) {
             Ok(()) if self.document.starts_with(b"{") => {}
             Ok(()) => return reject("undecodable", "the value is not an Avro record".into()),
             Err(SerdeError::Invalid(cause)) => return reject("undecodable", cause),

@@ -152,3 +152,40 @@ fn authorization(settings: &ElasticSettings) -> anyhow::Result<Option<String>> {
 fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
 }
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use std::io::{BufRead, BufReader, Read, Write};
+    use std::net::TcpListener;
+    use std::sync::mpsc::{Receiver, channel};
+
+    use clap::{Args, FromArgMatches};
+
+    use super::*;
+
+    /// A client of a server that gives `answer` each request's first line and body, and the requests.
+    pub fn scripted(
+        answer: impl Fn(&str) -> (u16, &'static str) + Send + 'static,
+    ) -> (Client, Receiver<String>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("--elasticsearch-url=http://{}", listener.local_addr().unwrap());
+        let (seen, requests) = channel();
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let mut input = BufReader::new(&client);
+                let lines = input.by_ref().lines().map_while(Result::ok);
+                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                let length =
+                    head.iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+                let mut request = head[0].clone();
+                input.take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
+                let (status, body) = answer(&request);
+                seen.send(request).unwrap();
+                write!(&client, "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n{body}").unwrap();
+            }
+        });
+        let command = ElasticSettings::augment_args(clap::Command::new("test"));
+        let flags = command.mut_args(|flag| flag.env(None)).get_matches_from(["test", &url]);
+        (ElasticSettings::from_arg_matches(&flags).unwrap().client().unwrap(), requests)
+    }
+}

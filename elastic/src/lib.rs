@@ -18,6 +18,6 @@ mod sink;
 pub mod template;
 mod worker;
 
-pub use http::Client;
+pub use http::{Client, Refusal};
 pub use settings::ElasticSettings;
 pub use sink::{STAGE, Sink};

@@ -122,31 +122,13 @@ fn alias(day: Date) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::TcpListener;
-
-    use clap::{Args, FromArgMatches};
-
     use super::*;
-    use crate::ElasticSettings;
+    use crate::http::tests::scripted;
 
     /// Prepares one day twice, on a server that gives every request the same answer. Returns
     /// whether that worked, and the requests.
     fn prepare(status: u16, body: &'static str) -> (bool, Vec<String>) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("--elasticsearch-url=http://{}", listener.local_addr().unwrap());
-        let (seen, requests) = std::sync::mpsc::channel();
-        std::thread::spawn(move || {
-            for mut client in listener.incoming().flatten() {
-                let lines = BufReader::new(&client).lines().map_while(Result::ok);
-                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                seen.send(head[0].clone()).unwrap();
-                write!(client, "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n{body}").unwrap();
-            }
-        });
-        let command = ElasticSettings::augment_args(clap::Command::new("test"));
-        let flags = command.mut_args(|flag| flag.env(None)).get_matches_from(["test", &url]);
-        let client = ElasticSettings::from_arg_matches(&flags).unwrap().client().unwrap();
+        let (client, requests) = scripted(move |_| (status, body));
         let (months, day) = (Months::default(), jiff::civil::date(2019, 11, 28));
         let is_ready = (0..2).all(|_| months.prepare(&client, "bus", day).is_ok());
         (is_ready, requests.try_iter().collect())

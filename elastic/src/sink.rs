@@ -12,7 +12,7 @@ use kstreams::serdes::Registry;
 use kstreams::{RawRecord, now_millis};
 use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, Opts};
-use rtd_inbox::{Inbox, Start, Subscription};
+use rtd_inbox::{Inbox, LONG_WAIT, Start, Subscription};
 use rtd_service::{
     ApplicationSettings, Backoff, Health, Monitor, Shutdown, TopicSettings, wait_for_kafka,
 };
@@ -26,7 +26,7 @@ use crate::{Client, ElasticSettings, dead_letters, retention, template};
 /// Names the consumer group, the health checks and the metrics.
 pub const STAGE: &str = "elastic";
 
-const IDLE_WAIT: Duration = Duration::from_millis(200);
+const LAST_CHANCE_PAUSE: Duration = Duration::from_millis(200);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// Templates are checked again after this long, since a cluster can be replaced unnoticed between
@@ -70,6 +70,11 @@ impl Sink {
             None => Health::ok("indexing"),
         });
         let records = Opts::new("rtd_elastic_records_total", "Settled records, by outcome");
+        let records = IntCounterVec::new(records, &["outcome"])?;
+        // An alert on a rise needs the series from before it.
+        for outcome in ["undecodable", "invalid-timestamp", "malformed", "too-large"] {
+            records.with_label_values(&[outcome]).reset();
+        }
         let retries = IntCounter::new("rtd_elastic_retries_total", "Attempts that failed")?;
         Ok(Self {
             settings: settings.clone(),
@@ -82,7 +87,7 @@ impl Sink {
             months: Months::default(),
             was_admitted: AtomicBool::new(false),
             problems,
-            records: monitor.register(IntCounterVec::new(records, &["outcome"])?)?,
+            records: monitor.register(records)?,
             retries: monitor.register(retries)?,
         })
     }
@@ -98,6 +103,7 @@ impl Sink {
     /// inbox's end, unless the cluster keeps failing. An error requests `stop` too.
     pub fn run(&self, inbox: &Inbox, stop: &Shutdown) -> Result<()> {
         let has_ended = Shutdown::new();
+        inbox.hurry_on(stop);
         std::thread::scope(|scope| {
             if let Some(days) = self.settings.elasticsearch_retention_days {
                 let has_ended = &has_ended;
@@ -127,16 +133,18 @@ impl Sink {
     fn work(&self, number: u8, inbox: &Inbox, stop: &Shutdown) -> Result<()> {
         let mut worker = Worker::new(&self.registry, &self.names);
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
-        let mut stuck_since = None;
+        // No wait before the templates are in place, since health fails until then.
+        let (mut stuck_since, mut wait) = (None, Duration::ZERO);
         while !(self.kafka.is_some() && stop.is_requested()) {
             if worker.unsettled() == 0 {
-                match inbox.receive(self.settings.elasticsearch_batch_size.into(), IDLE_WAIT)? {
+                match inbox.receive(self.settings.elasticsearch_batch_size.into(), wait)? {
                     Some(batch) => worker.accept(batch),
                     None => break,
                 }
             }
             let before = worker.unsettled();
             let outcome = self.check_templates().and_then(|()| worker.advance(self));
+            wait = if outcome.is_ok() { LONG_WAIT } else { Duration::ZERO };
             if outcome.is_ok() || worker.unsettled() < before {
                 backoff.reset();
                 stuck_since = None;
@@ -157,7 +165,7 @@ impl Sink {
                     let left = worker.unsettled();
                     return Err(error.context(format!("stopped with {left} records not indexed")));
                 }
-                std::thread::sleep(IDLE_WAIT);
+                std::thread::sleep(LAST_CHANCE_PAUSE);
             }
         }
         Ok(())

@@ -9,6 +9,8 @@ use crate::{Client, mapping, naming};
 
 const TEMPLATE: &str = include_str!("../index-template.json");
 
+const REPLICAS: &str = "auto_expand_replicas";
+
 /// Above Elastic's built-in templates.
 const BASE_PRIORITY: usize = 200;
 
@@ -55,9 +57,7 @@ pub fn install(client: &Client, topics: &[String]) -> anyhow::Result<()> {
         if version < template["version"].as_u64() {
             let template =
                 if version.is_some() { upgraded(&installed, template) } else { template };
-            let path = format!("_index_template/{name}");
-            client
-                .call("PUT", &path, JSON, template.to_string().as_bytes())
+            put(client, &name, template.clone())
                 .with_context(|| format!("cannot install the index template {name}"))?;
             tracing::info!("installed the index template {name}");
             if version.is_some() {
@@ -66,6 +66,27 @@ pub fn install(client: &Client, topics: &[String]) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Elastic Serverless looks after replicas by itself, and refuses a template that speaks of them.
+fn put(client: &Client, name: &str, mut template: Value) -> anyhow::Result<()> {
+    let path = format!("_index_template/{name}");
+    let send = |it: &Value| client.call("PUT", &path, JSON, it.to_string().as_bytes()).map(drop);
+    let is_about_replicas = |it: &Refusal| it.status == 400 && it.body.contains(REPLICAS);
+    match send(&template) {
+        Err(error) if error.downcast_ref().is_some_and(is_about_replicas) => {
+            if let Some(settings) = template["template"]["settings"].as_object_mut() {
+                settings.remove(REPLICAS);
+            }
+            send(&template)
+        }
+        outcome => outcome,
+    }
+}
+
+/// Whether `topic` has a template. It changes nothing.
+pub fn is_installed(client: &Client, topic: &str) -> anyhow::Result<bool> {
+    Ok(!installed(client, topic)?.is_null())
 }
 
 /// A template shapes only new indices, and a month's may have been reserved years ahead.
@@ -106,6 +127,10 @@ pub(crate) mod tests {
     use rtd_model::{Table, topics};
 
     use super::*;
+    use crate::http::tests::scripted;
+
+    const SERVERLESS: &str = r#"{"error": {"type": "illegal_argument_exception", "reason":
+        "Settings [index.auto_expand_replicas] are not available when running in serverless mode"}}"#;
 
     /// Each field of `table`, with the type that its template gives it.
     pub fn mapped_fields(table: Table) -> Vec<(String, Option<String>)> {
@@ -129,6 +154,23 @@ pub(crate) mod tests {
         for (name, mapping) in Table::ALL.into_iter().flat_map(mapped_fields) {
             assert!(mapping.is_some(), "{name}");
         }
+    }
+
+    #[test]
+    fn a_serverless_project_gets_the_template_without_the_setting_that_it_refuses() {
+        let (client, requests) = scripted(|request| match request {
+            _ if request.starts_with("GET") => (404, "{}"),
+            _ if request.contains(REPLICAS) => (400, SERVERLESS),
+            _ => (200, "{}"),
+        });
+        install(&client, &["bus".into()]).unwrap();
+        let last = requests.try_iter().last().unwrap();
+        assert!(last.starts_with("PUT") && last.contains("geo_point") && !last.contains(REPLICAS));
+
+        let (client, requests) =
+            scripted(|it| (if it.starts_with("GET") { 404 } else { 400 }, "{}"));
+        assert!(install(&client, &["bus".into()]).is_err());
+        assert_eq!(requests.try_iter().count(), 2);
     }
 
     #[test]

@@ -73,6 +73,11 @@ impl Refusal {
     }
 }
 
+/// Before a record is parsed.
+pub fn check_record_size(value: &[u8]) -> Result<(), Refusal> {
+    rtd_service::input::check_size(value).map_err(Refusal::invalid)
+}
+
 pub fn check_size(payload: Bytes) -> Result<Bytes, Refusal> {
     if payload.len() > MAX_PAYLOAD_BYTES {
         return Err(Refusal::invalid(format_args!(

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use crate::cell::{Cell, Position};
-use crate::deposit::{Deposit, MAX_AGE_MILLIS, Reach, Refusal, check_size};
+use crate::deposit::{Deposit, MAX_AGE_MILLIS, Reach, Refusal, check_record_size, check_size};
 use crate::frame;
 
 #[derive(Clone, PartialEq, Message)]
@@ -53,6 +53,7 @@ pub(crate) fn wrap(msg_bytes: Bytes, position: Option<Position>, now: i64) -> By
 /// Reads a `GeoHashRoutedMsg` that reached Kafka at `written_at`.
 #[doc(hidden)]
 pub fn unwrap(value: &[u8], written_at: i64, now: i64) -> Result<Deposit, Refusal> {
+    check_record_size(value)?;
     let message = GeoHashRoutedMsg::decode(value).map_err(Refusal::invalid)?;
     let cell: Cell = message.geohash.parse().map_err(Refusal::invalid)?;
     let kind = frame::detect(&message.msg_bytes).map_err(Refusal::Invalid)?;

@@ -31,7 +31,7 @@ mod workers;
 
 pub use bus_sink::BusSink;
 pub use service::run;
-pub use settings::{MqttSettings, Settings, Variables};
+pub use settings::{MqttSettings, Settings, Variables, fixed_brokers};
 
 /// The pure parts, for `dev/fuzz`. Not a stable interface.
 #[doc(hidden)]

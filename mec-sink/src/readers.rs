@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kstreams::kafka::Connection;
 use rtd_inbox::{Inbox, Start, Subscription, has_offsets, set_start};
-use rtd_service::{Backoff, Health, Monitor, Shutdown};
+use rtd_service::{Backoff, Health, Monitor, Shutdown, Waiting};
 
 use crate::dispatch::Share;
 use crate::kind::Source;
@@ -81,16 +81,13 @@ impl Readers<'_> {
 
     fn patiently<T>(&self, input: &Input, attempt: impl Fn() -> Result<T>) -> Option<T> {
         let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
-        let mut logged = String::new();
+        let mut waiting = Waiting::begin();
         loop {
             let problem = match attempt() {
                 Ok(done) => return Some(done),
                 Err(error) => format!("reading {}: {error:#}", input.topic),
             };
-            if problem != logged {
-                tracing::warn!("{problem}; trying again");
-                logged.clone_from(&problem);
-            }
+            waiting.tell(&format!("{problem}; trying again"));
             hold(self.monitor, input, problem);
             if !self.stop.sleep(backoff.next_delay()) {
                 return None;

@@ -26,6 +26,12 @@ use crate::workers::{STOP_GRACE, Workers};
 /// Runs until `shutdown` is requested or something fails for good.
 pub fn run(settings: &Settings, variables: &Variables, shutdown: &Shutdown) -> Result<()> {
     let mut plan = Plan::read(settings, variables)?;
+    if plan.asks_for_polygons {
+        tracing::warn!(
+            "DEPOSITORS_POLYGON_MQTT_ENABLED is set, but there is no polygon publisher: \
+             nothing from its topic is deposited"
+        );
+    }
     let plain = settings.mqtt.broker()?;
     let reads_buses = plain.is_some() || plan.mqtt_inputs.iter().any(|(it, _)| *it == Source::Bus);
     let registry = reads_buses.then(|| settings.kafka.registry()).transpose()?;

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
-use rtd_inbox::{Delivery, Inbox};
+use rtd_inbox::{Delivery, Inbox, LONG_WAIT};
 use rtd_service::Shutdown;
 
 const BATCH: usize = 100;
-const TURN: Duration = Duration::from_millis(100);
 /// For connected brokers to take what waits. Container runtimes allow 10 s in all.
 pub(crate) const STOP_GRACE: Duration = Duration::from_secs(3);
 
@@ -84,8 +83,9 @@ impl Workers {
 
 /// Reads until the inbox ends or a stop is requested.
 pub fn read_all(inbox: &Inbox, stop: &Shutdown, mut handle: impl FnMut(Delivery)) -> Result<()> {
+    inbox.hurry_on(stop);
     while !stop.is_requested()
-        && let Some(batch) = inbox.receive(BATCH, TURN)?
+        && let Some(batch) = inbox.receive(BATCH, LONG_WAIT)?
     {
         batch.into_iter().filter(|delivery| !delivery.receipt.is_revoked()).for_each(&mut handle);
     }

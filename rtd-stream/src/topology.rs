@@ -4,6 +4,7 @@ use kstreams::prelude::*;
 use kstreams::serdes::{Avro, Registry};
 use rtd_model::{ProgressMark, topics};
 use rtd_service::TopicSettings;
+use rtd_service::input::Bounded;
 use rtd_shelf::Shelf;
 
 use crate::enrich::{Enrich, Observed};
@@ -23,7 +24,7 @@ pub fn topology(
     let rules = FeedRules::read(settings)?;
     let observed = enrich(&builder, &rules, topics, registry, shelf);
     if settings.analytics.is_enabled {
-        let consumed = Consumed::with(Ignored, Json::new()).create_if_missing();
+        let consumed = Consumed::with(Ignored, Bounded(Json::new())).create_if_missing();
         let marks = builder
             .stream(&topics::progress(&topics.position_topic), consumed)
             .named("progress")
@@ -50,7 +51,7 @@ fn enrich(
     let matching = MatchingStores::new(kept_for);
     builder.dead_letters_to(&topics::rejected(&topics.position_topic));
     // The id in the value is the one that counts, so a producer's choice of key cannot matter.
-    let consumed = Consumed::with(Ignored, Avro::new(registry));
+    let consumed = Consumed::with(Ignored, Bounded(Avro::new(registry)));
     let observed = builder
         // The job may start before the feed.
         .stream(&topics.position_topic, consumed.create_if_missing())

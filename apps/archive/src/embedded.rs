@@ -7,19 +7,16 @@
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kstreams::RawRecord;
 use parking_lot::Mutex;
-use rtd_inbox::{Feeder, Inbox, Overflow, Status, WhenFull};
+use rtd_inbox::{Feeder, Inbox, LONG_WAIT, Overflow, Status, WhenFull};
 use rtd_service::{Monitor, Shutdown};
 
 use crate::sink::{STAGE, Sink, backoff};
 
 const BATCH_SIZE: usize = 5000;
-/// Records and the backlog's end both cut it short.
-const IDLE_WAIT: Duration = Duration::from_secs(3600);
 
 pub struct EmbeddedSink {
     writer: Arc<Mutex<Writer>>,
@@ -91,7 +88,7 @@ impl EmbeddedSink {
 }
 
 fn drain(inbox: &Inbox, writer: &Mutex<Writer>, closing: &Shutdown) -> Result<usize> {
-    while let Some(batch) = inbox.receive(BATCH_SIZE, IDLE_WAIT)? {
+    while let Some(batch) = inbox.receive(BATCH_SIZE, LONG_WAIT)? {
         let records = Vec::from_iter(batch.into_iter().map(|delivery| delivery.record));
         let mut backoff = backoff();
         loop {

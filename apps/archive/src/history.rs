@@ -167,7 +167,7 @@ fn sorted_file(table: Table, path: &Path, format: Format) -> Result<Batches> {
     if format == Format::Parquet && ParquetFile::open(path)?.table().is_some() {
         return Ok(rows);
     }
-    let (folder, mut pending) = (tempfile::tempdir()?, Pending::default());
+    let (folder, mut pending) = (rtd_service::files::TemporaryFolder::new()?, Pending::default());
     for rows in rows {
         pending.add(table, rows?);
         if pending.is_full() {

@@ -7,7 +7,7 @@ use kstreams::RawRecord;
 use kstreams::kafka::{Connection, create_topics};
 use kstreams::serdes::{Registry, SerdeError};
 use prometheus::{IntCounterVec, Opts};
-use rtd_inbox::{Inbox, Start, Subscription};
+use rtd_inbox::{Inbox, LONG_WAIT, Start, Subscription};
 use rtd_model::Table;
 use rtd_service::{ApplicationSettings, Backoff, Monitor, Shutdown, TopicSettings, wait_for_kafka};
 
@@ -19,7 +19,6 @@ use crate::rows::{Batch, Decoder};
 pub const STAGE: &str = "archive";
 
 const BATCH_SIZE: usize = 5000;
-const IDLE_WAIT: Duration = Duration::from_millis(200);
 
 pub struct Sink {
     archive: Archive,
@@ -48,8 +47,11 @@ impl Sink {
     ) -> Result<Self> {
         let folder = settings.archive_dir.as_ref().context("ARCHIVE_DIR is not set")?;
         let records = Opts::new("rtd_archive_records_total", "Records, by outcome");
+        let records = IntCounterVec::new(records, &["outcome"])?;
+        // An alert on a rise needs the series from before it.
+        records.with_label_values(&["invalid"]).reset();
         Ok(Self {
-            records: monitor.register(IntCounterVec::new(records, &["outcome"])?)?,
+            records: monitor.register(records)?,
             archive: Archive::start(folder, settings.archive_interval, monitor)?,
             tables: settings.tables(),
             names: names.clone(),
@@ -88,8 +90,9 @@ impl Sink {
 
     /// Archives a Kafka inbox until it ends or a stop is requested, and closes.
     pub fn run(mut self, inbox: &Inbox) -> Result<()> {
+        inbox.hurry_on(&self.stop);
         while !self.stop.is_requested()
-            && let Some(batch) = inbox.receive(BATCH_SIZE, IDLE_WAIT)?
+            && let Some(batch) = inbox.receive(BATCH_SIZE, LONG_WAIT)?
         {
             let (records, receipts): (Vec<_>, Vec<_>) =
                 batch.into_iter().map(|delivery| (delivery.record, delivery.receipt)).unzip();

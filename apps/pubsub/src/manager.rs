@@ -1,7 +1,7 @@
 //! Carries out what the hub decides, and keeps the store in step with it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use parking_lot::{Mutex, MutexGuard};
@@ -18,8 +18,6 @@ use crate::{Config, callback};
 
 /// For the pipeline, and for the other publishers together.
 const MAX_TOPICS: usize = 10_000;
-/// How often timers are checked while nothing else happens.
-const TICK: Duration = Duration::from_millis(250);
 
 pub(crate) struct Manager {
     pub config: Config,
@@ -115,7 +113,8 @@ impl Manager {
         let sweeping = async {
             loop {
                 self.sweep(&connector);
-                let _ = tokio::time::timeout(TICK, self.wake.notified()).await;
+                let pause = self.hub().pause();
+                let _ = tokio::time::timeout(pause, self.wake.notified()).await;
             }
         };
         tokio::join!(connector.monitor(|event| self.observe(event)), sweeping);

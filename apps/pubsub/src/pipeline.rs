@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bytes::Bytes;
 use kstreams::serdes::Avro;
-use rtd_inbox::{Delivery, Inbox, decode_patiently};
+use rtd_inbox::{Delivery, Inbox, LONG_WAIT, decode_patiently};
 use rtd_model::BusPositionSpeed;
 use rtd_mqtt::Lane;
 use rtd_service::Shutdown;
@@ -15,7 +15,6 @@ use crate::outlet::{Outlet, SharedReceipt};
 use crate::subject::Subject;
 
 const BATCH: usize = 500;
-const TURN: Duration = Duration::from_millis(100);
 const QUEUE_CHECK: Duration = Duration::from_millis(5);
 
 pub(crate) struct Pipeline<'a> {
@@ -29,9 +28,10 @@ pub(crate) struct Pipeline<'a> {
 
 impl Pipeline<'_> {
     pub fn run(mut self, inbox: &Inbox) -> Result<()> {
+        inbox.hurry_on(self.stop);
         // Records that keep nowhere else are read to their end, even after a stop.
         while !(self.records_keep && self.stop.is_requested())
-            && let Some(batch) = inbox.receive(BATCH, TURN)?
+            && let Some(batch) = inbox.receive(BATCH, LONG_WAIT)?
         {
             for delivery in batch {
                 if !self.publish(delivery)? {

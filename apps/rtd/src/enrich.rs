@@ -10,6 +10,7 @@ use kstreams::{Config, RawRecord, now_millis};
 use rtd_archive::{Export, Format};
 use rtd_feed::{PositionEncoder, Snapshot};
 use rtd_model::BusPositionSpeed;
+use rtd_service::files::TemporaryFolder;
 use rtd_service::{Shutdown, TopicSettings, UnitSettings};
 use rtd_shelf::Shelf;
 use rtd_stream::{Refusal, StreamSettings};
@@ -42,7 +43,7 @@ pub struct Settings {
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     // Even Ctrl-C leaves through here, which removes the state folder.
     let shutdown = Shutdown::on_signals()?;
-    let state = tempfile::tempdir().context("cannot create a temporary folder for the state")?;
+    let state = TemporaryFolder::new().context("cannot create a temporary folder for the state")?;
     let shelf = Shelf::default();
     let mut sources = Sources::open(&settings.sources, &settings.stream.feeds, &shelf, &shutdown)?;
     let mut job = Enricher::open(

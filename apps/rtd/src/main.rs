@@ -15,8 +15,9 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use kstreams::serdes::Registry;
-use rtd_service::TopicSettings;
+use rtd_service::{Extras, TopicSettings};
 use rtd_stream::StreamSettings;
+use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,6 +29,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run it all in one process; on Kafka if BOOTSTRAP_SERVERS is set
     Run(Box<run::Settings>),
+    /// Check all that `rtd run` would use, and say what to mend
+    Doctor(Box<run::Settings>),
     /// Turn captures or URLs into JSON lines or tables, with no servers
     Enrich(Box<enrich::Settings>),
     /// Load old captures into the sinks; safe to repeat beside a live job
@@ -53,9 +56,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    rtd_service::main(|command| {
+    // Its findings say all that the log's plain lines would.
+    let log_level = |it: &Command| matches!(it, Command::Doctor(_)).then_some(LevelFilter::WARN);
+    rtd_service::main_with(Extras { log_level, ..Extras::default() }, |command| {
         match command {
             Command::Run(settings) => run::run(*settings)?,
+            Command::Doctor(settings) => run::doctor::run(&settings)?,
             Command::Enrich(settings) => enrich::run(*settings)?,
             Command::Backfill(settings) => run::backfill::run(*settings)?,
             Command::Report(settings) => report::run(*settings)?,

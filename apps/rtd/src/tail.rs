@@ -1,6 +1,6 @@
 //! `rtd tail`: a topic's committed records as JSON lines.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use crate::json_lines::JsonLines;
 
 const IDLE_WAIT: Duration = Duration::from_millis(200);
+/// A running job ends each transaction well within this.
+const TRANSACTION_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Settings {
@@ -57,9 +59,21 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     let (mut serde, mut out) = (Avro::any(&registry), JsonLines::stdout());
     let mut left = settings.count.unwrap_or(u64::MAX);
-    let mut wait = Duration::ZERO;
+    let (mut wait, mut held_since) = (Duration::ZERO, None);
     while left > 0 && !out.is_closed() && !shutdown.is_requested() {
         if settings.to_end && reader.is_caught_up() {
+            break;
+        }
+        if settings.to_end
+            && !wait.is_zero()
+            && let held @ [_, ..] = &reader.held_back()[..]
+            && held_since.get_or_insert_with(Instant::now).elapsed() >= TRANSACTION_WAIT
+        {
+            tracing::warn!(
+                "{} has an open transaction in the partitions {held:?}; what follows it there \
+                 cannot be read until it ends",
+                settings.topic
+            );
             break;
         }
         // Output is flushed only when the topic has nothing more at once.

@@ -104,6 +104,17 @@ impl Process {
         series.filter_map(|line| line.rsplit(' ').next()).map(|n| Ok(n.parse::<f64>()?)).sum()
     }
 
+    /// The most memory that it has had resident.
+    pub fn peak_mib(&self) -> Result<u64> {
+        Ok(status_field(Path::new(&format!("/proc/{}", self.id())), "VmHWM:")? / 1024)
+    }
+
+    /// How often its present threads have gone to sleep.
+    pub fn wake_ups(&self) -> Result<u64> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id()))?.flatten();
+        Ok(threads.flat_map(|it| status_field(&it.path(), "voluntary_ctxt_switches:")).sum())
+    }
+
     /// Stops it in its tracks with SIGSTOP.
     pub fn freeze(&mut self) -> Result<()> {
         self.signal(Signal::SIGSTOP)
@@ -161,6 +172,12 @@ impl Drop for Process {
             eprintln!("--- log of {} ---\n{}", self.name, self.log().unwrap_or_default());
         }
     }
+}
+
+fn status_field(folder: &Path, name: &str) -> Result<u64> {
+    let status = std::fs::read_to_string(folder.join("status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    Ok(value.with_context(|| format!("no {name}"))?.parse()?)
 }
 
 fn read(file: &NamedTempFile) -> Result<String> {

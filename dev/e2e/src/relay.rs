@@ -110,13 +110,18 @@ impl SlowSubscriber {
 
     /// The next message's topic and payload, once it has been acknowledged.
     pub fn take(&mut self) -> Result<(Bytes, Bytes)> {
+        self.take_publish().map(|publish| (publish.topic, publish.payload))
+    }
+
+    /// The next message, once it has been acknowledged.
+    pub fn take_publish(&mut self) -> Result<Publish> {
         let publish = self.receive()?;
         match publish.qos {
             QoS::AtMostOnce => {}
             QoS::AtLeastOnce => self.send(0x40, &publish.pkid.to_be_bytes())?,
             QoS::ExactlyOnce => self.send(0x50, &publish.pkid.to_be_bytes())?,
         }
-        Ok((publish.topic, publish.payload))
+        Ok(publish)
     }
 
     /// Waits until the broker has read all that was sent. Other packets are passed over.

@@ -174,9 +174,18 @@ pub(super) fn request_offsets(
     partitions: &[Partition],
     which: Offset,
 ) -> Result<TopicPartitionList> {
+    // A topic that another process has just created is listed a moment before it has leaders.
+    const LEADER_WAIT: Duration = Duration::from_secs(2);
     let request = offset_list(partitions.iter().map(|(topic, number)| (topic, *number, which)))?;
-    let reply = consumer.client().offsets_for_times(request, REQUEST_TIMEOUT);
-    reply.map_err(failure::to("list offsets"))
+    let started = Instant::now();
+    loop {
+        let reply = consumer.client().offsets_for_times(request.clone(), REQUEST_TIMEOUT);
+        let code = reply.as_ref().err().and_then(|error| error.rdkafka_error_code());
+        if code != Some(Code::NotLeaderForPartition) || started.elapsed() > LEADER_WAIT {
+            return reply.map_err(failure::to("list offsets"));
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
 }
 
 pub(super) fn read_offsets(reply: &TopicPartitionList, which: Offset) -> Result<Offsets> {

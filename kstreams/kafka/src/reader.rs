@@ -1,6 +1,6 @@
 //! Reads a topic's committed records from outside a topology.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
@@ -26,6 +26,8 @@ pub struct Reader {
     consumer: Consumer,
     /// By partition, the end offsets as of opening that are not yet reached.
     backlog: HashMap<i32, i64>,
+    /// The partitions in which the last thing read was the end of what is committed.
+    at_end: BTreeSet<i32>,
 }
 
 impl Reader {
@@ -62,7 +64,8 @@ impl Reader {
         let consumer = unmanaged_consumer(connection, "kstreams-reader", "earliest")?;
         consumer.read_from(&offsets).map_err(failure::to(format_args!("read {topic}")))?;
         let backlog = ends.into_iter().filter(|(place, end)| starts[place] < *end);
-        Ok(Self { consumer, backlog: backlog.map(|((_, n), end)| (n, end)).collect() })
+        let backlog = backlog.map(|((_, n), end)| (n, end)).collect();
+        Ok(Self { consumer, backlog, at_end: BTreeSet::new() })
     }
 
     /// The next record, or `None` if `timeout` passes or the reader has just caught up.
@@ -82,6 +85,10 @@ impl Reader {
                 self.backlog.remove(&partition);
             }
             match fetched {
+                Fetched::Record(_) => self.at_end.remove(&partition),
+                Fetched::End { .. } => self.at_end.insert(partition),
+            };
+            match fetched {
                 Fetched::Record(record) => return Ok(Some(record.to_raw())),
                 Fetched::End { .. } if self.is_caught_up() != was_caught_up => break,
                 Fetched::End { .. } => {}
@@ -93,6 +100,14 @@ impl Reader {
     /// Whether every record that was written before the reader opened has been returned.
     pub fn is_caught_up(&self) -> bool {
         self.backlog.is_empty()
+    }
+
+    /// The partitions in which a transaction that is still open keeps the reader from catching up.
+    /// It is empty while any partition has more to read.
+    pub fn held_back(&self) -> Vec<i32> {
+        let held =
+            Vec::from_iter(self.at_end.iter().copied().filter(|it| self.backlog.contains_key(it)));
+        if held.len() == self.backlog.len() { held } else { Vec::new() }
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kstreams::RawRecord;
 use kstreams::serdes::{Serde, SerdeError};
+use rtd_service::input::check_record;
 use rtd_service::{Backoff, Shutdown};
 
 /// The record's value, or why it will never have one. It waits for as long as the registry is down,
@@ -15,7 +16,7 @@ pub fn decode_patiently<S: Serde>(
 ) -> Option<Result<S::Item, String>> {
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
     loop {
-        match serde.decode_value(record) {
+        match check_record(record).and_then(|()| serde.decode_value(record)) {
             Ok(value) => return Some(Ok(value)),
             Err(SerdeError::Invalid(cause)) => return Some(Err(cause)),
             Err(SerdeError::Unavailable(cause)) => tracing::warn!("{cause}; trying again"),

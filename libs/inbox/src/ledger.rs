@@ -44,6 +44,10 @@ impl Ledger {
         offsets.unsettled.first().copied().or(offsets.next)
     }
 
+    pub fn is_settled(&self) -> bool {
+        self.offsets.lock().unsettled.is_empty()
+    }
+
     pub fn revoke(&self) {
         self.is_revoked.store(true, Ordering::Relaxed);
     }

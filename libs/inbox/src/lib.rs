@@ -49,9 +49,13 @@ use kstreams::RawRecord;
 use kstreams::kafka::Connection;
 pub use kstreams::kafka::Start;
 pub use ledger::Receipt;
+use rtd_service::Shutdown;
 pub use start::{has_offsets, set_start};
 pub use status::Status;
 pub use subscription::Subscription;
+
+/// A wait for records that costs an idle stage nothing. See [`Inbox::hurry_on`].
+pub const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// A stage's input. Any number of threads may receive from it. Dropping it closes it.
 pub struct Inbox {
@@ -63,10 +67,7 @@ impl Inbox {
     /// topics that do not exist yet; [`Inbox::status`] tells.
     pub fn kafka(connection: &Connection, subscription: &Subscription) -> anyhow::Result<Self> {
         let mut inbox = Self { status: Status::new(Arc::default()) };
-        for topic in &subscription.topics {
-            let member = kafka::join(connection, subscription, topic, &inbox.status.queue)?;
-            inbox.status.members.push(member);
-        }
+        inbox.status.member = Some(kafka::join(connection, subscription, &inbox.status.queue)?);
         Ok(inbox)
     }
 
@@ -95,6 +96,13 @@ impl Inbox {
         self.status.queue.take(limit, timeout)
     }
 
+    /// From when `stop` is requested, no [`Inbox::receive`] waits for more than a moment. So a stage
+    /// can wait long for records, and still stop at once.
+    pub fn hurry_on(&self, stop: &Shutdown) {
+        let queue = Arc::downgrade(&self.status.queue);
+        stop.on_request(move || queue.upgrade().into_iter().for_each(|queue| queue.hurry()));
+    }
+
     /// Lag and health, for any thread.
     pub fn status(&self) -> Status {
         self.status.clone()
@@ -108,7 +116,9 @@ impl Drop for Inbox {
     fn drop(&mut self) {
         let queue = &self.status.queue;
         queue.close();
-        if !self.status.members.is_empty() && !queue.wait_for_writers(kafka::CLOSE_TIMEOUT) {
+        let Some(member) = &self.status.member else { return };
+        member.bell.ring();
+        if !queue.wait_for_writers(kafka::CLOSE_TIMEOUT) {
             tracing::warn!("Kafka did not take the last commit, so some records will come again");
         }
     }

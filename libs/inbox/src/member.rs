@@ -1,26 +1,32 @@
-//! One topic's member of the group: its partitions, the offsets that are safe, and its trouble.
+//! An inbox's member of the group: its partitions, the offsets that are safe, and its trouble.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use kstreams_kafka::plumbing::Positions;
+use kstreams_kafka::plumbing::{Bell, Offsets, Partition};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::ledger::{Ledger, Receipt};
 
 pub(crate) struct Member {
-    pub topic: String,
+    pub topics: Vec<String>,
+    /// Ends the wait of the thread that polls.
+    pub bell: Bell,
+    /// Ends the wait of the thread that probes.
+    pub probe_bell: Bell,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 pub(crate) struct State {
-    pub ledgers: BTreeMap<i32, Arc<Ledger>>,
+    pub ledgers: BTreeMap<Partition, Arc<Ledger>>,
     pub has_joined: bool,
     /// Partitions of the first assignment where the client does not know yet where to start. Until
     /// it does, a reader from the end would miss what is written.
-    unplaced: BTreeSet<i32>,
+    unplaced: BTreeSet<Partition>,
+    /// The topics that are known to exist.
+    pub found: BTreeSet<String>,
     pub is_finishing: bool,
     pub is_finished: bool,
     pub lag: u64,
@@ -33,12 +39,21 @@ pub(crate) struct State {
 }
 
 impl Member {
-    pub fn new(topic: &str) -> Self {
-        Self { topic: topic.to_owned(), state: Mutex::default() }
+    pub fn new(topics: &[String]) -> Self {
+        let (bell, probe_bell, state) = Default::default();
+        Self { topics: topics.into(), bell, probe_bell, state }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// For a message.
+    pub fn subject(&self) -> String {
+        match &self.topics[..] {
+            [only] => only.clone(),
+            all => format!("{} topics", all.len()),
+        }
     }
 
     pub fn problem(&self) -> Option<String> {
@@ -53,11 +68,12 @@ impl Member {
         };
         let is_joining = !state.has_joined || !state.unplaced.is_empty();
         let problem = problem.or(is_joining.then(|| "joining the group".into()))?;
-        Some(format!("reading {}: {problem}", self.topic))
+        Some(format!("reading {}: {problem}", self.subject()))
     }
 
     pub fn note_complaint(&self, cause: String) {
         self.state().complaint = Some((Instant::now(), cause));
+        self.probe_bell.ring();
     }
 
     pub fn note_refusal(&self, cause: String) {
@@ -65,46 +81,54 @@ impl Member {
         self.state().refusal = Some((Instant::now(), cause));
     }
 
-    pub fn assign(&self, partitions: &[i32]) {
+    pub fn assign(&self, partitions: &[Partition]) {
         let mut state = self.state();
         if !std::mem::replace(&mut state.has_joined, true) {
-            state.unplaced.extend(partitions);
+            state.unplaced.extend(partitions.iter().cloned());
         }
-        state.ledgers.extend(partitions.iter().map(|&partition| (partition, Arc::default())));
+        state.ledgers.extend(partitions.iter().map(|it| (it.clone(), Arc::default())));
+        state.found.extend(partitions.iter().map(|(topic, _)| topic.clone()));
+        self.probe_bell.ring();
     }
 
-    pub fn revoke(&self, partitions: &[i32]) {
+    pub fn revoke(&self, partitions: &[Partition]) {
         let mut state = self.state();
         for partition in partitions {
             state.ledgers.remove(partition).inspect(|ledger| ledger.revoke());
             state.unplaced.remove(partition);
+            state.found.remove(&partition.0);
         }
     }
 
     /// `None` if the partition is not this member's.
-    pub fn issue(&self, partition: i32, offset: i64) -> Option<Receipt> {
+    pub fn issue(&self, partition: &Partition, offset: i64) -> Option<Receipt> {
         self.state().place(partition).map(|ledger| ledger.issue(offset))
     }
 
     /// Moves past trailing transaction markers and aborted records, which would show as lag.
-    pub fn reach_end(&self, partition: i32, offset: i64) {
+    pub fn reach_end(&self, partition: &Partition, offset: i64) {
         if let Some(ledger) = self.state().place(partition) {
             ledger.pass(offset);
         }
     }
 
     /// Where the next owner must start, in the partitions where that is known.
-    pub fn resume_offsets(&self) -> Positions {
+    pub fn resume_offsets(&self) -> Offsets {
         let state = self.state();
         let ledgers = state.ledgers.iter();
-        ledgers.filter_map(|(&number, ledger)| Some((number, ledger.resume_offset()?))).collect()
+        ledgers.filter_map(|(it, ledger)| Some((it.clone(), ledger.resume_offset()?))).collect()
+    }
+
+    /// Whether the stage has settled every record that it was given.
+    pub fn is_settled(&self) -> bool {
+        self.state().ledgers.values().all(|ledger| ledger.is_settled())
     }
 }
 
 impl State {
     /// The ledger of a partition that the client has begun to read.
-    fn place(&mut self, partition: i32) -> Option<&Arc<Ledger>> {
-        self.unplaced.remove(&partition);
-        self.ledgers.get(&partition)
+    fn place(&mut self, partition: &Partition) -> Option<&Arc<Ledger>> {
+        self.unplaced.remove(partition);
+        self.ledgers.get(partition)
     }
 }

@@ -15,6 +15,7 @@ use crate::delivery::Delivery;
 pub(crate) const BATCH: usize = 500;
 pub(crate) const MAX_RECORDS: usize = 8192;
 pub(crate) const MAX_BYTES: usize = 4 << 20;
+const HURRIED_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Queue {
@@ -28,6 +29,7 @@ struct State {
     bytes: usize,
     writers: usize,
     is_closed: bool,
+    is_hurried: bool,
     failure: Option<String>,
 }
 
@@ -55,9 +57,13 @@ impl Queue {
     }
 
     pub fn take(&self, limit: usize, timeout: Duration) -> anyhow::Result<Option<Vec<Delivery>>> {
-        let mut state = self.wait_until(timeout, |state| {
+        let has_news = |state: &State| {
             !state.waiting.is_empty() || state.writers == 0 || state.failure.is_some()
-        });
+        };
+        let mut state = self.wait_until(timeout, |state| has_news(state) || state.is_hurried);
+        if state.is_hurried {
+            self.changed.wait_while_for(&mut state, |it| !has_news(it), timeout.min(HURRIED_WAIT));
+        }
         if let Some(failure) = &state.failure {
             bail!("{failure}");
         }
@@ -79,6 +85,10 @@ impl Queue {
 
     pub fn fail(&self, failure: String) {
         self.change(|state| state.failure = Some(failure));
+    }
+
+    pub fn hurry(&self) {
+        self.change(|state| state.is_hurried = true);
     }
 
     pub fn close(&self) {

@@ -10,8 +10,8 @@ use kstreams_kafka::plumbing::GroupOffsets;
 
 /// Whether `group` has read `topic`, as far as this account may know.
 pub fn has_offsets(connection: &Connection, topic: &str, group: &str) -> Result<bool> {
-    let group = GroupOffsets::open(connection, topic, group)?;
-    match group.committed(&group.partitions()?) {
+    let group = GroupOffsets::open(connection, group)?;
+    match group.committed(&group.partitions(topic)?) {
         Err(Error::Refused { .. }) => Ok(false),
         offsets => Ok(!offsets?.is_empty()),
     }
@@ -20,12 +20,12 @@ pub fn has_offsets(connection: &Connection, topic: &str, group: &str) -> Result<
 /// If `group` has no offsets in `topic`, it gets those of `parent`, or else the end of the topic.
 pub fn set_start(connection: &Connection, topic: &str, group: &str, parent: &str) -> Result<()> {
     let place = || {
-        let own = GroupOffsets::open(connection, topic, group)?;
-        let partitions = own.partitions()?;
+        let own = GroupOffsets::open(connection, group)?;
+        let partitions = own.partitions(topic)?;
         if partitions.is_empty() || !own.committed(&partitions)?.is_empty() {
             return Ok(());
         }
-        let mut offsets = GroupOffsets::open(connection, topic, parent)?.committed(&partitions)?;
+        let mut offsets = GroupOffsets::open(connection, parent)?.committed(&partitions)?;
         if offsets.is_empty() {
             offsets = own.ends(&partitions)?;
         }

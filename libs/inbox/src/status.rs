@@ -13,13 +13,13 @@ use crate::queue::Queue;
 #[derive(Clone)]
 pub struct Status {
     pub(crate) queue: Arc<Queue>,
-    pub(crate) members: Vec<Arc<Member>>,
+    pub(crate) member: Option<Arc<Member>>,
     pub(crate) backlog: Option<Arc<Backlog>>,
 }
 
 impl Status {
     pub(crate) fn new(queue: Arc<Queue>) -> Self {
-        Self { queue, members: Vec::new(), backlog: None }
+        Self { queue, member: None, backlog: None }
     }
 
     /// Offsets from the first unsettled record to the end, over this instance's partitions, as of a
@@ -28,7 +28,7 @@ impl Status {
         if let Some(backlog) = &self.backlog {
             return backlog.len() + self.queue.len() as u64;
         }
-        self.members.iter().map(|member| member.state().lag).sum()
+        self.member.as_ref().map_or(0, |member| member.state().lag)
     }
 
     /// The records that were dropped or still wait, of those that keep nowhere else.
@@ -39,14 +39,17 @@ impl Status {
     /// Makes a Kafka inbox end once the stage has settled all that its partitions hold. Call it
     /// when nothing more will be written.
     pub fn finish(&self) {
-        self.members.iter().for_each(|member| member.state().is_finishing = true);
+        if let Some(member) = &self.member {
+            member.state().is_finishing = true;
+            member.probe_bell.ring();
+        }
     }
 
     /// Failing while Kafka or a topic is out of reach, and until the group is joined. In process:
     /// from when the backlog overflows until the stage has caught up.
     pub fn health(&self) -> Health {
         let overflow = self.backlog.as_ref().and_then(|backlog| backlog.problem());
-        match overflow.or_else(|| self.members.iter().find_map(|member| member.problem())) {
+        match overflow.or_else(|| self.member.as_ref()?.problem()) {
             Some(problem) => Health::failing(problem),
             None => Health::ok(format!("{} behind", self.lag())),
         }

@@ -36,6 +36,18 @@ impl Endpoint {
         Ok(options)
     }
 
+    /// Connects and leaves again, under an id of its own so that no running client is put out.
+    pub fn try_out(&self) -> anyhow::Result<()> {
+        let client_id = format!("check{:08x}", std::process::id());
+        let options = Self { client_id, ..self.clone() }.client_options()?;
+        let (client, mut connection) = rumqttc::Client::builder(options).capacity(1).try_build()?;
+        connection.recv().map_err(|_| anyhow::anyhow!("the client has ended"))??;
+        client.try_disconnect_now()?;
+        // The goodbye is a courtesy.
+        let _ = connection.recv();
+        Ok(())
+    }
+
     /// For an MQTT 5 client.
     #[cfg(feature = "v5")]
     pub fn v5_client_options(&self) -> Result<rumqttc5::MqttOptions, native_tls::Error> {

@@ -108,7 +108,11 @@ impl<T> PriorityQueue<T> {
 
     /// The item whose turn it is.
     pub fn peek(&self) -> Option<&T> {
-        self.lanes.get(&self.next_lane()?)?.items.front()
+        self.first_of(self.next_lane()?)
+    }
+
+    pub fn first_of(&self, lane: Lane) -> Option<&T> {
+        self.lanes.get(&lane)?.items.front()
     }
 
     /// Removes the oldest of the least urgent items for which `may_go` holds.

@@ -27,7 +27,7 @@ use crate::{
 const KEEP_ALIVE_SECONDS: u16 = 30;
 /// For connecting, for a greeting, and for a write to a broker that has stopped reading.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// How often deadlines are checked while nothing else happens.
+/// How often deadlines are checked while a message waits.
 const TICK: Duration = Duration::from_millis(50);
 
 struct InFlight<M> {
@@ -255,7 +255,7 @@ async fn feed<M: Message>(
             confirmed = oldest(in_flight) => confirm(shared, confirmed?, proof),
             marked = wire.mark(to_mark, given) => marked?,
             () = shared.wake.notified() => {}
-            () = sleep(pause.map_or(TICK, |pause| pause.min(TICK))) => {}
+            () = sleep(pause.map_or(TICK, |pause| pause.min(TICK))), if !is_idle => {}
         }
     }
 }
@@ -287,8 +287,11 @@ fn confirm<M: Message>(shared: &Shared<M>, publish: InFlight<M>, proof: &mut Pro
 async fn expiring<M: Message, T>(shared: &Shared<M>, work: impl Future<Output = T>) -> Option<T> {
     tokio::pin!(work);
     while shared.stop_by.get().is_none() {
-        if let Ok(result) = timeout(TICK, &mut work).await {
-            return Some(result);
+        let is_waiting = shared.with_outbox(|outbox| outbox.unfinished() > 0);
+        tokio::select! {
+            result = &mut work => return Some(result),
+            () = shared.wake.notified(), if !is_waiting => {}
+            () = sleep(TICK), if is_waiting => {}
         }
         shared.with_outbox(|outbox| outbox.expire(Instant::now()));
     }

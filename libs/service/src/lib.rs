@@ -28,6 +28,7 @@
 mod backoff;
 mod display;
 pub mod files;
+pub mod input;
 mod logging;
 mod monitor;
 mod process;
@@ -45,4 +46,4 @@ pub use process::{Extras, main, main_with};
 pub use secret::{Secret, redact_url};
 pub use settings::{ApplicationSettings, KafkaSettings, TopicSettings};
 pub use shutdown::Shutdown;
-pub use startup::wait_for_kafka;
+pub use startup::{Waiting, wait_for_kafka};

@@ -10,6 +10,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use parking_lot::RwLock;
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+use prometheus::{IntGaugeVec, Opts};
 use serde::Serialize;
 
 use crate::server::{Limits, Listener, Protocol, host_name, only_for_hosts};
@@ -82,7 +85,7 @@ impl Monitor {
     /// Registers `metric` and hands it back.
     pub fn register<M>(&self, metric: M) -> prometheus::Result<M>
     where
-        M: prometheus::core::Collector + Clone + 'static,
+        M: Collector + Clone + 'static,
     {
         self.registry.register(Box::new(metric.clone()))?;
         Ok(metric)
@@ -145,6 +148,7 @@ impl Monitor {
 
 async fn metrics(State(monitor): State<Monitor>) -> Response {
     let mut families = monitor.registry.gather();
+    families.extend(health_metric(&monitor).into_iter().flatten());
     // A feed without a name has no label.
     for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
         let labels = metric.take_label().into_iter().filter(|label| !label.value().is_empty());
@@ -154,6 +158,17 @@ async fn metrics(State(monitor): State<Monitor>) -> Response {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
+}
+
+fn health_metric(monitor: &Monitor) -> prometheus::Result<Vec<MetricFamily>> {
+    let opts = Opts::new("rtd_health", "1 while this check of /health passes");
+    let gauges = IntGaugeVec::new(opts, &["check"])?;
+    for (name, health) in monitor.health() {
+        gauges.with_label_values(&[name]).set(health.healthy.into());
+    }
+    let mut families = gauges.collect();
+    families.retain(|family| !family.get_metric().is_empty());
+    Ok(families)
 }
 
 async fn health(State(monitor): State<Monitor>) -> Response {
@@ -185,6 +200,10 @@ mod tests {
         assert_eq!(fetch(address, "/health"), (200, body.to_owned()));
         monitor.add_check("kafka", || Health::failing("down"));
         assert_eq!(fetch(address, "/health").0, 503);
+        let metrics = fetch(address, "/metrics").1;
+        for line in [r#"rtd_health{check="feed"} 1"#, r#"rtd_health{check="kafka"} 0"#] {
+            assert!(metrics.contains(line), "{metrics}");
+        }
     }
 
     #[test]

@@ -1,10 +1,37 @@
 //! Waiting for a Kafka cluster that is not up yet.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kstreams::Recovery;
 
 use crate::{Backoff, Health, Monitor, Shutdown};
+
+/// Longer than topics take to be created and groups to be joined, also after a crash.
+const USUAL_START: Duration = Duration::from_secs(15);
+
+/// Logs what a starting stage waits for. Stages start in any order, so that is a warning only once
+/// it has lasted.
+pub struct Waiting {
+    since: Instant,
+    /// With whether it was told as a warning.
+    told: Option<(String, bool)>,
+}
+
+impl Waiting {
+    pub fn begin() -> Self {
+        Self { since: Instant::now(), told: None }
+    }
+
+    /// Repeats are left out.
+    pub fn tell(&mut self, problem: &str) {
+        let now = (problem.to_owned(), self.since.elapsed() >= USUAL_START);
+        match self.told.replace(now.clone()) {
+            Some(before) if before == now => {}
+            _ if now.1 => tracing::warn!("{problem}"),
+            _ => tracing::info!("{problem}"),
+        }
+    }
+}
 
 /// Repeats `attempt` while it fails in a way that waiting can cure, and returns `None` if
 /// `shutdown` comes first. Meanwhile the health check named `check` fails with the cause, until the
@@ -16,11 +43,12 @@ pub fn wait_for_kafka<T>(
     mut attempt: impl FnMut() -> kstreams::Result<T>,
 ) -> kstreams::Result<Option<T>> {
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
+    let mut waiting = Waiting::begin();
     while !shutdown.is_requested() {
         match attempt() {
             Err(error) if error.recovery() == Recovery::Retry => {
                 let problem = format!("waiting for Kafka: {error}");
-                tracing::warn!("{problem}");
+                waiting.tell(&problem);
                 monitor.add_check(check, move || Health::failing(&problem));
                 shutdown.sleep(backoff.next_delay());
             }

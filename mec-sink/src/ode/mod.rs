@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 
 use crate::cell::Position;
-use crate::deposit::{Deposit, Reach, Refusal, check_size};
+use crate::deposit::{Deposit, Reach, Refusal, check_record_size, check_size};
 use crate::intersections::{IntersectionId, Intersections};
 use crate::kind::Kind;
 
@@ -140,6 +140,7 @@ impl Metadata<'_> {
 }
 
 fn parse<'a, P: Deserialize<'a>>(json: &'a [u8]) -> Result<Record<'a, P>, Refusal> {
+    check_record_size(json)?;
     serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
         .map_err(|error| Refusal::invalid(format_args!("not an ODE record: {error}")))
 }
@@ -174,7 +175,7 @@ pub fn read(kind: Kind, json: &[u8], known: &Intersections, now: i64) -> Result<
             intersections.iter().map(|at| (at.id.id, known.find(at.id))).collect(),
         ),
         (Kind::TIM, Some(Frame::TravelerInformation { data_frames })) => {
-            Reach::Paths(tim::paths(&data_frames))
+            Reach::Paths(tim::paths(&data_frames)?)
         }
         _ => return Err(Refusal::Invalid(format!("payload.data holds no {}", kind.name))),
     };
@@ -235,6 +236,7 @@ mod tests {
             (good.replace("1970-", "soon"), "odeReceivedAt"),
             (record(json!({"value": {"SPAT": {"intersections": []}}})), "no BSM"),
             ("[".repeat(100_000), "not an ODE record"),
+            (good.clone() + &" ".repeat(1 << 20), "the limit is 1 MiB"),
         ] {
             assert!(
                 matches!(read_bsm(&json), Err(Refusal::Invalid(text)) if text.contains(cause)),

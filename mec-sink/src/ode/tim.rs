@@ -2,12 +2,16 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Point, UNITS_PER_DEGREE};
 use crate::cell::Position;
+use crate::deposit::Refusal;
 
 const CENTIMETERS_PER_DEGREE: f64 = 11_131_949.0;
 const MAX_ZOOM: u64 = 15;
+/// 4 KiB for each of the 63 nodes that J2735 allows. As a tree, JSON can take sixty times its size.
+const MAX_DESCRIPTION_BYTES: usize = 256 << 10;
 
 #[derive(Deserialize)]
 pub(super) struct DataFrame {
@@ -18,19 +22,23 @@ pub(super) struct DataFrame {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Region {
-    anchor: Option<Point>,
+    anchor: Option<Box<Point>>,
     closed_path: Option<bool>,
     /// Read loosely, so that a shape that is not understood costs only itself.
-    #[serde(default)]
-    description: Value,
+    description: Option<Box<RawValue>>,
 }
 
 /// Each region's anchor, followed by its nodes if it has any.
-pub(super) fn paths(frames: &[DataFrame]) -> Vec<Vec<Position>> {
+pub(super) fn paths(frames: &[DataFrame]) -> Result<Vec<Vec<Position>>, Refusal> {
     let mut paths = Vec::new();
     for region in frames.iter().flat_map(|frame| &frame.regions) {
-        let anchor = region.anchor.and_then(Point::position);
-        let path = &region.description["path"];
+        let anchor = region.anchor.as_deref().and_then(|point| point.position());
+        let description = region.description.as_deref().map_or("null", RawValue::get);
+        if description.len() > MAX_DESCRIPTION_BYTES {
+            return Err(Refusal::invalid("a region's description is over 256 KiB"));
+        }
+        let description: Value = serde_json::from_str(description).map_err(Refusal::invalid)?;
+        let path = &description["path"];
         let zoom = f64::from(1 << path["scale"].as_u64().unwrap_or(0).min(MAX_ZOOM));
         let offset = &path["offset"];
         let nodes = offset.get("xy").unwrap_or(&offset["ll"]);
@@ -40,14 +48,14 @@ pub(super) fn paths(frames: &[DataFrame]) -> Vec<Vec<Position>> {
         }
         paths.push(line);
 
-        let shape = &region.description["oldRegion"]["area"]["shapePointSet"];
+        let shape = &description["oldRegion"]["area"]["shapePointSet"];
         if !shape.is_null() {
             let own_anchor = Point::deserialize(&shape["anchor"]).ok().and_then(Point::position);
             paths.push(follow(own_anchor.or(anchor), &shape["nodeList"], 1.0));
         }
     }
     paths.retain(|path| !path.is_empty());
-    paths
+    Ok(paths)
 }
 
 /// Ends at the first node that cannot be placed, since the later ones are relative to it.
@@ -86,8 +94,8 @@ mod tests {
     use super::*;
 
     fn line(region: Value) -> Vec<String> {
-        let frames = [serde_json::from_value(json!({"regions": [region]})).unwrap()];
-        let points = paths(&frames).concat().into_iter();
+        let frames = [serde_json::from_str(&json!({"regions": [region]}).to_string()).unwrap()];
+        let points = paths(&frames).unwrap().concat().into_iter();
         points.map(|at| format!("{:.4} {:.4}", at.lat(), at.lon())).collect()
     }
 

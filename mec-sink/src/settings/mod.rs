@@ -7,12 +7,15 @@ mod plain;
 mod tests;
 mod variables;
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 pub(crate) use brokers::Address;
 use kstreams::kafka::Connection;
 pub use plain::MqttSettings;
 pub(crate) use plain::PLAIN_BROKER;
-use rtd_mqtt::PrioritySettings;
+use rtd_mqtt::{Endpoint, PrioritySettings};
+use rtd_service::input::long_polling;
 use rtd_service::settings::topic_name;
 use rtd_service::{ApplicationSettings, KafkaSettings, MonitorSettings, Secret, TopicSettings};
 pub use variables::Variables;
@@ -72,6 +75,8 @@ pub(crate) struct Plan {
     pub map_collector: Input,
     pub partner: Option<PartnerSettings>,
     pub previews_tims: bool,
+    /// For the polygon publisher of jpo-mec-deposit after 2.0.0, which this does not have.
+    pub asks_for_polygons: bool,
     pub metrics_topic: Option<String>,
 }
 
@@ -133,9 +138,19 @@ impl Plan {
             map_collector: input("MAP", "collector", "MQTT", &ode_topic(Kind::MAP))?,
             partner: needs_partner.then(|| etx::partner(variables)).transpose()?,
             previews_tims,
+            asks_for_polygons: variables.depositors("POLYGON_MQTT_ENABLED").flag(false)?,
             metrics_topic: variables.get("METRICS_ENABLED").flag(true)?.then_some(metrics_topic),
         })
     }
+}
+
+/// The enabled MEC brokers that can be reached without registering, each with its name.
+pub fn fixed_brokers(variables: &Variables) -> Result<Vec<(&'static str, Endpoint)>> {
+    let fixed = |(target, address): (Target, Address)| match address {
+        Address::Fixed(endpoint) => Some((target.name, endpoint)),
+        Address::Etx(_) => None,
+    };
+    Ok(brokers::read(variables)?.into_iter().filter_map(fixed).collect())
 }
 
 fn ode_topic(kind: Kind) -> String {
@@ -164,6 +179,7 @@ fn connection(mut kafka: KafkaSettings, variables: &Variables) -> Result<Connect
     }
     // It may not be shorter than the session timeout.
     let poll_interval = variables.get("KAFKA_MAX_POLL_INTERVAL_MS").number(1..=86_400_000)?;
-    Ok(connection
+    // With a consumer for each input, their fetches are most of what an idle process does.
+    Ok(long_polling(&connection, Duration::from_secs(1))
         .set("max.poll.interval.ms", poll_interval.unwrap_or(120_000).max(45_000).to_string()))
 }

@@ -41,6 +41,11 @@ impl MqttSettings {
         self.mqtt_url.is_some()
     }
 
+    /// `None` without `MQTT_URL`.
+    pub fn endpoint(&self) -> Result<Option<Endpoint>> {
+        Ok(self.broker()?.map(|(_, endpoint)| endpoint))
+    }
+
     pub(crate) fn broker(&self) -> Result<Option<(Target, Endpoint)>> {
         let Some(url) = &self.mqtt_url else { return Ok(None) };
         // Every broker takes an id of up to 23 letters and digits.

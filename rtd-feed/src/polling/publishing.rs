@@ -13,7 +13,8 @@ use crate::Snapshot;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
-const SHUTDOWN_CHECK: Duration = Duration::from_millis(100);
+/// A snapshot and a stop both cut it short.
+const IDLE_WAIT: Duration = Duration::from_secs(3600);
 
 /// The Kafka client keeps trying for much longer before it reports a failure.
 const SLOWEST_HEALTHY_PUBLISH: Duration = Duration::from_secs(10);
@@ -52,11 +53,13 @@ impl Publishing {
         stop_polling: &Shutdown,
         mut publish: impl FnMut(&[Snapshot]) -> kstreams::Result<()>,
     ) -> anyhow::Result<()> {
-        let stop = || {
-            stop_polling.request();
-            self.backlogs.close();
+        let (polling, backlogs) = (stop_polling.clone(), self.backlogs.clone());
+        let stop = move || {
+            polling.request();
+            backlogs.close();
         };
-        while let Some(batch) = self.backlogs.next(SHUTDOWN_CHECK) {
+        shutdown.on_request(stop.clone());
+        while let Some(batch) = self.backlogs.next(IDLE_WAIT) {
             if !batch.snapshots.is_empty() {
                 self.deliver(&batch, &mut publish, shutdown).with_context(|| {
                     stop();
@@ -65,9 +68,6 @@ impl Publishing {
                     let left: usize = queued.chain(taken).sum();
                     format!("stopped with {left} positions unpublished")
                 })?;
-            }
-            if shutdown.is_requested() {
-                stop();
             }
         }
         Ok(())

@@ -76,6 +76,11 @@ impl FixedTimetable {
     pub fn stamp(&mut self, snapshot: &mut Snapshot) {
         self.0.stamp(snapshot);
     }
+
+    /// Whether it fits the snapshots so far.
+    pub fn health(&self) -> Health {
+        self.0.health()
+    }
 }
 
 /// What a running feed's poller and its [`Supplier`] share.

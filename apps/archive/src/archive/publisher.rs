@@ -69,7 +69,11 @@ impl Publisher {
                 }
                 self.tidy(folder, stop, || published.elapsed() < wait);
             }
-            if !stop.sleep(TICK) {
+            let is_busy = folder
+                .as_ref()
+                .is_some_and(|it| !self.untidy.is_empty() || swap::has_leftovers(it));
+            let rest = wait.saturating_sub(published.elapsed()).clamp(TICK, SURVEY_INTERVAL);
+            if !stop.sleep(if is_busy { TICK } else { rest }) {
                 return;
             }
             folder.iter().for_each(|folder| swap::sweep(folder));

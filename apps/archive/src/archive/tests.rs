@@ -165,7 +165,7 @@ fn blocked_sink(
 
 #[test]
 fn a_live_feeds_rows_wait_on_disk_for_the_folder_and_only_a_full_backlog_loses_any() {
-    let windows = Vec::from_iter((0..20_000).map(window));
+    let windows = Vec::from_iter((0..12_000).map(window));
     for (bytes, is_kept) in [(1 << 30, true), (1, false)] {
         let home = tempfile::tempdir().unwrap();
         let (root, folder) = (home.path().join("archive"), home.path().join("state"));

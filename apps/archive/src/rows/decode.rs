@@ -48,6 +48,7 @@ impl Decoder {
     pub fn add(&mut self, record: &RawRecord) -> Result<(), SerdeError> {
         let table = self.tables.iter_mut().find(|table| table.topic == record.topic);
         let Some(table) = table.filter(|_| record.value.is_some()) else { return Ok(()) };
+        rtd_service::input::check_record(record)?;
         let before = table.rows.len();
         let seed = Fill { members: &table.layout.members, rows: &mut table.rows };
         let added = self.avro.read_with(record, seed).and_then(|it| table.complete(before, it));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kstreams::kafka::{Connection, Reader};
 use kstreams::now_millis;
+use rtd_service::input::long_polling;
 use rtd_service::{Backoff, Health, Shutdown, wait_for_kafka};
 
 use super::{Input, Intake};
@@ -13,7 +14,9 @@ use crate::fleet::Feed;
 use crate::limits;
 
 const CHECK_NAME: &str = "live-input";
-const POLL: Duration = Duration::from_millis(200);
+/// How long a stop may take to be noticed, and a broker may hold a fetch. A record comes at once.
+const POLL: Duration = Duration::from_secs(1);
+const DUE_CHECK: Duration = Duration::from_millis(500);
 const RETRY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
 
 impl Intake {
@@ -37,7 +40,7 @@ impl Intake {
     /// The map works without the other topics, which a job may never create.
     fn follow_if_there(&mut self, input: Input, connection: &Connection, stop: &Shutdown) {
         while !self.is_due(input) {
-            if !stop.sleep(POLL) {
+            if !stop.sleep(DUE_CHECK) {
                 return;
             }
         }
@@ -77,7 +80,8 @@ impl Intake {
             _ => limits::HORIZON_MILLIS,
         };
         let since = now_millis().saturating_sub(remembered).max(0);
-        let mut reader = Reader::open_since(connection, self.topic(input), since)?;
+        let mut reader =
+            Reader::open_since(&long_polling(connection, POLL), self.topic(input), since)?;
         if input == Input::Positions {
             self.set_health(Health::failing("restoring the fleet from Kafka"));
         }

@@ -116,6 +116,7 @@ impl Intake {
         record: &RawRecord,
         now: i64,
     ) -> Result<(Option<String>, Outcome), SerdeError> {
+        rtd_service::input::check_record(record)?;
         let Shared { fleet, predictions, .. } = &*self.shared;
         let result =
             |feed: &Option<String>, is_sound: bool, add: &dyn Fn(&mut _) -> bool| match is_sound {

@@ -78,6 +78,15 @@ impl Frame {
         Self([first_byte, 2].into_iter().chain(id.to_be_bytes()).collect())
     }
 
+    /// An [acknowledgement](Self::acknowledgement) with a reason code, which only MQTT 5 has.
+    pub fn with_reason(mut self, reason: u8) -> Self {
+        if reason != 0 {
+            self.0[1] += 1;
+            self.0.extend([reason]);
+        }
+        self
+    }
+
     /// A copy, so that a message that waits long does not pin the buffer that it was read into.
     pub fn detached(&self) -> Bytes {
         Bytes::copy_from_slice(&self.0)

@@ -18,6 +18,7 @@ const LIMITS: Limits = Limits {
     relay_queue_messages: 3,
     relay_queue_bytes: 200,
     relay_drop_qos1: false,
+    relay_ack_at_once: false,
     relay_in_flight: 2,
     relay_max_packet_bytes: 1000,
 };

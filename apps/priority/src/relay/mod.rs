@@ -4,6 +4,7 @@
 //! subscriptions. The relay takes messages as fast as the broker sends them, so that a backlog
 //! forms here, where it can be reordered.
 
+mod answers;
 mod backlog;
 mod dialect;
 mod frames;

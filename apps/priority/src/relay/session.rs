@@ -64,10 +64,7 @@ impl Session {
                     self.backlog.kept_bytes() <= self.overdrawn_bytes,
                     "the QoS 2 backlog is far over RELAY_QUEUE_BYTES"
                 );
-                for id in self.backlog.push(frame, now)? {
-                    self.for_broker.extend_from_slice(&Frame::acknowledgement(PUBACK << 4, id).0);
-                }
-                return Ok(());
+                return self.backlog.push(frame, now, &mut self.for_broker);
             }
             CONNACK if self.dialect == Dialect::Upgraded => {
                 if let Packet::ConnAck(answer) = frame.to_v5()? {
@@ -75,7 +72,7 @@ impl Session {
                     self.intake.window = window.unwrap_or(u16::MAX).into();
                 }
             }
-            PUBREL => self.backlog.set_awaits_broker(frame.acknowledges()?.0, false),
+            PUBREL => self.backlog.release(frame.acknowledges()?.0),
             kind @ (PUBACK | PUBREC | PUBCOMP) => {
                 let (id, reason) = frame.acknowledges()?;
                 if kind != PUBREC || is_failure(reason) {
@@ -93,12 +90,9 @@ impl Session {
 
     pub fn hear_client(&mut self, frame: Frame) -> Result<()> {
         match frame.kind() {
-            kind @ (PUBACK | PUBREC | PUBCOMP) => match frame.acknowledges()? {
-                (id, reason) if kind == PUBREC && !is_failure(reason) => {
-                    self.backlog.set_awaits_broker(id, true);
-                }
-                (id, _) => self.backlog.complete(id),
-            },
+            PUBACK | PUBREC | PUBCOMP => {
+                return self.backlog.acknowledge(frame, &mut self.for_broker);
+            }
             PUBREL | PINGREQ => {}
             _ if self.dialect == Dialect::Upgraded => {
                 self.intake.push(frame)?;

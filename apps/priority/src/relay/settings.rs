@@ -72,6 +72,11 @@ pub(super) struct Limits {
     #[arg(long, env)]
     pub relay_drop_qos1: bool,
 
+    /// Pass on acknowledgements in the client's order and not the broker's. MQTT forbids that, and
+    /// Mosquitto allows it
+    #[arg(long, env)]
+    pub relay_ack_at_once: bool,
+
     /// Unacknowledged messages at a client, which can no longer be overtaken
     #[arg(long, env, value_name = "N", default_value = "20")]
     #[arg(value_parser = value_parser!(u16).range(1..))]

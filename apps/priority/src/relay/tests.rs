@@ -17,17 +17,22 @@ const LIMITS: Limits = Limits {
     relay_queue_messages: 3,
     relay_queue_bytes: 1000,
     relay_drop_qos1: false,
+    relay_ack_at_once: false,
     relay_in_flight: 2,
     relay_max_packet_bytes: 1000,
 };
 
 /// Topic `F` is urgent.
 fn session(dialect: Dialect, limits: Limits) -> Session {
+    session_with_window(dialect, limits, u16::MAX)
+}
+
+fn session_with_window(dialect: Dialect, limits: Limits, window: u16) -> Session {
     let rule = Rule { filter: "F".parse().unwrap(), class: Class::Flash, number: 0 };
     let meters = Meters::new(&Monitor::new()).unwrap();
     let connect = Frame::from_v4(&rumqttc::Packet::Connect(rumqttc::Connect::new("id"))).unwrap();
     let mut opening = Opening::new(&connect).unwrap();
-    opening.dialect = dialect;
+    (opening.dialect, opening.window) = (dialect, window);
     Session::new(Arc::new(Policy { rules: Rules::from_iter([rule]), limits, meters }), &opening)
 }
 
@@ -99,6 +104,20 @@ fn a_full_backlog_stays_with_the_broker_unless_a_pubrel_is_behind_it() {
 }
 
 #[test]
+fn an_urgent_message_overtakes_and_its_acknowledgement_does_not_unless_that_is_asked_for() {
+    for (qos, kind) in [(1, PUBACK), (2, PUBREC)] {
+        for (relay_ack_at_once, order) in [(false, [1, 2]), (true, [2, 1])] {
+            let mut session = session(Dialect::V5, Limits { relay_ack_at_once, ..LIMITS });
+            offer(&mut session, publish("r", qos, 1), Instant::now());
+            offer(&mut session, publish("F", qos, 2), Instant::now());
+            assert_eq!(numbers(&mut session), [2, 1]);
+            [2, 1].into_iter().for_each(|id| session.hear_client(ack(kind, id)).unwrap());
+            assert_eq!(frames(session.take_for_broker()), order.map(|id| ack(kind, id)));
+        }
+    }
+}
+
+#[test]
 fn the_wait_counts_against_a_messages_expiry() {
     let (mut session, start) = (session(Dialect::V5, LIMITS), Instant::now());
     for (qos, seconds) in [(0, 4), (0, 9), (1, 3)] {
@@ -122,6 +141,7 @@ fn an_old_brokers_repeat_is_not_delivered_twice() {
     session.hear_broker(old_publish(7, false), now).unwrap();
     session.hear_broker(old_publish(7, true), now).unwrap();
     assert_eq!(drain(&mut session, now), [old_publish(7, false)]);
+    session.hear_client(ack(PUBREC, 7)).unwrap();
     session.hear_client(ack(PUBCOMP, 7)).unwrap();
     assert_eq!(drain(&mut session, now), []);
 }
@@ -146,17 +166,32 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn topics_keep_their_order_and_only_qos_0_is_lost(
+    fn topics_and_acknowledgements_keep_their_order_and_only_qos_0_is_lost(
         steps in prop::collection::vec(("[Fab]", 0..3_u8, prop::bool::weighted(0.2)), 0..100),
+        window in prop::sample::select(vec![1, 2, 5, u16::MAX]),
     ) {
-        let (mut session, now) = (session(Dialect::V5, LIMITS), Instant::now());
-        let mut received = Vec::new();
+        let (mut session, now) = (session_with_window(Dialect::V5, LIMITS, window), Instant::now());
+        let (mut received, mut answered, mut at_client) = (Vec::new(), Vec::new(), 0);
         let mut take_a_window = |session: &mut Session| {
             let batch = delivered(session, now);
             let unfinished: Vec<_> = batch.iter().filter(|it| it.pkid != 0).collect();
-            assert!(unfinished.len() <= 2 && !session.has_for_broker());
-            unfinished.iter().for_each(|it| session.hear_client(ack(PUBCOMP, it.pkid)).unwrap());
-            assert_eq!(frames(session.take_for_broker()).len(), unfinished.len());
+            at_client += unfinished.len();
+            assert!(unfinished.len() <= 2 && at_client <= window.into() && !session.has_for_broker());
+            for publish in unfinished {
+                let is_done = publish.qos == rumqttc5::QoS::AtLeastOnce;
+                at_client -= usize::from(is_done);
+                session.hear_client(ack(if is_done { PUBACK } else { PUBREC }, publish.pkid)).unwrap();
+            }
+            for answer in frames(session.take_for_broker()) {
+                let id = answer.acknowledges().unwrap().0;
+                answered.push(id);
+                if answer.kind() == PUBREC {
+                    session.hear_broker(ack(PUBREL, id), now).unwrap();
+                    session.hear_client(ack(PUBCOMP, id)).unwrap();
+                    assert_eq!(frames(session.take_for_broker()), [ack(PUBCOMP, id)]);
+                    at_client -= 1;
+                }
+            }
             received.extend(batch);
         };
         for ((topic, qos, is_read), number) in steps.iter().zip(1..) {
@@ -170,8 +205,9 @@ proptest! {
             let order = received.iter().filter(|it| it.topic == topic).map(number);
             prop_assert!(order.is_sorted_by(|one, next| one < next));
         }
-        let promised = steps.iter().filter(|step| step.1 > 0).count();
-        prop_assert_eq!(received.iter().filter(|it| it.pkid != 0).count(), promised);
+        let promised = Vec::from_iter(steps.iter().zip(1..).filter(|it| it.0.1 > 0).map(|it| it.1));
+        prop_assert_eq!(received.iter().filter(|it| it.pkid != 0).count(), promised.len());
+        prop_assert_eq!(answered, promised);
     }
 
     #[test]

@@ -77,6 +77,16 @@ impl Hub {
         self.topics.get(&id).is_some_and(Topic::is_retrying)
     }
 
+    /// How long it is safe to go without asking what is [due](Self::due), while nothing happens.
+    pub fn pause(&self) -> Duration {
+        const SHORTEST: Duration = Duration::from_millis(250);
+        const LONGEST: Duration = Duration::from_secs(2);
+        match self.topics.values().any(Topic::is_retrying) {
+            true => SHORTEST,
+            false => (self.timers.reminder.min(self.timers.expiry) / 16).clamp(SHORTEST, LONGEST),
+        }
+    }
+
     /// How many topics the pipeline has, or how many the other publishers have.
     pub fn len(&self, of_pipeline: bool) -> usize {
         if of_pipeline { self.subjects.len() } else { self.topics.len() - self.subjects.len() }

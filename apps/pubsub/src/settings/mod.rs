@@ -66,7 +66,7 @@ pub struct Config {
     pub has_pipeline: bool,
     pub(crate) listen: SocketAddr,
     /// Without a client id.
-    pub(crate) broker: Endpoint,
+    pub broker: Endpoint,
     pub(crate) advertised_broker: String,
     pub(crate) broker_protocol: String,
     pub(crate) deletion_message: String,

@@ -1,6 +1,7 @@
 //! `rtd run`: the feed, the job and the stages after it, in one process.
 
 pub mod backfill;
+pub mod doctor;
 mod embedded;
 mod job;
 mod kafka;
@@ -19,6 +20,7 @@ use rtd_feed::{DEFAULT_FEED_LICENCE, FeedSettings, Feeds};
 use rtd_live::LiveSettings;
 use rtd_mqtt::PrioritySettings;
 use rtd_pubsub::PubSubSettings;
+use rtd_service::files::TemporaryFolder;
 use rtd_service::{
     ApplicationSettings, KafkaSettings, Monitor, MonitorSettings, Shutdown, TopicSettings,
     UnitSettings, ports,
@@ -83,7 +85,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let is_trial = feeds.iter().all(|feed| feed.is_simulated || feed.is_replay);
     let temporary_state =
         (is_trial && connection.is_none() && settings.application.state_dir.is_none())
-            .then(tempfile::tempdir)
+            .then(TemporaryFolder::new)
             .transpose()
             .context("cannot create a temporary folder for the state")?;
     if let Some(folder) = &temporary_state {

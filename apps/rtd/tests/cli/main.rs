@@ -63,7 +63,7 @@ fn the_topology_names_its_topics_and_store() {
 #[test]
 fn help_shows_no_variables_value() {
     let home = tempfile::tempdir().unwrap();
-    for command in ["run", "enrich", "backfill", "tail"] {
+    for command in ["run", "doctor", "enrich", "backfill", "tail"] {
         let secrets =
             ["SASL_JAAS_CONFIG", "FEED_PASSWORD", "FEED_URL"].map(|name| (name, "hunter2"));
         let help = text(

@@ -28,12 +28,12 @@ const SILENCE: Duration = Duration::from_secs(2);
 
 type Variables = &'static [(&'static str, &'static str)];
 
-/// The relay's settings are its defaults, except in the last case, where its queue overflows.
+/// The relay's settings are its defaults, except at QoS 2 and where its queue is to overflow.
 const CASES: [(Version, QoS, Variables); 5] = [
     (Version::V311, QoS::AtMostOnce, &[]),
     (Version::V311, QoS::AtLeastOnce, &[]),
     (Version::V5, QoS::AtLeastOnce, &[]),
-    (Version::V5, QoS::ExactlyOnce, &[]),
+    (Version::V5, QoS::ExactlyOnce, &[("RELAY_ACK_AT_ONCE", "true")]),
     (Version::V5, QoS::AtMostOnce, &[("RELAY_QUEUE_MESSAGES", "1000")]),
 ];
 

@@ -47,3 +47,24 @@ fn a_key_in_a_path_reaches_no_error_at_start() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_next_start_removes_the_temporary_state_of_a_killed_run_and_not_of_a_living_one()
+-> anyhow::Result<()> {
+    let temporary = tempfile::tempdir()?;
+    let start = || {
+        let mut command = rtd_e2e::binary("rtd")?;
+        command.args(["run", "--simulate", "--simulate-vehicles=1", "--gtfs-url=none"]);
+        let mut run = rtd_e2e::Process::spawn(command.env("TMPDIR", temporary.path()))?;
+        run.wait_for_log("the map is at").map(|_| run)
+    };
+    let folders = || anyhow::Ok(temporary.path().read_dir()?.count());
+    let (mut living, mut killed) = (start()?, start()?);
+    killed.kill()?;
+    assert_eq!(folders()?, 2);
+    start()?.stop()?;
+    assert_eq!(folders()?, 1);
+    living.stop()?;
+    assert_eq!(folders()?, 0);
+    Ok(())
+}

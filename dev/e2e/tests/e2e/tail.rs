@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use kstreams::RawRecord;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rtd_e2e::{Pipeline, Process};
 use rtd_model::BusPositionSpeed;
 use serde_json::{Value, json};
@@ -53,5 +54,34 @@ fn following_starts_at_the_next_record() -> Result<()> {
     follower.succeed()?;
     let line = lines(&follower.output()?)?.remove(0);
     assert_eq!((&line["key"], &line["value"]["base64"]), (&json!("later"), &json!("anVuaw==")));
+    Ok(())
+}
+
+#[test]
+fn it_ends_behind_an_open_transaction_and_says_so() -> Result<()> {
+    const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+    let mut pipeline = Pipeline::new("tail")?;
+    pipeline.partitions = 1;
+    pipeline.create_topics()?;
+    pipeline.write_positions(&[junk("before")])?;
+    let mut config = pipeline.servers.connection()?.client_config();
+    config.set("transactional.id", &pipeline.name).set("transaction.timeout.ms", "600000");
+    let producer: BaseProducer = config.create()?;
+    producer.init_transactions(TIMEOUT)?;
+    producer.begin_transaction()?;
+    producer
+        .send(BaseRecord::to(&pipeline.positions).key("open").payload(""))
+        .map_err(|it| it.0)?;
+    producer.flush(TIMEOUT)?;
+    pipeline.write_positions(&[junk("behind")])?;
+
+    let arguments = ["tail", "-e", "--metadata", &pipeline.positions];
+    let mut held = Process::spawn(pipeline.command("rtd")?.args(arguments))?;
+    held.succeed()?;
+    let keys = |lines: Vec<Value>| Value::from_iter(lines.iter().map(|it| it["key"].clone()));
+    assert_eq!(keys(lines(&held.output()?)?), json!(["before"]));
+    assert!(held.log()?.contains("open transaction in the partitions [0]"));
+    producer.abort_transaction(TIMEOUT)?;
+    assert_eq!(keys(tail(&pipeline, &arguments[1..])?), json!(["before", "behind"]));
     Ok(())
 }

@@ -12,6 +12,7 @@ mod describe;
 mod event;
 mod login;
 mod producer;
+mod rights;
 
 pub(super) use admin::Admin;
 pub(super) use consumer::{Consumer, Polled};

@@ -8,7 +8,8 @@ use crate::native::Producer;
 use kstreams_core::runtime::{BY_KEY, RecordView};
 use kstreams_core::{Error, Headers, Result, now_millis};
 
-const REPORT_WAIT: Duration = Duration::from_millis(100);
+/// How long the producer may outlive its writer. A report ends the wait at once.
+const REPORT_WAIT: Duration = Duration::from_secs(2);
 
 /// Writes values without keys to one topic, from any thread, and never waits for the cluster.
 pub struct LossyWriter {

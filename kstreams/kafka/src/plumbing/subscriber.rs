@@ -1,4 +1,4 @@
-//! A member of a consumer group that reads one topic's committed records, at least once.
+//! A member of a consumer group that reads the committed records of its topics, at least once.
 //!
 //! Only offsets that the caller has stored are committed. librdkafka commits them at intervals,
 //! before it gives up a partition, and on closing.
@@ -6,17 +6,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer as _, RebalanceProtocol};
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::{Offset, TopicPartitionList};
 
-use super::offsets::{GroupOffsets, Positions};
-use crate::cluster::{offset_list, partition_list};
+use super::offsets::GroupOffsets;
+use crate::cluster::{partition_list, positions_list};
 use crate::connection::Connection;
 use crate::failure;
 use crate::native::{Consumer, Polled};
 use crate::reader::Start;
-use kstreams_core::runtime::Partition;
+use kstreams_core::runtime::{Bell, Offsets, Partition};
 use kstreams_core::{RawRecord, Result};
 
 /// The connection's properties override these.
@@ -38,14 +38,14 @@ pub enum Event {
     /// Everything before `offset` has been delivered, markers and aborted records aside.
     End {
         /// The partition.
-        partition: i32,
+        partition: Partition,
         /// Its end.
         offset: i64,
     },
     /// These partitions are added.
-    Assigned(Vec<i32>),
+    Assigned(Vec<Partition>),
     /// These partitions go once the event is handled, so this is the last chance to store offsets.
-    Revoked(Vec<i32>),
+    Revoked(Vec<Partition>),
     /// Why a broker or the topic is out of reach. The client goes on trying.
     Unreachable(String),
     /// What else stands in the way, such as a login. The client repeats it for as long as it lasts.
@@ -55,12 +55,18 @@ pub enum Event {
 /// It leaves the group when it and its [`offsets`](Self::offsets) have been dropped.
 pub struct Subscriber {
     consumer: Arc<Consumer>,
-    topic: String,
 }
 
 impl Subscriber {
-    /// Joins in the background. `start` applies where the group has no offset.
-    pub fn join(connection: &Connection, topic: &str, group: &str, start: Start) -> Result<Self> {
+    /// Joins in the background. `start` applies where the group has no offset. A ring of `bell` ends
+    /// the wait of a poll.
+    pub fn join(
+        connection: &Connection,
+        topics: &[String],
+        group: &str,
+        start: Start,
+        bell: &Bell,
+    ) -> Result<Self> {
         let mut config = connection.consumer_config();
         let is_classic =
             config.get("group.protocol").is_none_or(|it| it.eq_ignore_ascii_case("classic"));
@@ -75,31 +81,33 @@ impl Subscriber {
         config.set("enable.auto.commit", "true").set("enable.auto.offset.store", "false");
         // The members of one process would fence each other.
         config.remove("group.instance.id");
-        let consumer = Arc::new(Consumer::new(&config)?);
-        let subscribed = consumer.client().subscribe(&[topic]);
-        subscribed.map_err(failure::to(format_args!("subscribe to {topic}")))?;
-        Ok(Self { consumer, topic: topic.to_owned() })
+        let consumer = Arc::new(Consumer::new(&config)?.ringing(bell));
+        let topics = Vec::from_iter(topics.iter().map(String::as_str));
+        let subscribed = consumer.client().subscribe(&topics);
+        subscribed.map_err(failure::to(format_args!("subscribe to {}", topics.join(", "))))?;
+        Ok(Self { consumer })
     }
 
     /// Asks through the subscriber's own client, from any thread.
     pub fn offsets(&self) -> GroupOffsets {
-        GroupOffsets { consumer: self.consumer.clone(), topic: self.topic.clone() }
+        GroupOffsets { consumer: self.consumer.clone() }
     }
 
     /// Hands over the events that are there within `wait`, for as long as `take` returns true. A
     /// member that stops calling this is put out of the group. An error is the end of the client.
     pub fn poll(&self, mut wait: Duration, mut take: impl FnMut(Event) -> bool) -> Result<()> {
-        let numbers = |partitions: &[Partition]| partitions.iter().map(|it| it.1).collect();
         while let Some(polled) = self.consumer.poll(std::mem::take(&mut wait)) {
             let wants_more = match polled {
                 Polled::Record(record) => take(Event::Record(record.view().to_raw())),
-                Polled::End { partition, offset, .. } => take(Event::End { partition, offset }),
+                Polled::End { topic, partition, offset } => {
+                    take(Event::End { partition: (topic, partition), offset })
+                }
                 Polled::Assigned(partitions) => {
                     self.accept(&partition_list(&partitions)?);
-                    take(Event::Assigned(numbers(&partitions)))
+                    take(Event::Assigned(partitions))
                 }
                 Polled::Revoked(partitions) => {
-                    let wants_more = take(Event::Revoked(numbers(&partitions)));
+                    let wants_more = take(Event::Revoked(partitions.clone()));
                     self.release(&partition_list(&partitions)?);
                     wants_more
                 }
@@ -130,9 +138,8 @@ impl Subscriber {
     }
 
     /// Says where the next owner of each partition is to start.
-    pub fn store(&self, positions: &Positions) {
-        let offsets = positions.iter().map(|(&n, &at)| (&self.topic, n, Offset::Offset(at)));
-        if let Ok(offsets) = offset_list(offsets) {
+    pub fn store(&self, positions: &Offsets) {
+        if let Ok(offsets) = positions_list(positions) {
             // It fails only for partitions that are gone, and their next owner repeats the records.
             let _ = self.consumer.client().store_offsets(&offsets);
         }

@@ -84,3 +84,21 @@ fn history_gives_the_same_positions_under_the_same_rules_and_others_under_new_on
     assert!(unmeasured.iter().all(|line| line.contains(r#""milesPerHour":null"#)));
     Ok(())
 }
+
+#[test]
+fn history_that_is_processed_again_gives_the_same_alarms_and_every_other_table() -> Result<()> {
+    let home = Home::new(100)?;
+    // A vehicle in mid-trip is not heard again, and its alarm is dated by the poll.
+    for poll in 30..100 {
+        let path = home.path(&format!("captures/{poll:04}.json"));
+        let mut message: Value = serde_json::from_slice(&fs::read(&path)?)?;
+        let is_silent =
+            |it: &Value| ["sim-2", "sim-5"].iter().any(|id| it["vehicle"]["vehicle"]["id"] == *id);
+        message["entity"].as_array_mut().unwrap().retain(|it| !is_silent(it));
+        fs::write(path, message.to_string())?;
+    }
+    Process::run(&mut home.rtd(&["enrich", "captures", "--out=first"])?)?;
+    Process::run(&mut home.rtd(&["enrich", "first", "--out=again"])?)?;
+    assert!(home.same("first", "again")?["events"] > 0);
+    Ok(())
+}

@@ -38,7 +38,7 @@ fn bsm(number: u32, received_at: &str) -> String {
     )
 }
 
-fn tim(number: u32) -> String {
+pub fn tim(number: u32) -> String {
     let frames = json!([{"regions": [{"anchor": {"lat": LAT, "long": LONG}}]}]);
     ode(number, LONG_AGO, json!({"TravelerInformation": {"dataFrames": frames}}))
 }

@@ -41,7 +41,9 @@ fn a_backlog_leaves_by_class_and_then_by_arrival_at_every_qos() -> Result<()> {
     for version in VERSIONS {
         for qos in [QoS::AtMostOnce, QoS::AtLeastOnce, QoS::ExactlyOnce] {
             let broker = Mosquitto::start()?;
-            let mut relay = Relay::start(&broker.url(), &[])?;
+            // Answered in order, no more QoS 2 messages could overtake than this client's window has.
+            let at_once = ((version, qos) == (Version::V5, QoS::ExactlyOnce)).to_string();
+            let mut relay = Relay::start(&broker.url(), &[("RELAY_ACK_AT_ONCE", &at_once)])?;
             let mut slow =
                 SlowSubscriber::connect(relay.address, version, "slow")?.subscribe("#", qos)?;
             publish_numbered(relay.address.port(), &topics, qos)?;
@@ -99,13 +101,36 @@ fn a_backlog_past_the_byte_limit_stays_with_the_broker_and_all_of_it_comes() -> 
 }
 
 #[test]
-fn a_killed_relay_loses_nothing_and_repeats_nothing_at_qos_2() -> Result<()> {
+fn a_killed_relay_loses_nothing_and_repeats_a_message_only_under_its_own_id() -> Result<()> {
+    let topics = ["routine/a", "flash/a"].repeat(100);
+    let broker = Mosquitto::start()?;
+    let mut relay = Relay::start(&broker.url(), &[])?;
+    let connect = |relay: &Relay| SlowSubscriber::connect(relay.address, Version::V5, "slow");
+    let mut slow = connect(&relay)?.subscribe("#", QoS::ExactlyOnce)?;
+    publish_numbered(broker.port, &topics, QoS::ExactlyOnce)?;
+    await_relayed(&mut relay, topics.len())?;
+    let (mut ids, mut has_crashed) = (std::collections::HashMap::new(), false);
+    while ids.len() < topics.len() {
+        if ids.len() == 60 && !has_crashed {
+            slow.ping()?;
+            relay.process.kill()?;
+            relay = Relay::start(&broker.url(), &[])?;
+            (slow, has_crashed) = (connect(&relay)?, true);
+        }
+        let publish = slow.take_publish()?;
+        assert_eq!(*ids.entry(publish.payload).or_insert(publish.pkid), publish.pkid);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_killed_relay_that_acknowledges_at_once_loses_nothing_and_repeats_nothing() -> Result<()> {
     let topics = ["routine/a", "flash/a"].repeat(100);
     for (version, qos) in
         VERSIONS.into_iter().flat_map(|it| [(it, QoS::AtLeastOnce), (it, QoS::ExactlyOnce)])
     {
         let broker = Mosquitto::start()?;
-        let mut relay = Relay::start(&broker.url(), &[])?;
+        let mut relay = Relay::start(&broker.url(), &[("RELAY_ACK_AT_ONCE", "true")])?;
         let mut slow =
             SlowSubscriber::connect(relay.address, version, "slow")?.subscribe("#", qos)?;
         publish_numbered(broker.port, &topics, qos)?;

@@ -82,7 +82,7 @@ impl Kafka {
     fn scan(&self) -> Result<Follower> {
         let (topic, opened) = (&self.topic.name, Instant::now());
         let mut follower = Follower { reader: None, index: Index::default(), opened };
-        if !GroupOffsets::open(&self.connection, topic, "rtd-shelf")?.partitions()?.is_empty() {
+        if !GroupOffsets::open(&self.connection, "rtd-shelf")?.partitions(topic)?.is_empty() {
             let mut reader = Reader::open(&self.connection, topic, Start::Beginning)?;
             while let Some(record) = self.next_old_record(&mut reader)? {
                 follower.index.add(&record);
