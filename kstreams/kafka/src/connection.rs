@@ -65,6 +65,7 @@ impl Connection {
         // Given both names of one property, librdkafka would take either value.
         let name = match name.as_str() {
             "compression.codec" => "compression.type".into(),
+            "queue.buffering.max.ms" => "linger.ms".into(),
             "sasl.mechanisms" => "sasl.mechanism".into(),
             _ => name,
         };
@@ -116,6 +117,10 @@ impl Connection {
     /// As [`client_config`](Self::client_config), with the library's tuning for producers.
     pub fn producer_config(&self) -> ClientConfig {
         self.tuned(PRODUCER_TUNING)
+    }
+
+    pub(crate) fn has(&self, property: &str) -> bool {
+        self.properties.contains_key(property)
     }
 
     fn tuned(&self, tuning: &[(&str, &str)]) -> ClientConfig {

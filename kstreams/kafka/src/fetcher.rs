@@ -7,14 +7,14 @@ use std::time::Duration;
 use rdkafka::consumer::Consumer as _;
 
 use super::cluster::{partition_list, positions_list};
-use super::native::Consumer;
+use super::native::Batches;
 use super::reader::unmanaged_consumer;
 use super::{Connection, failure};
 use kstreams_core::Result;
 use kstreams_core::runtime::{Bell, Fetched, Fetcher, Offsets, Partition};
 
 pub(super) struct KafkaFetcher {
-    consumer: Consumer,
+    batches: Batches,
     /// Each with its topic's name for the client.
     reading: BTreeMap<Partition, CString>,
     paused: BTreeSet<Partition>,
@@ -22,8 +22,8 @@ pub(super) struct KafkaFetcher {
 
 impl KafkaFetcher {
     pub fn new(connection: &Connection, group: &str, bell: &Bell) -> Result<Self> {
-        let consumer = unmanaged_consumer(connection, group, "error")?.ringing(bell);
-        Ok(Self { consumer, reading: BTreeMap::new(), paused: BTreeSet::new() })
+        let batches = Batches::new(unmanaged_consumer(connection, group, "error")?, bell);
+        Ok(Self { batches, reading: BTreeMap::new(), paused: BTreeSet::new() })
     }
 }
 
@@ -32,7 +32,10 @@ impl Fetcher for KafkaFetcher {
         if offsets.is_empty() {
             return Ok(());
         }
-        self.consumer.read_from(&positions_list(offsets)?).map_err(failure::to("start reading"))?;
+        self.batches
+            .consumer()
+            .read_from(&positions_list(offsets)?)
+            .map_err(failure::to("start reading"))?;
         let named = |it: &Partition| (it.clone(), CString::new(&*it.0).unwrap_or_default());
         self.reading.extend(offsets.keys().map(named));
         Ok(())
@@ -41,17 +44,18 @@ impl Fetcher for KafkaFetcher {
     fn stop(&mut self, partitions: &[Partition]) -> Result<()> {
         // The client would remember a pause beyond this assignment.
         partitions.iter().try_for_each(|partition| self.set_paused(partition, false))?;
+        self.batches.forget(partitions);
         let stopped =
             partition_list(partitions.iter().filter(|it| self.reading.remove(it).is_some()))?;
         match stopped.count() {
             0 => Ok(()),
-            _ => self.consumer.client().incremental_unassign(&stopped),
+            _ => self.batches.consumer().client().incremental_unassign(&stopped),
         }
         .map_err(failure::to("stop reading"))
     }
 
     fn set_paused(&mut self, partition: &Partition, is_paused: bool) -> Result<()> {
-        let client = self.consumer.client();
+        let client = self.batches.consumer().client();
         let result = match is_paused {
             true if self.paused.insert(partition.clone()) => {
                 client.pause(&partition_list([partition])?)
@@ -63,21 +67,14 @@ impl Fetcher for KafkaFetcher {
     }
 
     fn known_end(&self, partition: &Partition) -> Option<i64> {
-        self.consumer.known_end(self.reading.get(partition)?, partition.1)
+        self.batches.consumer().known_end(self.reading.get(partition)?, partition.1)
     }
 
     fn fetch(
         &mut self,
-        mut wait: Duration,
+        wait: Duration,
         take: &mut dyn FnMut(Fetched<'_>) -> Result<bool>,
     ) -> Result<()> {
-        while let Some(event) = self.consumer.poll(std::mem::take(&mut wait)) {
-            if let Some(fetched) = event.fetched()?
-                && !take(fetched)?
-            {
-                break;
-            }
-        }
-        Ok(())
+        self.batches.fetch(wait, take)
     }
 }

@@ -46,6 +46,13 @@ impl KafkaProducer {
         settings.set("message.timeout.ms", &timeout_ms).remove("transactional.id");
         if config.guarantee == Guarantee::ExactlyOnce {
             settings.set("transactional.id", name).set("transaction.timeout.ms", &timeout_ms);
+            // Nothing shows before the commit, which flushes, so batches may as well fill.
+            if !connection.has("linger.ms") {
+                settings.set(
+                    "linger.ms",
+                    (config.transaction_timeout / 2).as_millis().min(60_000).to_string(),
+                );
+            }
             fit_socket_timeout(&mut settings, config.transaction_timeout);
         }
         let max_record_bytes = settings.get("message.max.bytes").and_then(|it| it.parse().ok());

@@ -22,7 +22,7 @@ const LOOKUP_WAIT: Duration = Duration::from_millis(200);
 pub(crate) struct Consumer {
     // Declared first, so that they are dropped before the client.
     _login: Option<Login>,
-    queue: Queue,
+    pub(super) queue: Queue,
     client: BaseConsumer,
 }
 
@@ -164,7 +164,7 @@ fn partitions_of(event: &Event) -> Vec<(String, i32)> {
     }
 }
 
-fn error_event(event: &Event) -> Polled<'static> {
+pub(super) fn error_event(event: &Event) -> Polled<'static> {
     // SAFETY: the call returns null or a copy, which we destroy after reading it.
     let place = unsafe {
         NonNull::new(sys::rd_kafka_event_topic_partition(event.ptr())).map(|copy| {
@@ -176,8 +176,17 @@ fn error_event(event: &Event) -> Polled<'static> {
     };
     // SAFETY: the event is live.
     let is_fatal = unsafe { sys::rd_kafka_event_error_is_fatal(event.ptr()) } != 0;
-    let cause = event.cause().into_owned();
-    match (event.code(), place) {
+    classify(event.code(), place, is_fatal, event.cause().into_owned())
+}
+
+/// `place` is a topic, a partition and an offset.
+pub(super) fn classify(
+    code: Code,
+    place: Option<(String, i32, i64)>,
+    is_fatal: bool,
+    cause: String,
+) -> Polled<'static> {
+    match (code, place) {
         (Code::PartitionEOF, Some((topic, partition, offset))) => {
             Polled::End { topic, partition, offset }
         }
@@ -191,7 +200,7 @@ fn error_event(event: &Event) -> Polled<'static> {
         }
         (Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve, _)
         | (Code::Authentication | Code::SSL | Code::OperationTimedOut, _) => {
-            Polled::Disconnected(event.code(), cause)
+            Polled::Disconnected(code, cause)
         }
         (code, Some((topic, partition, _))) => Polled::Failed(
             code,
@@ -217,24 +226,36 @@ impl Fetched<'_> {
     }
 
     pub fn view(&self) -> RecordView<'_> {
-        // SAFETY: the event keeps the message, its topic and its bytes alive as long as `self`.
-        unsafe {
+        // SAFETY: the event keeps the message and its topic alive as long as `self`.
+        let (message, topic) = unsafe {
             let message = self.message.as_ref();
-            RecordView {
-                topic: CStr::from_ptr(sys::rd_kafka_topic_name(message.rkt)).to_str().unwrap_or(""),
-                partition: message.partition,
-                offset: message.offset,
-                key: bytes(message.key, message.key_len),
-                value: bytes(message.payload, message.len),
-                timestamp: sys::rd_kafka_message_timestamp(message, ptr::null_mut()),
-                headers: &self.headers,
-                source: None,
-            }
+            (message, CStr::from_ptr(sys::rd_kafka_topic_name(message.rkt)))
+        };
+        view(message, topic.to_str().unwrap_or(""), &self.headers)
+    }
+}
+
+pub(super) fn view<'a>(
+    message: &'a sys::rd_kafka_message_t,
+    topic: &'a str,
+    headers: &'a Headers,
+) -> RecordView<'a> {
+    // SAFETY: a fetched message keeps its bytes alive.
+    unsafe {
+        RecordView {
+            topic,
+            partition: message.partition,
+            offset: message.offset,
+            key: bytes(message.key, message.key_len),
+            value: bytes(message.payload, message.len),
+            timestamp: sys::rd_kafka_message_timestamp(message, ptr::null_mut()),
+            headers,
+            source: None,
         }
     }
 }
 
-fn read_headers(message: &sys::rd_kafka_message_t) -> Headers {
+pub(super) fn read_headers(message: &sys::rd_kafka_message_t) -> Headers {
     let found = |code| code == sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
     let mut list = ptr::null_mut();
     // SAFETY: the message is live.

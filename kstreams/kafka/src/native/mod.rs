@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod admin;
+mod batches;
 mod consumer;
 mod create;
 mod describe;
@@ -15,6 +16,7 @@ mod producer;
 mod rights;
 
 pub(super) use admin::Admin;
+pub(super) use batches::Batches;
 pub(super) use consumer::{Consumer, Polled};
 pub(super) use create::Creation;
 pub(super) use producer::Producer;

@@ -1,11 +1,15 @@
-//! A producer that reads delivery reports by the batch.
+//! A producer that reads delivery reports by the batch, and bounds its own queue.
+//!
+//! librdkafka has one request in flight for each partition, and its thread spins while a partition
+//! has more that is due: older than `linger.ms`, or anything during a flush call. So flush calls are
+//! short, and are made only when waiting brings nothing.
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rdkafka::bindings::rd_kafka_vtype_t::*;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{BaseProducer, Producer as _};
@@ -18,12 +22,26 @@ use crate::failure;
 use kstreams_core::runtime::RecordView;
 use kstreams_core::{Error, Headers, Result};
 
+/// The queue grows with the partitions that are being written, so that each gets a fair batch, up
+/// to this many times `queue.buffering.max.messages`.
+const QUEUE_GROWTH: usize = 4;
+/// How long to wait for a report before another flush call, at first and at most.
+const FLUSH_PATIENCE: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(8));
+/// The same for full batches, which need no such call.
+const BATCH_PATIENCE: Duration = Duration::from_millis(50);
+
 pub(crate) struct Producer {
     // Declared first, so that they are dropped before the client.
     _login: Option<Login>,
     topics: Vec<Topic>,
     queue: Queue,
     client: Arc<BaseProducer>,
+    /// The records that `send` has queued and that have had no report.
+    queued: usize,
+    queue_records: usize,
+    batch_records: usize,
+    /// The partitions that have had a report since the queue was last flushed, and during that.
+    active: HashSet<(usize, i32)>,
 }
 
 struct Topic {
@@ -50,7 +68,12 @@ impl Producer {
     pub fn new(mut config: ClientConfig) -> Result<Self> {
         config.set("partitioner", "murmur2_random").set("enable.idempotence", "true");
         config.set("delivery.report.only.error", "false");
-        Self::create(&config)
+        let setting = |name| config.get(name).and_then(|it| it.parse().ok()).filter(|it| *it > 0);
+        let queue_records = setting("queue.buffering.max.messages").unwrap_or(100_000);
+        let batch_records = setting("batch.num.messages").unwrap_or(10_000);
+        let most = (queue_records * QUEUE_GROWTH).min(i32::MAX as usize);
+        config.set("queue.buffering.max.messages", most.to_string());
+        Ok(Self { queue_records, batch_records, ..Self::create(&config)? })
     }
 
     /// One that threads can share, to [`offer`](Self::offer) records to `topic`.
@@ -67,7 +90,16 @@ impl Producer {
             unsafe { Queue::new(sys::rd_kafka_queue_get_main(client.client().native_ptr())) };
         // SAFETY: the login is dropped first.
         let _login = unsafe { Login::start(client.client(), config) }?;
-        Ok(Self { _login, topics: Vec::new(), queue, client: Arc::new(client) })
+        Ok(Self {
+            _login,
+            topics: Vec::new(),
+            queue,
+            client: Arc::new(client),
+            queued: 0,
+            queue_records: 0,
+            batch_records: 0,
+            active: HashSet::default(),
+        })
     }
 
     /// For the transaction calls.
@@ -78,13 +110,51 @@ impl Producer {
     /// Queues a record, waiting while the queue is full. `message.timeout.ms` bounds the wait.
     pub fn send(&mut self, record: RecordView<'_>) -> Result<()> {
         let topic = self.topic(record.topic)?;
+        if self.queued >= self.queue_records.max(self.active.len() * self.batch_records / 2) {
+            self.make_room()?;
+        }
         loop {
             match self.enqueue(topic, record) {
-                Code::NoError => return Ok(()),
-                Code::QueueFull => self.push(Duration::from_millis(5))?,
+                Code::NoError => break,
+                Code::QueueFull => self.make_room()?,
                 code => return Err(self.write_failure(record.topic, code)),
             }
         }
+        self.queued += 1;
+        Ok(())
+    }
+
+    /// With few partitions a full queue has full batches, which are already on their way. With many,
+    /// most of it has to go, or the next batches would be tiny.
+    fn make_room(&mut self) -> Result<()> {
+        let before = self.queued;
+        if self.active.len() * self.batch_records < before {
+            self.serve(BATCH_PATIENCE)?;
+        }
+        if self.queued == before { self.drain(before / 4, || false) } else { Ok(()) }
+    }
+
+    /// Sends lingering batches too, until at most `target` records are queued.
+    fn drain(&mut self, target: usize, mut give_up: impl FnMut() -> bool) -> Result<()> {
+        self.serve(Duration::ZERO)?;
+        self.active.clear();
+        let (mut is_stuck, (mut patience, most)) = (true, FLUSH_PATIENCE);
+        while self.queued > target {
+            if give_up() {
+                let cause = "no broker answered";
+                return Err(failure::from_code("write", Code::OperationTimedOut, cause));
+            }
+            if is_stuck {
+                self.wait_until_empty(Duration::from_millis(1));
+            }
+            let before = self.queued;
+            self.serve(patience)?;
+            if is_stuck && self.queued == before {
+                patience = most.min(patience * 2);
+            }
+            is_stuck = self.queued == before;
+        }
+        Ok(())
     }
 
     /// Queues a record for a topic that the producer knows, unless it would have to wait.
@@ -119,19 +189,8 @@ impl Producer {
     }
 
     /// As `flush`, but the wait ends in an error as soon as `give_up` says so.
-    pub fn flush_unless(&mut self, mut give_up: impl FnMut() -> bool) -> Result<()> {
-        self.serve(Duration::ZERO)?;
-        while self.client.in_flight_count() > 0 {
-            if give_up() {
-                return Err(failure::from_code(
-                    "write",
-                    Code::OperationTimedOut,
-                    "no broker answered",
-                ));
-            }
-            self.push(Duration::from_millis(2))?;
-        }
-        Ok(())
+    pub fn flush_unless(&mut self, give_up: impl FnMut() -> bool) -> Result<()> {
+        self.drain(0, give_up)
     }
 
     /// Handles the delivery reports that have arrived, waiting up to `timeout` for the first.
@@ -147,12 +206,6 @@ impl Producer {
     /// The offset after the last record that this producer delivered to a partition.
     pub fn delivered(&self, topic: &str, partition: i32) -> Option<i64> {
         self.topics.iter().find(|known| known.name == topic)?.delivered.get(&partition).copied()
-    }
-
-    /// Sends lingering batches now. librdkafka ignores `linger.ms` only during a flush call.
-    fn push(&mut self, timeout: Duration) -> Result<()> {
-        self.wait_until_empty(Duration::from_millis(1));
-        self.serve(timeout)
     }
 
     fn topic(&mut self, name: &str) -> Result<NonNull<sys::rd_kafka_topic_t>> {
@@ -206,6 +259,9 @@ impl Producer {
 
     /// A report covers one topic and one outcome; a successful one, a batch of one partition.
     fn report(&mut self, event: &Event) -> Result<()> {
+        // SAFETY: the event is live. The count is of the messages not yet taken.
+        let count = unsafe { sys::rd_kafka_event_message_count(event.ptr()) };
+        self.queued = self.queued.saturating_sub(count);
         let Some(first) = event.next_message() else { return Ok(()) };
         let Some(index) = self.topics.iter().position(|topic| topic.handle.as_ptr() == first.rkt)
         else {
@@ -216,9 +272,9 @@ impl Producer {
         }
         // A batch that the broker recognised as a duplicate has no offsets.
         if first.offset >= 0 {
-            // SAFETY: the event is live. The count is of the messages not yet taken.
-            let rest = unsafe { sys::rd_kafka_event_message_count(event.ptr()) };
-            self.topics[index].delivered.insert(first.partition, first.offset + 1 + rest as i64);
+            let next = first.offset + count as i64;
+            self.topics[index].delivered.insert(first.partition, next);
+            self.active.insert((index, first.partition));
         }
         Ok(())
     }
