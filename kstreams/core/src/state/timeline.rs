@@ -145,6 +145,11 @@ impl Timeline {
         }
     }
 
+    /// Whether `expire` has left nothing, and nothing has been put through this handle since.
+    pub fn is_known_empty(&self) -> bool {
+        self.oldest == i64::MAX
+    }
+
     /// Whether `due` could find anything.
     pub fn has_due(&self, through: i64) -> bool {
         self.next_due <= through

@@ -2,6 +2,7 @@
 //! which the Kafka runtime checks at start.
 
 mod as_of;
+mod bundles;
 mod foreign;
 mod grace;
 mod lookup;

@@ -1,9 +1,13 @@
 //! One side's records in a stream-stream join, kept while a partner can still come.
 //!
+//! A side that owes results without a partner has an entry for each record, and any other has
+//! [`Bundles`]. Both are read, since the kind of join may have changed.
+//!
 //! An entry's tag is its arrival number. Its value is a byte of flags, then the record's value.
 
 use std::ops::RangeInclusive;
 
+use super::bundles::Bundles;
 use crate::processor::{Context, StoredTime, UNKNOWN, WORK_SLICE};
 use crate::serdes::{Codec, Place};
 use crate::state::{Due, Listed, SharedStore, Slot, Timeline};
@@ -12,6 +16,8 @@ use crate::{JoinWindows, Record, Result};
 /// It has had no partner, and is owed a result without one.
 const UNMATCHED: u8 = 1;
 const NULL_VALUE: u8 = 2;
+/// A side's bundles are this many lanes past its entries.
+const BUNDLE_LANES: u8 = 3;
 const ARRIVALS: &str = "arrivals";
 
 /// A record, and the bytes of its value.
@@ -21,6 +27,7 @@ pub(super) struct Waiting<K, V> {
     pub keeps_unmatched: bool,
     pub changelog: String,
     timeline: Timeline,
+    bundles: Bundles,
     /// The join's time, but no later than this side's latest record.
     time: StoredTime,
     /// Seen from this side.
@@ -48,6 +55,7 @@ impl<K, V> Waiting<K, V> {
             keeps_unmatched,
             changelog,
             timeline,
+            bundles: Bundles::new(bytes, lane + BUNDLE_LANES, windows.before + windows.after + 1),
             time,
             windows,
             subject,
@@ -74,15 +82,18 @@ impl<K, V> Waiting<K, V> {
         if record.timestamp < self.oldest_kept(now)? {
             return Ok(false);
         }
+        let key = self.key.encode(Place::key(&self.subject), &record.key)?.unwrap_or_default();
+        let value = self.value.encode(Place::value(&self.subject), &record.value)?;
+        if !self.keeps_unmatched {
+            return self.bundles.add(key, record.timestamp, value).map(|()| true);
+        }
         let arrivals =
             self.timeline.note(ARRIVALS, |bytes| bytes.try_into().map_or(0, i64::from_be_bytes))?;
         let slot = Slot { time: record.timestamp, tag: arrivals.unwrap_or(0) };
         self.timeline.set_note(ARRIVALS, &(slot.tag + 1).to_be_bytes(), record.timestamp);
-        let value = self.value.encode(Place::value(&self.subject), &record.value)?;
         let flags =
             if is_unmatched { UNMATCHED } else { 0 } | if value.is_none() { NULL_VALUE } else { 0 };
         let entry = [&[flags], value.unwrap_or_default()].concat();
-        let key = self.key.encode(Place::key(&self.subject), &record.key)?.unwrap_or_default();
         self.timeline.put(key, slot, Some(&entry), record.timestamp).map(|()| true)
     }
 
@@ -96,13 +107,22 @@ impl<K, V> Waiting<K, V> {
         let times = self.oldest_kept(now)?.max(*times.start())..=*times.end();
         let key = self.key.encode(Place::key(&self.subject), key)?.unwrap_or_default();
         let mut partners = Vec::new();
-        for mut entry in self.timeline.fetch(key, times)? {
+        let entries = match self.timeline.is_known_empty() {
+            true => Vec::new(),
+            false => self.timeline.fetch(key, times.clone())?,
+        };
+        for mut entry in entries {
             partners.push((decode(&mut self.value, &self.subject, &entry.value)?, entry.slot.time));
             if let Some(flags) = entry.value.first_mut().filter(|flags| **flags & UNMATCHED != 0) {
                 *flags &= !UNMATCHED;
                 self.timeline.put(key, entry.slot, Some(&entry.value), entry.timestamp)?;
             }
         }
+        self.bundles.find(key, times, |time, value| {
+            partners.push((self.value.decode(Place::value(&self.subject), value)?, time));
+            Ok(())
+        })?;
+        partners.sort_by_key(|(_, time)| *time);
         Ok(partners)
     }
 
@@ -145,7 +165,9 @@ impl<K, V> Waiting<K, V> {
     /// Deletes a slice of the records that are past retention, and says whether more are left.
     pub fn expire(&mut self, now: i64) -> Result<bool> {
         let cutoff = self.oldest_kept(now)?;
-        self.timeline.expire(cutoff, self.retention() / 8, WORK_SLICE, self.time.now())
+        let (slack, now) = (self.retention() / 8, self.time.now());
+        Ok(self.timeline.expire(cutoff, slack, WORK_SLICE, now)?
+            || self.bundles.expire(cutoff, now)?)
     }
 
     fn last_closed(&self, now: i64) -> i64 {
