@@ -10,7 +10,6 @@ mod combined;
 mod fallible;
 mod grouped;
 mod grouped_table;
-#[allow(dead_code)]
 mod held;
 mod join;
 mod late;
