@@ -8,11 +8,12 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use kstreams::kafka::{Reader, Start, Writer};
 use kstreams::{RawRecord, now_millis};
-use rtd_e2e::{Pipeline, Process};
+use rtd_e2e::{Pipeline, Process, wait_until};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Report;
+use crate::backlog::Watch;
 use crate::contenders;
 use crate::journal::Journal;
 use crate::options::{Engine, Options};
@@ -86,6 +87,8 @@ fn measure(engine: Engine, commit_ms: u64, options: &Options) -> Result<Vec<Roun
     let mut command = contenders::job(engine, &pipeline, "latency", options)?;
     let mut job = Process::spawn(command.env("COMMIT_INTERVAL_MS", commit_ms.to_string()))?;
     pipeline.wait_for(&mut job)?;
+    let watch = Watch::new(&pipeline)?;
+    wait_until("the repartition is read", || Ok(watch.written()?.share_read >= 1.0))?;
 
     let reader = Reader::open(&pipeline.servers.connection()?, &pipeline.enriched, Start::End)?;
     let mut arrivals = Arrivals { reader, job, next: 0, early: HashSet::new() };
