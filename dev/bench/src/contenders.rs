@@ -10,6 +10,7 @@ use rtd_e2e::Pipeline;
 use crate::options::{Engine, Options};
 
 pub const PARTITIONS: i32 = 6;
+const FLINK_CLASS: &str = "kstreams.flink.Peer";
 /// The default of `rtd-stream`, and of Kafka Streams under exactly-once.
 pub const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -47,9 +48,7 @@ pub fn job(engine: Engine, pipeline: &Pipeline, job: &str, options: &Options) ->
             Ok(command)
         }
         Engine::Streams => kafka_streams(pipeline, job, options),
-        Engine::Flink => {
-            java(pipeline, [&options.flink_classpath, "kstreams.flink.Peer", job], options)
-        }
+        Engine::Flink => java(pipeline, [&options.flink_classpath, FLINK_CLASS, job], options),
         Engine::Quix | Engine::Floor => bail!("{engine} has only the enrichment"),
     }
 }
@@ -63,8 +62,14 @@ fn java(pipeline: &Pipeline, [path, class, job]: [&str; 3], options: &Options) -
     let mut command = Command::new("java");
     // RocksDB and H3 unpack their native libraries there.
     command.arg(format!("-Djava.io.tmpdir={}", pipeline.path("").display()));
-    command.arg(if job == "enrich" { "-Xmx256m" } else { "-Xmx1g" });
-    command.args(["-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]);
+    command.args(match (class, job) {
+        (_, "enrich") => ["-Xmx256m", "-XX:+UseParallelGC"],
+        (FLINK_CLASS, _) | (_, "latency") => ["-Xmx1g", "-XX:+UseParallelGC"],
+        // It costs Kafka Streams no more CPU, and a third less memory.
+        _ => ["-Xmx1g", "-XX:+UseSerialGC"],
+    });
+    // So that their time can be told from the job's.
+    command.arg("-XX:-UseDynamicNumberOfCompilerThreads");
     command.args(options.java_options.split_whitespace());
     command.args(["-cp", path, class, job]).env("NUM_STREAM_THREADS", "1");
     peer(pipeline, command)
