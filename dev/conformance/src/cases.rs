@@ -215,6 +215,7 @@ impl Case {
         let is_partly_late = (grace + 1..=grace + size + 1).contains(&age);
         match self.family() {
             _ if self.has_sliding_windows() && is_partly_late => true,
+            _ if self.operator.contains("versioned") && self.deletes_at_same_time(input) => true,
             "streams" => self.joins_differently(input, stream_time),
             // Kafka Streams stops.
             "versioned" if self.kind() == "left_grace" => input.key.is_none(),
@@ -224,6 +225,12 @@ impl Case {
             }
             _ => false,
         }
+    }
+
+    /// Kafka Streams removes the version, and forgets that the key was deleted then.
+    fn deletes_at_same_time(&self, input: &Input) -> bool {
+        let place = |it: &Input| (it.topic, it.key.clone(), it.time);
+        input.value.is_none() && self.inputs.iter().any(|it| place(it) == place(input))
     }
 
     fn joins_differently(&self, input: &Input, stream_time: i64) -> bool {
