@@ -189,8 +189,7 @@ fn sums(rows: impl Iterator<Item = (String, i64)>) -> Rows {
 
 /// The records with even values are a table's versions, and the others look them up. They share a
 /// partition, so the grace alone decides whether a version is there in time.
-pub fn build_lookup(stream: &Stream, keeps: Keeps, grace: i64, name: &str) -> Stream {
-    let placed = stream.repartition(name, Grouped::with(Utf8, Long));
+pub fn build_lookup(placed: &Stream, keeps: Keeps, grace: i64, name: &str) -> Stream {
     let table = versions(&placed.filter(|_, value| value % 2 == 0), name);
     let (asking, waiting) = (placed.filter(|_, value| value % 2 != 0), store(name, "waiting"));
     let (grace, left) = (JoinGrace::of(millis(grace)), |a, b| job::joined(Some(a), b));

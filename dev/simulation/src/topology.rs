@@ -64,7 +64,11 @@ pub fn build(job: &Job) -> kstreams_core::Result<Topology> {
                 by_inner_key(&cogroup_windows(&both, shape, grace, &name))
             }
             Stage::Lookup { of, keeps, grace } => {
-                tables::build_lookup(&streams[of], keeps, grace, &name)
+                let placed = match job.stages[of] {
+                    Stage::Source(_) => streams[of].clone(),
+                    _ => streams[of].repartition(&name, serdes),
+                };
+                tables::build_lookup(&placed, keeps, grace, &name)
             }
             Stage::Table(table) => table.build(&streams, &name),
             Stage::Watch { table, of, grace } => {

@@ -2,7 +2,7 @@
 
 use super::adder::{Adder, aggregating, counting, reducing};
 use super::rows::{Change, Rows};
-use super::table::view_of;
+use super::view::view_of;
 use super::{Grouped, KStream, KTable};
 use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::state::Store;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::adder::{Adder, aggregating, counting, reducing};
 use super::rows::{Change, Rows};
-use super::table::view_of;
+use super::view::view_of;
 use super::{Grouped, KStream, KTable};
 use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::serdes::{Codec, Place, Serde, SerdeError};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::table::view_of;
+use super::view::view_of;
 use super::{Consumed, GlobalTable, KStream, KTable, StreamsBuilder};
 use crate::processor::{Context, Data, FromFn, Processor, Setup};
 use crate::state::{KeyValueStore, Store};

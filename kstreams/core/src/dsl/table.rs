@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::rows::{Change, Rows};
-pub(super) use super::view::view_of;
-use super::view::{Derivation, View};
+use super::view::{Derivation, View, view_of};
 use super::{Consumed, KStream, StreamsBuilder};
 use crate::processor::{Context, Data, Processor, Punctuation};
 use crate::state::Store;

@@ -27,15 +27,18 @@ impl Queue {
 
     /// A time before 1970 counts as 0.
     pub fn push(&mut self, time: i64, name: &[u8], value: &[u8]) {
-        let time = time.max(0);
-        let key = [&[PREFIX][..], &time.to_be_bytes(), name].concat();
-        self.bytes.borrow_mut().put(&key, Some(value), time);
+        let key = place(time, name);
+        self.bytes.borrow_mut().put(&key, Some(value), time.max(0));
         if self.rest.as_ref().is_none_or(|rest| key < *rest) {
             self.front.insert(key);
             if self.front.len() > FRONT {
                 self.rest = self.front.pop_last();
             }
         }
+    }
+
+    pub fn has(&self, time: i64, name: &[u8]) -> Result<bool> {
+        Ok(self.bytes.borrow_mut().get(&place(time, name))?.is_some())
     }
 
     pub fn first_time(&mut self) -> Result<Option<i64>> {
@@ -66,6 +69,10 @@ impl Queue {
         }
         Ok(())
     }
+}
+
+fn place(time: i64, name: &[u8]) -> Vec<u8> {
+    [&[PREFIX][..], &time.max(0).to_be_bytes(), name].concat()
 }
 
 #[cfg(test)]

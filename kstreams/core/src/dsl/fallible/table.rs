@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::dsl::adder::{Adder, try_aggregating, try_reducing};
 use crate::dsl::rows::{Change, Rows};
-use crate::dsl::table::view_of;
+use crate::dsl::view::view_of;
 use crate::processor::{Attempts, Context, Data, Processor, Punctuation};
 use crate::serdes::{Bytes, Long, Place};
 use crate::state::{KeyValueStore, Store};

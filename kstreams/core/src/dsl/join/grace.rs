@@ -39,7 +39,7 @@ impl<K: Data, V: Data> KStream<K, V> {
     /// As [`join_table`](Self::join_table), for a [versioned table](crate::StreamsBuilder::versioned_table)
     /// whose updates may come after the records that need them. Each record first waits in `store`,
     /// and they are joined in the order of their timestamps. The table's history must be at least
-    /// as long as the grace.
+    /// as long as the grace. A stream whose keys have changed is repartitioned first.
     ///
     /// ```
     /// # use {kstreams::{prelude::*, testing::TestDriver}, std::time::Duration};

@@ -16,6 +16,8 @@ type Row<'a> = Option<Option<&'a [u8]>>;
 
 #[derive(Serialize, Deserialize)]
 struct Update<'a> {
+    /// The timestamp of the key's first waiting update.
+    since: i64,
     /// What the nodes downstream last saw, however many updates have come since.
     #[serde(borrow)]
     old: Row<'a>,
@@ -26,6 +28,7 @@ struct Update<'a> {
 /// What a new update did to the buffer.
 pub(super) struct Added<'a> {
     pub key: &'a [u8],
+    pub since: i64,
     pub size: u64,
     /// The size of the update that it replaced.
     pub replaced: Option<u64>,
@@ -72,16 +75,20 @@ impl<K: Data, V: Data> Buffer<K, V> {
         let size = |packed: &[u8]| (self.place.len() + packed.len()) as u64;
         let replaced = earlier.map(size);
         let Change { old, new } = &record.value;
+        let (since, old) = match earlier.map(|it| unpack(it, &self.changelog)).transpose()? {
+            Some(Update { since, old, .. }) => (since, old),
+            None => {
+                (record.timestamp, old.as_ref().map(|old| self.old.encode(at, old)).transpose()?)
+            }
+        };
         let packed = pack(&Update {
-            old: match earlier {
-                Some(packed) => unpack::<Update<'_>>(packed, &self.changelog)?.old,
-                None => old.as_ref().map(|old| self.old.encode(at, old)).transpose()?,
-            },
+            since,
+            old,
             new: new.as_ref().map(|new| self.new.encode(at, new)).transpose()?,
             envelope: Envelope::new(record.timestamp, &record.headers, origin),
         })?;
         bytes.put(&self.place, Some(&packed), record.timestamp);
-        Ok(Added { key: &self.place[1..], size: size(&packed), replaced })
+        Ok(Added { key: &self.place[1..], since, size: size(&packed), replaced })
     }
 
     /// Passes on the update with this serialized key, and gives its size.
@@ -94,7 +101,7 @@ impl<K: Data, V: Data> Buffer<K, V> {
         let (place, changelog) = ([&[PREFIX], key].concat(), &self.changelog);
         let packed = self.bytes.borrow_mut().get(&place)?.map(|(packed, _)| packed.to_vec());
         let Some(packed) = packed else { return Ok(0) };
-        let Update { old, new, envelope } = unpack(&packed, changelog)?;
+        let Update { old, new, envelope, .. } = unpack(&packed, changelog)?;
         self.bytes.borrow_mut().put(&place, None, envelope.timestamp);
         let change = Change {
             old: decode(&mut self.old, changelog, old)?,

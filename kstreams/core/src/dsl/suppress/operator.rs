@@ -95,8 +95,9 @@ impl<K: Data, V: Data> Suppress<K, V> {
                 break;
             }
             let Some(entry) = self.queue.pop()? else { break };
-            totals.bytes -= self.buffer.send(context, &self.time, &entry.key)?;
-            (totals.records, sent) = (totals.records - 1, sent + 1);
+            let size = self.buffer.send(context, &self.time, &entry.key)?;
+            totals.bytes = totals.bytes.saturating_sub(size);
+            (totals.records, sent) = (totals.records.saturating_sub(1), sent + 1);
         }
         Ok(sent)
     }
@@ -128,11 +129,12 @@ impl<K: Data, V: Data> Processor<K, Change<V>, K, Change<V>> for Suppress<K, V> 
         self.time.observe(record.timestamp, context.clock())?;
         let mut totals = self.totals()?;
         let added = self.buffer.add(&record, context.origin())?;
-        if added.replaced.is_none() {
-            self.queue.push(record.timestamp, added.key, &[]);
-            totals.records += 1;
+        // Without transactions, a crash can leave an update logged and its place in the queue not.
+        if added.replaced.is_none() || !self.queue.has(added.since, added.key)? {
+            self.queue.push(added.since, added.key, &[]);
         }
-        totals.bytes = totals.bytes + added.size - added.replaced.unwrap_or(0);
+        totals.records += u64::from(added.replaced.is_none());
+        totals.bytes = (totals.bytes + added.size).saturating_sub(added.replaced.unwrap_or(0));
         totals.highest_timestamp = totals.highest_timestamp.max(record.timestamp);
         self.release(context, &mut totals, false)?;
         self.save(&totals)
