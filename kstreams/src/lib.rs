@@ -22,6 +22,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`StreamsBuilder`], [`KStream`], [`KTable`], [`Windows`] | Describe a [`Topology`] |
+//! | [`OnError`], [`Calls`] | Functions that can fail, and async calls |
 //! | [`processor`], [`state`] | Steps with their own logic, timers and stores |
 //! | [`serdes`] | Bytes to types and back |
 //! | [`kafka`] | Run on Apache Kafka |

@@ -71,6 +71,7 @@ impl RunningJob for EmbeddedJob {
     }
 
     fn close(self: Box<Self>) -> anyhow::Result<()> {
-        Ok(self.streams.close()?)
+        // Its text already holds its sources.
+        self.streams.close().map_err(anyhow::Error::msg)
     }
 }

@@ -9,6 +9,7 @@ use kstreams::kafka::{TopicSpec, create_topics};
 use kstreams::prelude::*;
 use kstreams::processor::DeadLetter;
 use kstreams::{RawRecord, now_millis};
+use rdkafka::admin::{AdminOptions, AlterConfig, ResourceSpecifier};
 use rtd_e2e::wait_until;
 
 use super::{App, catch_up, line};
@@ -97,11 +98,20 @@ fn output_that_kafka_would_refuse_becomes_dead_letters_and_the_rest_is_written()
     catch_up(&streams)?;
 
     let causes = ["max.message.bytes", "message.max.bytes", "no key", "before.max", "after.max"];
-    let letters = letters(&app)?;
-    assert_eq!(letters.len(), causes.len(), "{letters:?}");
-    for (letter, cause) in letters.iter().zip(causes) {
+    let refused = letters(&app)?;
+    assert_eq!(refused.len(), causes.len(), "{refused:?}");
+    for (letter, cause) in refused.iter().zip(causes) {
         assert!(letter.reason == "unwritable" && letter.message.contains(cause), "{letter:?}");
     }
     assert_eq!(app.lines("out")?.len(), 50);
+
+    // The sink still goes by the old limit, so the broker is the first to refuse this one.
+    let out = app.topic("out");
+    let lowered = AlterConfig::new(ResourceSpecifier::Topic(&out)).set("max.message.bytes", "300");
+    futures_executor::block_on(app.admin()?.alter_configs([&lowered], &AdminOptions::new()))?;
+    wait_until("a record is refused by the new limit", || {
+        app.write([record("medium", 1500, now)])?;
+        catch_up(&streams).and(Ok(letters(&app)?.len() > causes.len()))
+    })?;
     Ok(streams.close()?)
 }

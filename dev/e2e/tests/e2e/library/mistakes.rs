@@ -26,7 +26,7 @@ fn library(folder: &Path, name: &str) -> Result<PathBuf> {
 fn each_mistake_gets_its_advice() -> Result<()> {
     let (this, out) = (std::env::current_exe()?, tempfile::tempdir()?);
     let (folder, source) =
-        (this.parent().context("no folder")?, root().join("dev/e2e/fixtures/mistakes.rs"));
+        (this.parent().context("no folder")?, root().join("dev/e2e/rust/mistakes.rs"));
     let output = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"))
         .args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "--error-format=json"])
         .arg(format!("--extern=kstreams={}", library(folder, "kstreams")?.display()))
