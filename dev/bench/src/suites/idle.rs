@@ -34,6 +34,9 @@ const STAGES: [&str; 9] = [
 ];
 /// For the poll to pass through, and for the job to save its state.
 const SETTLING: Duration = Duration::from_secs(12);
+/// `rtd-pubsub` learns of subscribers from it.
+const SUBSCRIPTION_LOG: &str =
+    "log_dest topic\nlog_type subscribe\nlog_type unsubscribe\nlog_type notice\n";
 const TARGET_PERCENT: f64 = 0.2;
 
 #[derive(Debug, clap::Args)]
@@ -48,7 +51,8 @@ pub struct IdleOptions {
 }
 
 pub fn run(options: &Options) -> Result<Report> {
-    let (pipeline, broker) = (contenders::pipeline()?, Mosquitto::start()?);
+    let pipeline = contenders::pipeline()?;
+    let broker = Mosquitto::with_configuration(|_| SUBSCRIPTION_LOG.into())?;
     let mut depositor = Depositor::new("bench", &["BSM_MQTT", "BUS_MQTT"])?;
     // Its indices go when it does, which must be after the sink.
     let mut search = None;

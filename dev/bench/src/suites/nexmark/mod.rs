@@ -134,7 +134,7 @@ pub fn run(options: &Options, journal: &mut Journal) -> Result<Report> {
 }
 
 fn our_share(query: Query, input: &Input, options: &Options) -> Result<Share> {
-    if options.nexmark.events < 5 * SAMPLE {
+    if options.nexmark.events <= SAMPLE {
         return Ok(Share::All);
     }
     let sample = Share::Records(SAMPLE.into());
