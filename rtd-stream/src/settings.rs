@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::value_parser;
 use kstreams::{Config, Guarantee};
-use rtd_service::settings::{FeedsSettings, byte_size, positive_duration};
+use rtd_service::settings::{FeedsSettings, byte_size, positive_duration, properties};
 use rtd_service::{ApplicationSettings, TopicSettings};
 
 use crate::analytics::advertised_url;
@@ -63,6 +63,10 @@ pub struct RuntimeSettings {
     /// Go on when Kafka has deleted input before the job read it
     #[arg(long, env)]
     skip_lost_input: bool,
+
+    /// Settings for the job's internal topics when it creates them, as NAME=VALUE;NAME=VALUE
+    #[arg(long, env, value_name = "SETTINGS")]
+    internal_topic_config: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -98,6 +102,10 @@ impl RuntimeSettings {
         config.rocksdb_bytes = self.state_cache_size.max(1 << 20);
         config.max_refused_in_a_row = Some(self.max_refused_in_a_row).filter(|&limit| limit > 0);
         config.skip_lost_input = self.skip_lost_input;
+        let listed = self.internal_topic_config.as_deref().unwrap_or_default();
+        for (name, value) in properties("INTERNAL_TOPIC_CONFIG", listed)? {
+            config.internal_topic_config.insert(name.into(), value.into());
+        }
         let created = topics.spec(&topics.position_topic);
         (config.partitions, config.replication_factor) =
             (created.partitions, created.replication_factor);

@@ -168,6 +168,23 @@ impl<T: Datum> Datum for Option<T> {
     }
 }
 
+/// An array. One that is long or comes in several blocks is left to serde, which has the limits.
+impl<T: Datum> Datum for Vec<T> {
+    fn write(&self, out: &mut Vec<u8>) {
+        if !self.is_empty() {
+            (self.len() as i64).write(out);
+            self.iter().for_each(|item| item.write(out));
+        }
+        out.push(0);
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        let count = u16::try_from(i64::read(bytes)?).ok()?;
+        let items = (0..count).map(|_| T::read(bytes)).collect::<Option<Self>>()?;
+        (count == 0 || i64::read(bytes)? == 0).then_some(items)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,7 +1,7 @@
 //! The records of the fleet analytics. Their fields are in schema order; the schemas in `schemas/`
 //! document each.
 
-use kstreams_registry::AvroRecord;
+use kstreams_registry::{AvroRecord, Datum, Direct, avro_datum};
 use serde::{Deserialize, Serialize};
 
 use crate::{BusPositionSpeed, Location, Match, TimeSource};
@@ -22,8 +22,22 @@ pub struct CellSpeed {
     pub feed: Option<String>,
 }
 
+avro_datum!(CellSpeed {
+    h3,
+    location,
+    timestamp,
+    end_timestamp,
+    meters,
+    seconds,
+    miles_per_hour,
+    samples,
+    vehicles,
+    feed
+});
+
 impl AvroRecord for CellSpeed {
     const SCHEMA: &str = include_str!("../schemas/CellSpeed.avsc");
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
 }
 
 /// The speed on one route, in one direction, during one window.
@@ -97,6 +111,17 @@ pub enum VehicleStatus {
     Silent,
 }
 
+impl Datum for VehicleStatus {
+    fn write(&self, out: &mut Vec<u8>) {
+        (*self as i32).write(out);
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        let symbols = [Self::Active, Self::Stuck, Self::Silent];
+        symbols.get(usize::try_from(i32::read(bytes)?).ok()?).copied()
+    }
+}
+
 /// A vehicle's last enriched record, and its status. It can also be read as a [`BusPositionSpeed`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -138,6 +163,43 @@ pub struct VehicleState {
     pub layover: Option<bool>,
     pub timetable: Option<String>,
 }
+
+avro_datum!(VehicleState {
+    id,
+    timestamp,
+    location,
+    bearing,
+    miles_per_hour,
+    h3,
+    label,
+    route_id,
+    trip_id,
+    direction_id,
+    stop_id,
+    reported_speed,
+    meters,
+    seconds,
+    status,
+    time_source,
+    feed,
+    current_status,
+    current_stop_sequence,
+    start_date,
+    start_time,
+    schedule_relationship,
+    occupancy_status,
+    occupancy_percentage,
+    odometer,
+    matching,
+    along_meters,
+    delay_seconds,
+    next_stop_id,
+    route_name,
+    headsign,
+    service_date,
+    layover,
+    timetable
+});
 
 impl VehicleState {
     pub fn new(last: BusPositionSpeed, status: VehicleStatus) -> Self {
@@ -182,4 +244,5 @@ impl VehicleState {
 
 impl AvroRecord for VehicleState {
     const SCHEMA: &str = include_str!("../schemas/VehicleState.avsc");
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
 }

@@ -1,7 +1,7 @@
 //! The records that a timetable makes possible. Their fields are in schema order and have the names
 //! of TIDES; the schemas in `schemas/` document each. Instants are epoch milliseconds.
 
-use kstreams_registry::AvroRecord;
+use kstreams_registry::{AvroRecord, Direct, avro_datum};
 use serde::{Deserialize, Serialize};
 
 use crate::{Adherence, Location, Spacing};
@@ -40,8 +40,41 @@ pub struct StopVisit {
     pub timetable: String,
 }
 
+avro_datum!(StopVisit {
+    feed,
+    timestamp,
+    service_date,
+    trip_id_performed,
+    trip_stop_sequence,
+    scheduled_stop_sequence,
+    pattern_id,
+    vehicle_id,
+    trip_id_scheduled,
+    route_id,
+    route_name,
+    direction_id,
+    stop_id,
+    stop_name,
+    location,
+    timepoint,
+    schedule_arrival_time,
+    schedule_departure_time,
+    actual_arrival_time,
+    actual_departure_time,
+    dwell,
+    distance,
+    along_meters,
+    schedule_relationship,
+    delay_seconds,
+    adherence,
+    report_before,
+    report_after,
+    timetable
+});
+
 impl AvroRecord for StopVisit {
     const SCHEMA: &str = include_str!("../schemas/StopVisit.avsc");
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
 }
 
 /// A trip that was seen, in the form of TIDES.
@@ -101,8 +134,32 @@ pub struct SegmentSpeed {
     pub timetable: String,
 }
 
+avro_datum!(SegmentSpeed {
+    feed,
+    timestamp,
+    service_date,
+    trip_id_performed,
+    vehicle_id,
+    route_id,
+    route_name,
+    direction_id,
+    from_stop_id,
+    from_stop_name,
+    to_stop_id,
+    to_stop_name,
+    start_time,
+    meters,
+    seconds,
+    miles_per_hour,
+    scheduled_seconds,
+    location,
+    path,
+    timetable
+});
+
 impl AvroRecord for SegmentSpeed {
     const SCHEMA: &str = include_str!("../schemas/SegmentSpeed.avsc");
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
 }
 
 /// A departure that follows another of its route and direction.
@@ -126,8 +183,28 @@ pub struct Headway {
     pub spacing: Option<Spacing>,
 }
 
+avro_datum!(Headway {
+    feed,
+    timestamp,
+    service_date,
+    trip_id_performed,
+    vehicle_id,
+    route_id,
+    route_name,
+    direction_id,
+    stop_id,
+    stop_name,
+    location,
+    departure_time,
+    seconds,
+    scheduled_seconds,
+    previous_vehicle_id,
+    spacing
+});
+
 impl AvroRecord for Headway {
     const SCHEMA: &str = include_str!("../schemas/Headway.avsc");
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
 }
 
 /// How one route served one stop, in one direction, during one hour.
@@ -182,8 +259,27 @@ pub struct TripUpdate {
     pub stops: Vec<Prediction>,
 }
 
+avro_datum!(TripUpdate {
+    feed,
+    timestamp,
+    vehicle_id,
+    label,
+    trip_id,
+    service_date,
+    start_time,
+    route_id,
+    route_name,
+    direction_id,
+    headsign,
+    schedule_relationship,
+    delay_seconds,
+    timetable,
+    stops
+});
+
 impl AvroRecord for TripUpdate {
     const SCHEMA: &str = include_str!("../schemas/TripUpdate.avsc");
+    const DIRECT: Option<Direct<Self>> = Direct::CODEC;
 }
 
 /// One stop of a [`TripUpdate`].
@@ -195,6 +291,8 @@ pub struct Prediction {
     pub departure_time: i64,
     pub scheduled_time: Option<i64>,
 }
+
+avro_datum!(Prediction { stop_sequence, stop_id, arrival_time, departure_time, scheduled_time });
 
 #[cfg(test)]
 mod tests {

@@ -25,6 +25,17 @@ macro_rules! words {
             }
         }
 
+        impl Datum for $name {
+            fn write(&self, out: &mut Vec<u8>) {
+                (self.name().len() as i64).write(out);
+                out.extend_from_slice(self.name().as_bytes());
+            }
+
+            fn read(bytes: &mut &[u8]) -> Option<Self> {
+                Self::named(&String::read(bytes)?)
+            }
+        }
+
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.serialize_str(self.name())
@@ -53,15 +64,4 @@ words! {
 words! {
     /// A headway against the scheduled one.
     Spacing { Bunched = "bunched", Regular = "regular", Gapped = "gapped" }
-}
-
-impl Datum for Match {
-    fn write(&self, out: &mut Vec<u8>) {
-        (self.name().len() as i64).write(out);
-        out.extend_from_slice(self.name().as_bytes());
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        Self::named(&String::read(bytes)?)
-    }
 }

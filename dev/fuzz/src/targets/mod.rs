@@ -10,6 +10,7 @@ mod j2735;
 mod jaas;
 mod job;
 mod ode;
+mod pack;
 mod relay;
 mod rules;
 mod timetable;
@@ -32,7 +33,7 @@ macro_rules! targets {
 
 pub const TARGETS: &[Target] = targets![
     feed, archives, timetable, feeds_file, avro, job, jaas, env_file, ode, j2735, channel, rules,
-    relay
+    relay, pack
 ];
 
 /// The clock of every target, in epoch milliseconds.

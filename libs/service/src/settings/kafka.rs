@@ -236,11 +236,9 @@ impl KafkaSettings {
     }
 
     fn with_extra_properties(&self, mut connection: Connection) -> anyhow::Result<Connection> {
-        let properties = self.kafka_properties.as_ref().map_or("", Secret::expose);
-        for property in properties.split([';', '\n']).filter(|text| !text.trim().is_empty()) {
-            let (key, value) = property.split_once('=').unwrap_or_default();
-            ensure!(!key.is_empty(), "KAFKA_PROPERTIES: expected NAME=VALUE;NAME=VALUE");
-            connection = connection.set(key.trim(), value.trim());
+        let listed = self.kafka_properties.as_ref().map_or("", Secret::expose);
+        for (name, value) in super::properties("KAFKA_PROPERTIES", listed)? {
+            connection = connection.set(name, value);
         }
         connection.check().context("KAFKA_PROPERTIES")?;
         Ok(connection)

@@ -29,7 +29,9 @@ pub use feeds::{FeedEntry, FeedsSettings};
 pub use kafka::KafkaSettings;
 pub use kstreams_http::plain_pem;
 pub use on_time::OnTimeSettings;
-pub use values::{byte_size, distance, duration, listen_address, positive_duration, trimmed};
+pub use values::{
+    byte_size, distance, duration, listen_address, positive_duration, properties, trimmed,
+};
 
 /// Two names for one variable. The one on the left wins.
 const OTHER_NAMES: [(&str, &str); 3] = [

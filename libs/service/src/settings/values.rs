@@ -68,6 +68,16 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     address.ok_or_else(|| "expected a port, or an address such as 0.0.0.0:9460".into())
 }
 
+/// The pairs of the variable `setting`, which has the form `NAME=VALUE;NAME=VALUE`.
+pub fn properties<'a>(setting: &str, listed: &'a str) -> anyhow::Result<Vec<(&'a str, &'a str)>> {
+    let pairs = listed.split([';', '\n']).filter(|text| !text.trim().is_empty()).map(|pair| {
+        let (name, value) = pair.split_once('=').unwrap_or_default();
+        anyhow::ensure!(!name.is_empty(), "{setting}: expected NAME=VALUE;NAME=VALUE");
+        Ok((name.trim(), value.trim()))
+    });
+    pairs.collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

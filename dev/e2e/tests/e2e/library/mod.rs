@@ -11,6 +11,7 @@ mod hangs;
 mod health;
 mod idle;
 mod mistakes;
+mod packs;
 mod patterns;
 mod pauses;
 mod placement;
