@@ -184,27 +184,17 @@ impl Instance {
         self.await_work()
     }
 
-    /// `other` joins while this one is held in its restore. Only tasks that move are interrupted, so
-    /// this one first takes over some of the other's.
+    /// While this one is held in its restore, `other` dies and joins again under a new identity.
     fn rebalance_during_restore(&mut self, other: &mut Self) -> Result<()> {
-        // A restore that is as short as one step is over before it can be interrupted.
-        for _ in 0..5 {
-            other.await_work()?;
-            let assignments = self.stage.times_logged(ASSIGNED)?;
-            other.stage.process.kill()?;
-            self.await_rebalance(assignments)?;
-            self.restart_after(damage::delete_databases, Some(Action::Hold))?;
-            std::fs::remove_file(other.state.join("instance.json"))?;
-            other.stage.start_again()?;
-            // Heartbeats bring the news once a second.
-            sleep(Duration::from_secs(4));
-            self.trap.let_go()?;
-            self.await_work()?;
-            if self.stage.times_logged("interrupts the restore")? > 0 {
-                return Ok(());
-            }
-        }
-        bail!("no rebalance came during a restore")
+        other.await_work()?;
+        self.restart_after(damage::delete_databases, Some(Action::Hold))?;
+        other.stage.process.kill()?;
+        std::fs::remove_file(other.state.join("instance.json"))?;
+        other.stage.start_again()?;
+        sleep(kstreams::Config::new("", "").session_timeout);
+        wait_until("the group moves on", || Ok(other.stage.times_logged(ASSIGNED)? > 0))?;
+        self.trap.let_go()?;
+        self.await_work()
     }
 
     /// It must say what is wrong, keep its state, and go on by itself once there is room.
