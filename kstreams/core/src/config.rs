@@ -44,7 +44,8 @@ pub struct Config {
     pub guarantee: Guarantee,
     /// Worker threads. Default: 1.
     pub threads: usize,
-    /// The longest that output waits to become visible. Default: 100 ms.
+    /// The longest that output waits to become visible. While there is a backlog, slow commits are
+    /// spaced out, by up to a second. Default: 100 ms.
     pub commit_interval: Duration,
     /// How often cached state is saved locally, which bounds the changelog tail that a crash
     /// replays. Default: 10 s.

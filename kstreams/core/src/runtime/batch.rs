@@ -18,8 +18,12 @@ use crate::processor::{Breaker, Collector};
 use crate::{Result, TaskId};
 
 const RECORDS_PER_BATCH: usize = 500;
+/// Every task is tended after a batch, so many tasks get longer ones.
+const RECORDS_PER_TASK: usize = 12;
+/// An input with more than this left on the broker has a backlog.
+const BACKLOG_OFFSETS: i64 = 1000;
 /// More than a fetch can add, even with a full pack.
-const BUFFERED_PER_BATCH: usize = 4096;
+const BUFFERED_PER_BATCH: usize = 8192;
 pub(super) const IDLE_WAIT: Duration = Duration::from_millis(25);
 
 pub(super) struct Feeder {
@@ -77,6 +81,12 @@ impl Feeder {
         ))
     }
 
+    /// Whether some input is far from its end.
+    pub fn is_behind(&self, tasks: &Tasks) -> bool {
+        let left = |it: &Input| Some(self.fetcher.known_end(&it.partition)? - it.position());
+        tasks.running().flat_map(RunningTask::owned).any(|it| left(it) > Some(BACKLOG_OFFSETS))
+    }
+
     /// Stops fetching until the next `run`.
     pub fn pause(&mut self, tasks: &mut Tasks) -> Result<()> {
         let mut inputs = tasks.running_mut().flat_map(RunningTask::owned_mut);
@@ -123,6 +133,8 @@ impl Feeder {
         wait: Duration,
     ) -> Result<bool> {
         let (mut records, mut bytes, mut now) = (0, 0, None);
+        let limit =
+            (RECORDS_PER_TASK * tasks.0.len()).clamp(RECORDS_PER_BATCH, BUFFERED_PER_BATCH / 2);
         // What was known before the wait says nothing of a partition that has been written since.
         let merging = tasks.running_mut().filter(|it| it.inputs.len() > 1 && !self.has_fetched);
         merging.flat_map(RunningTask::owned_mut).for_each(|input| input.has_more_on_broker = true);
@@ -149,7 +161,7 @@ impl Feeder {
             };
             records += running.receive(index, &record, now, output)?;
             bytes += record.size();
-            let is_full = records >= RECORDS_PER_BATCH || bytes >= BYTES_PER_BATCH;
+            let is_full = records >= limit || bytes >= BYTES_PER_BATCH;
             Ok(!is_full && !running.task.is_busy() && !output.is_overdue())
         })?;
         Ok(now.is_some())

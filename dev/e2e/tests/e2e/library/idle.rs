@@ -88,7 +88,14 @@ fn a_repartition_topic_holds_only_data_and_an_idle_job_writes_nothing() -> Resul
     config.idle_timeout = Some(Duration::from_secs(2));
     let streams = app.start(&chained::topology(&app.0.name)?, &config)?;
     catch_up(&streams)?;
-    assert_eq!(app.0.committed_records(&app.topic("short-repartition"))?.len(), 1000);
+    let mut records = 0;
+    for message in app.0.committed_records(&app.topic("short-repartition"))? {
+        kstreams_core::runtime::unpack(&message.view(), |_| {
+            records += 1;
+            Ok(())
+        })?;
+    }
+    assert_eq!(records, 1000);
 
     let commits = || streams.handle().metrics().commits;
     wait_until("nothing is committed for several idle timeouts", || {

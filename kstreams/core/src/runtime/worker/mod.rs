@@ -33,6 +33,9 @@ use crate::{Error, Recovery, Result, TaskId};
 
 /// While some answer from aside is due.
 const SHORT_WAIT: Duration = Duration::from_millis(2);
+/// With a backlog, a worker works this many times as long as its last commit took, up to a limit.
+const WORK_PER_COMMIT: u32 = 8;
+const LONGEST_STRETCH: Duration = Duration::from_secs(1);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -59,6 +62,8 @@ pub struct Worker {
     retry_at: Duration,
     unsettled_at: Duration,
     committed_at: Duration,
+    /// The next commit waits until then if there is a backlog.
+    backlog_commit_at: Duration,
     /// When the oldest change that is not yet saved locally was made.
     unsaved_since: Option<Duration>,
 }
@@ -85,6 +90,7 @@ impl Worker {
             retry_at: now,
             unsettled_at: now,
             committed_at: now,
+            backlog_commit_at: now,
             unsaved_since: None,
         })
     }
@@ -231,7 +237,7 @@ impl Worker {
         let outcome = ran.and_then(|()| match () {
             () if self.awaits_good_record() => Ok(()),
             () if is_save_due => self.commit_and_save(),
-            () if now >= commit_at => self.commit().map(drop),
+            () if now >= self.commit_at() => self.commit().map(drop),
             () => Ok(()),
         });
         outcome.map_err(|error| match error {
@@ -267,6 +273,10 @@ impl Worker {
         // it is left for processing, however slow commits are.
         self.committed_at =
             started.max(self.now().saturating_sub(self.instance.config.commit_interval / 2));
+        // A commit to many partitions is slow, and would otherwise keep a backlog from shrinking.
+        let (ended, longest) =
+            (self.now(), LONGEST_STRETCH.min(self.instance.config.transaction_timeout / 4));
+        self.backlog_commit_at = ended + longest.min((ended - started) * WORK_PER_COMMIT);
         self.unsaved_since.get_or_insert(started);
         self.report_positions();
         Ok(is_done)

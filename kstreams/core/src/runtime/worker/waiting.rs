@@ -49,8 +49,14 @@ impl Worker {
     /// When the open work is to be committed.
     pub(super) fn commit_at(&self) -> Duration {
         let interval = self.instance.config.commit_interval;
+        let due = self.committed_at + interval;
         match self.queries.is_empty() {
-            true => self.committed_at + interval,
+            true if (due..self.backlog_commit_at).contains(&self.now())
+                && self.feeder.is_behind(&self.tasks) =>
+            {
+                self.backlog_commit_at
+            }
+            true => due,
             false => self.committed_at + interval.min(COMMIT_INTERVAL_FOR_QUERIES),
         }
     }
