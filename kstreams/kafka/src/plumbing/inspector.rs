@@ -1,11 +1,14 @@
 //! Questions about a cluster that change nothing in it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use rdkafka::admin::{NewTopic, TopicReplication};
+use rdkafka::error::RDKafkaErrorCode as Code;
 
+use super::GroupOffsets;
 use crate::cluster::{Cluster, REQUEST_TIMEOUT, admin_options};
-use crate::native::Consumer;
+use crate::native::{Consumer, Polled};
 use crate::{Connection, failure};
 use kstreams_core::Result;
 use kstreams_core::runtime::TopicSpec;
@@ -42,6 +45,20 @@ impl Inspector {
             rights: self.client.rights(name, REQUEST_TIMEOUT)?,
             cleanup_policy: settings.and_then(|mut all| all.remove("cleanup.policy")),
         }))
+    }
+
+    /// Asks for the offset of `group` in `topic`, which takes the right to see the group.
+    pub fn try_group(connection: &Connection, group: &str, topic: &str) -> Result<()> {
+        let offsets = GroupOffsets::open(connection, group)?;
+        offsets.committed(&[(topic.to_owned(), 0)]).map(drop).map_err(|error| {
+            // The request only times out. The refusal arrives as an event.
+            let mut events = std::iter::from_fn(|| offsets.consumer.poll(Duration::ZERO));
+            let refusal = events.find_map(|event| match event {
+                Polled::Failed(Code::GroupAuthorizationFailed, refusal) => Some(refusal),
+                _ => None,
+            });
+            refusal.unwrap_or(error)
+        })
     }
 
     /// Fails as creating a topic with this name, size and replication would.

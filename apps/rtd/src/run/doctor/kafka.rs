@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use kstreams::kafka::Connection;
 use kstreams::serdes::{Avro, Serde, SerdeError};
 use kstreams::{Error, RawRecord};
-use kstreams_kafka::plumbing::{GroupOffsets, Inspector};
+use kstreams_kafka::plumbing::Inspector;
 use rtd_model::{Table, topics};
 
 use super::{Finding, Findings, Settings};
@@ -123,13 +123,11 @@ fn check_topics(settings: &Settings, connection: &Connection) -> Result<Vec<Find
 
 fn check_group(settings: &Settings, connection: &Connection) -> Finding {
     let group = &settings.application.application_id;
-    let asked = GroupOffsets::open(connection, group)
-        .and_then(|offsets| offsets.committed(&[(settings.topics.position_topic.clone(), 0)]));
-    match asked {
-        Ok(_) => Finding::ok("group", format!("this account may see {group}")),
-        Err(error @ Error::Refused { .. }) => Finding::fault(
+    match Inspector::try_group(connection, group, &settings.topics.position_topic) {
+        Ok(()) => Finding::ok("group", format!("this account may see {group}")),
+        Err(Error::Refused { .. }) => Finding::fault(
             "rights",
-            error,
+            format!("this account may not see the group {group}"),
             format!("grant this account READ on the groups that start with {group}"),
         ),
         Err(error) => Finding::fault("group", error, "try again, and check the brokers' health"),
