@@ -81,6 +81,14 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "10000000", value_parser = value_parser!(u32).range(1..))]
     pub restore_keys: u32,
 
+    /// Keys in the failover suite
+    #[arg(long, value_name = "N", default_value = "3000000", value_parser = value_parser!(u32).range(1000..))]
+    pub failover_keys: u32,
+
+    /// Records a second in the failover suite
+    #[arg(long, value_name = "N", default_value = "5000", value_parser = value_parser!(u32).range(100..))]
+    pub failover_rate: u32,
+
     #[command(flatten)]
     pub latency: LatencyOptions,
 
@@ -166,6 +174,8 @@ pub enum Suite {
     State,
     /// Rebuilding a large store from Kafka, beside Kafka Streams
     Restore,
+    /// The pauses when an instance joins, stops or is killed, beside Kafka Streams
+    Failover,
     /// The delay through a repartition under steady load, beside Kafka Streams
     Latency,
     /// The CPU time of each stage while nothing arrives

@@ -1,6 +1,7 @@
 //! The library benchmarks' jobs.
 
 mod calls;
+mod failover;
 mod launch;
 mod nexmark;
 mod plain;
@@ -21,6 +22,9 @@ fn main() -> Result<()> {
         Some("words") => plain::count_words(&builder, &input, &output),
         Some("state") => plain::keep_first(&builder, &input, &output),
         Some("restore") => plain::look_up(&builder, &input, &setting("TABLE_TOPIC")?, &output),
+        Some("failover") => {
+            failover::count(&builder, &input, &output, setting("INSTANCE")?.parse()?)
+        }
         Some("latency") => plain::repartition(&builder, &input, &output),
         other => {
             let query = other.and_then(nexmark::query);

@@ -3,6 +3,7 @@
 pub mod calls;
 mod elastic;
 mod enrich;
+mod failover;
 mod feeds;
 pub mod idle;
 pub mod job;
@@ -48,7 +49,7 @@ impl Suite {
             Self::Nexmark => "bin:kstreams-job peer:java peer:flink server:kafka",
             Self::Async => "bin:kstreams-job server:kafka",
             Self::Job => "bin:rtd-feed bin:rtd-stream server:kafka server:registry",
-            Self::State | Self::Restore | Self::Latency => {
+            Self::State | Self::Restore | Self::Failover | Self::Latency => {
                 "bin:kstreams-job peer:java server:kafka"
             }
             Self::Idle => idle::NEEDS,
@@ -74,6 +75,7 @@ impl Suite {
             Self::Job => job::run(options, journal),
             Self::State => state::run(options, journal),
             Self::Restore => restore::run(options, journal),
+            Self::Failover => failover::run(options, journal),
             Self::Latency => latency::run(options, journal),
             Self::Idle => idle::run(options),
             Self::Elastic => elastic::run(options),

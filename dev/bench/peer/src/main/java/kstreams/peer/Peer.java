@@ -36,7 +36,7 @@ public final class Peer {
           }
         });
     streams.start();
-    return streams::close;
+    return job.equals("failover") ? () -> Failover.leave(streams) : streams::close;
   }
 
   private static Topology topology(String job, String output, Properties config)
@@ -50,6 +50,7 @@ public final class Peer {
       case "words" -> Plain.countWords(builder, input, output);
       case "state" -> Plain.keepFirst(builder, input, output);
       case "restore" -> Plain.lookUp(builder, input, setting("TABLE_TOPIC"), output);
+      case "failover" -> Failover.count(builder, input, output);
       case "latency" -> Plain.repartition(builder, input, output);
       default -> new Nexmark(builder, input, output).add(job);
     }
@@ -91,6 +92,7 @@ public final class Peer {
         config.put(StreamsConfig.TOPOLOGY_OPTIMIZATION_CONFIG, StreamsConfig.OPTIMIZE);
         config.put("restore.consumer.max.poll.records", 20_000);
       }
+      case "failover" -> Failover.tune(config);
       case "latency" -> {
         config.put(StreamsConfig.POLL_MS_CONFIG, 1);
         config.put("producer.linger.ms", 1);
