@@ -14,12 +14,16 @@ use super::cluster::{REQUEST_TIMEOUT, commit_list, fetch_commits};
 use super::native::{Consumer, Polled, Producer};
 use super::reader::committed_consumer;
 use super::{Connection, failure};
-use kstreams_core::runtime::{Bell, Commits, Group, Membership, Partition, Poster, Ticket};
+use kstreams_core::runtime::{
+    Bell, Commits, Group, HEARTBEAT, Membership, Partition, Poster, Ticket,
+};
 use kstreams_core::{Config, Error, RawRecord, Result};
 
-/// The least time between two heartbeats, which bring the news of a rebalance. librdkafka sends one
-/// only when something wakes it: by itself once a second, and at each call of `id`.
-const HEARTBEAT: Duration = Duration::from_millis(150);
+/// librdkafka sends a heartbeat that is due only when something wakes it: by itself once a second,
+/// and at each call of `id` or `ticket`. One that a ticket lets out would end a waiting rebalance in
+/// the middle of that very commit, and void it. So a heartbeat falls due only this long before the
+/// next call of `id`.
+const HEARTBEAT_LEAD: Duration = Duration::from_millis(10);
 const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct KafkaMembership {
@@ -53,7 +57,7 @@ impl KafkaMembership {
         settings.set("group.id", &config.application_id).set("group.protocol", "classic");
         settings.set("partition.assignment.strategy", "cooperative-sticky");
         settings.set("session.timeout.ms", config.session_timeout.as_millis().to_string());
-        settings.set("heartbeat.interval.ms", HEARTBEAT.as_millis().to_string());
+        settings.set("heartbeat.interval.ms", (HEARTBEAT - HEARTBEAT_LEAD).as_millis().to_string());
         match name {
             Some(name) => settings.set("group.instance.id", name),
             None => settings.remove("group.instance.id"),

@@ -197,6 +197,10 @@ pub trait Producer {
     fn abort(&mut self) -> Result<()>;
 }
 
+/// How often a [`Membership`] is asked for its id while anything is going on. Heartbeats bring the
+/// news that a member has come or gone.
+pub const HEARTBEAT: Duration = Duration::from_millis(230);
+
 /// An instance's place in the group. It joins again by itself, under a new id, if it is left out.
 pub trait Membership {
     /// Answers the group, and says whether a rebalance has ended.

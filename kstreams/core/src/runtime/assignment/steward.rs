@@ -9,13 +9,10 @@ use super::post::Shape;
 use super::term::Term;
 use super::{Partitions, members_topic};
 use crate::runtime::Instance;
-use crate::runtime::ports::Membership;
+use crate::runtime::ports::{HEARTBEAT, Membership};
 use crate::{Recovery, Result};
 
-/// Among other instances. Each look at the membership lets a heartbeat out, and heartbeats bring the
-/// news that a member has gone.
-const SHORT_PAUSE: Duration = Duration::from_millis(200);
-/// Alone, where the bell rings for everything that matters.
+/// Alone and idle, where the bell rings for everything that matters.
 const LONG_PAUSE: Duration = Duration::from_secs(5);
 const BACKOFF: Duration = Duration::from_millis(500);
 /// An outage should not hold up a stop.
@@ -34,6 +31,8 @@ pub struct Steward {
     has_tasks: bool,
     /// On the clock's uptime.
     retry_at: Duration,
+    /// How many commits the workers had made at the last step.
+    commits: u64,
     is_done: bool,
 }
 
@@ -52,6 +51,7 @@ impl Steward {
             crew,
             has_tasks,
             retry_at: Duration::ZERO,
+            commits: 0,
             is_done: false,
         })
     }
@@ -87,13 +87,22 @@ impl Steward {
             }
         }
         self.crew.close_unwanted_stores();
-        let is_alone = |term: &Term| term.board.is_none() && term.roll_due.is_none();
-        let is_quiet = !self.has_tasks || self.term.as_ref().is_some_and(is_alone);
         if !self.is_done {
-            let pause = if is_quiet { LONG_PAUSE } else { SHORT_PAUSE };
-            instance.clock.wait(&instance.steward_bell, pause);
+            instance.clock.wait(&instance.steward_bell, self.pause());
         }
         Ok(())
+    }
+
+    /// Until the next heartbeat. It keeps their beat, however often the bell rings in between.
+    fn pause(&mut self) -> Duration {
+        let commits = self.instance.handle.metrics.lock().commits;
+        let is_idle = std::mem::replace(&mut self.commits, commits) == commits;
+        let is_alone = |term: &Term| term.board.is_none() && term.roll_due.is_none();
+        if !self.has_tasks || (is_idle && self.term.as_ref().is_some_and(is_alone)) {
+            return LONG_PAUSE;
+        }
+        let late = self.instance.clock.uptime().as_micros() % HEARTBEAT.as_micros();
+        HEARTBEAT - Duration::from_micros(late as u64)
     }
 
     /// A member that stops without leaving holds up every rebalance for its session timeout. But a
