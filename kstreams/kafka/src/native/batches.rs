@@ -124,8 +124,11 @@ impl Batches {
         if self.taken.is_empty() {
             let (queue, mut batch) = (self.consumer.queue.ptr(), [ptr::null_mut(); BATCH]);
             // SAFETY: the queue is live, and the call gives us at most `BATCH` messages.
-            unsafe { sys::rd_kafka_consume_batch_queue(queue, 0, batch.as_mut_ptr(), BATCH) };
-            self.taken.extend(batch.into_iter().map_while(NonNull::new).map(Message));
+            let count =
+                unsafe { sys::rd_kafka_consume_batch_queue(queue, 0, batch.as_mut_ptr(), BATCH) };
+            // Past the count it can leave messages that it has destroyed, as outdated by a pause.
+            let given = batch.into_iter().take(count.try_into().unwrap_or(0));
+            self.taken.extend(given.filter_map(NonNull::new).map(Message));
         }
         !self.taken.is_empty()
     }
