@@ -25,6 +25,7 @@ const EVENTS: [&str; 4] = ["join", "stop", "restart", "kill"];
 
 /// In the order of `EVENTS`.
 type Round = [Pauses; 4];
+type Figure = fn(&Pauses) -> Option<f64>;
 
 pub fn run(options: &Options, journal: &mut Journal) -> Result<Report> {
     let mut runs = BTreeMap::new();
@@ -105,7 +106,7 @@ fn report(runs: &BTreeMap<Engine, Vec<Round>>, options: &Options) -> Report {
     let cases = ["Joins with no state", "Stops cleanly", "Comes back", "Is killed"];
     for (index, case) in cases.into_iter().enumerate() {
         let longest_move = if EVENTS[index] == "kill" { session + 1.0 } else { 2.0 };
-        let figures: [(_, fn(&Pauses) -> Option<f64>, _); 3] = [
+        let figures: [(_, Figure, _); 3] = [
             ("Longest pause of a task that moves", |it| it.moved, Some(longest_move)),
             ("Longest pause of a task that stays", |it| it.stayed, Some(1.0)),
             ("Until the tasks have moved", |it| Some(it.settled), None),
