@@ -49,6 +49,15 @@ impl Drop for Message {
     }
 }
 
+impl Drop for Batches {
+    /// While it closes, the client empties only the consumer's queue. An event that is left in the
+    /// other can hold on to a broker's thread, which the client then waits for without end.
+    fn drop(&mut self) {
+        // SAFETY: both queues are live.
+        unsafe { sys::rd_kafka_queue_forward(self.others.ptr(), self.consumer.queue.ptr()) }
+    }
+}
+
 impl Batches {
     /// `consumer` has a group id, and subscribes to nothing. It rings `bell` and waits on it.
     pub fn new(consumer: Consumer, bell: &Bell) -> Self {
