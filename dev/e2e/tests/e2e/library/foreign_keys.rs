@@ -1,6 +1,7 @@
 //! Foreign-key joins, whose tasks ask and answer each other through two topics.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kstreams::RawRecord;
@@ -99,13 +100,15 @@ fn a_change_that_is_stopped_halfway_reaches_each_subscriber_once() -> Result<()>
     let (app, topology) = start("fan-out")?;
     app.write((0..ORDERS).map(|n| app.record("orders", &n.to_string(), "tea", 1)))?;
     let mut config = app.config("first");
-    config.commit_interval = std::time::Duration::from_millis(10);
+    config.commit_interval = Duration::from_millis(10);
     let streams = app.start(&topology, &config)?;
     let produced = || streams.handle().metrics().counts.produced as usize;
     wait_until("each order has asked and been answered", || Ok(produced() == 2 * ORDERS))?;
 
     app.write([app.record("prices", "tea", "3", 2)])?;
-    while produced() == 2 * ORDERS && !streams.has_stopped() {
+    let deadline = Instant::now() + TIMEOUT;
+    while produced() == 2 * ORDERS {
+        assert!(Instant::now() < deadline, "the change is never sent");
         std::thread::sleep(config.commit_interval);
     }
     streams.close()?;

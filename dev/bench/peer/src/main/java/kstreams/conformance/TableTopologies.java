@@ -65,15 +65,17 @@ final class TableTopologies {
         .aggregate(START, ADD, (key, value, soFar) -> TAKE.apply(soFar, value));
   }
 
+  private KTable<String, String> rightTable() {
+    return switch (kind) {
+      case "versioned" -> versionedTable("b");
+      case "filtered" -> table("b").filter((key, value) -> isEven(value));
+      default -> table("b");
+    };
+  }
+
   KTable<String, String> foreign() {
     KTable<String, String> a = "versioned".equals(kind) ? versionedTable("a") : table("a");
-    KTable<String, String> b =
-        switch (kind) {
-          case "self" -> a;
-          case "versioned" -> versionedTable("b");
-          case "filtered" -> table("b").filter((key, value) -> isEven(value));
-          default -> table("b");
-        };
+    KTable<String, String> b = "self".equals(kind) ? a : rightTable();
     return switch (kind) {
       case "left", "versioned" -> a.leftJoin(b, value -> keyIn(value), PAIR, store("results"));
       case "regrouped" -> regrouped(a.join(b, value -> keyIn(value), PAIR, store("results")));
