@@ -18,8 +18,9 @@ pub fn run_job(topology: &Topology, adjust: impl FnOnce(&mut Config)) -> Result<
     let mut config = Config::new(setting("APPLICATION_ID")?, setting("STATE_DIR")?);
     config.partitions = setting("PARTITIONS")?.parse()?;
     adjust(&mut config);
-    let streams =
-        KafkaStreams::start(topology, &config, &Connection::new(setting("BOOTSTRAP_SERVERS")?))?;
+    // Output then reaches the broker well before a slow commit, so a test can strike in between.
+    let connection = Connection::new(setting("BOOTSTRAP_SERVERS")?).set("linger.ms", "100");
+    let streams = KafkaStreams::start(topology, &config, &connection)?;
     while !shutdown.is_requested() && !streams.has_stopped() {
         shutdown.sleep(Duration::from_millis(200));
     }

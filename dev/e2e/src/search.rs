@@ -42,7 +42,13 @@ impl Search {
     /// Searches all that has been written to the indices that match `pattern`.
     pub fn search(&self, pattern: &str, request: &Value) -> Result<Value> {
         self.call("POST", &format!("{pattern}/_refresh"), "")?;
-        self.call("POST", &format!("{pattern}/_search"), request.to_string())
+        let mut reply = Ok(Value::Null);
+        // An index that has only just been created has no shard to search yet.
+        wait_until("the shards have started", || {
+            reply = self.call("POST", &format!("{pattern}/_search"), request.to_string());
+            Ok(!reply.as_ref().is_err_and(|error| error.to_string().contains("\"status\":503")))
+        })?;
+        reply
     }
 
     /// The number of documents of `topic` that match `query`.
