@@ -77,7 +77,7 @@ fn each_result_of_a_slow_service_comes_once_and_in_order_after_sigkill() -> Resu
 
 #[test]
 fn a_full_task_outlasts_the_transaction_timeout_while_another_commits() -> Result<()> {
-    let app = App::new("full", &[])?;
+    let app = App::new("full", &["out", "copies"])?;
     ["slow", "quick"].iter().try_for_each(|topic| app.create(topic, 1))?;
     let (gate, called) =
         (Arc::new(tokio::sync::Semaphore::new(0)), Arc::new(Mutex::new(Vec::new())));

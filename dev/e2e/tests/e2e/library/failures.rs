@@ -24,7 +24,7 @@ fn letters(app: &App) -> Result<Vec<DeadLetter>> {
 #[test]
 fn a_long_retry_keeps_the_order_and_its_count_and_lets_other_tasks_commit() -> Result<()> {
     let app = App::new("retries", &[])?;
-    ["in", "other", "out"].iter().try_for_each(|topic| app.create(topic, 1))?;
+    ["in", "other", "out", "copies"].iter().try_for_each(|topic| app.create(topic, 1))?;
     let (is_up, hopeless) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicU32::new(0)));
     let (builder, service, attempts) = (StreamsBuilder::new(), is_up.clone(), hopeless.clone());
     let ask = move |_: &String, value: String| match &value[..] {
