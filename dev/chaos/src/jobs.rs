@@ -109,7 +109,7 @@ impl<'a> Jobs<'a> {
     fn stall(&mut self, partition: i32) -> Result<String> {
         self.await_all_working()?;
         let name = format!("{}-{partition}", self.pipeline.positions);
-        let cause = format!("{name} has input waiting");
+        let cause = format!("behind an open transaction in {name} ");
         let mut is_red = || -> Result<bool> {
             let answers = self.instances.iter_mut().map(|it| it.stage.is_unhealthy_for(&cause));
             Ok(answers.collect::<Result<Vec<_>>>()?.contains(&true))
