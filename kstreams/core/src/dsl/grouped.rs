@@ -145,8 +145,7 @@ impl<K: Data, V: Data, A: Data> Processor<K, V, K, Change<A>> for Fold<K, V, A> 
         if self.rows.store.is_null(&key) {
             return context.drop_null_key();
         }
-        let (old, old_timestamp) = self.rows.current(context, &key)?.unzip();
-        let timestamp = timestamp.max(old_timestamp.unwrap_or(timestamp));
+        let (old, timestamp) = self.rows.aggregate_so_far(context, &key, timestamp)?;
         let Some(new) = self.add.add(context, &key, value, old.clone())? else { return Ok(()) };
         self.rows.store.write(&key, Some(&new), timestamp)?;
         context.forward(Record { key, value: Change { new: Some(new), old }, timestamp, headers })

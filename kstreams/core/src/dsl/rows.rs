@@ -37,6 +37,18 @@ impl<K: Data, V: Data> Rows<K, V> {
         self.store.get_timestamped(key)
     }
 
+    /// The aggregate that a record of `timestamp` is to change, and the time of the result, which
+    /// never goes back.
+    pub fn aggregate_so_far(
+        &mut self,
+        context: &mut Context<'_, K, Change<V>>,
+        key: &K,
+        timestamp: i64,
+    ) -> Result<(Option<V>, i64)> {
+        let (so_far, written_at) = self.current(context, key)?.unzip();
+        Ok((so_far, timestamp.max(written_at.unwrap_or(timestamp))))
+    }
+
     /// Deletes a slice of the expired rows.
     pub fn sweep(&mut self, context: &mut Context<'_, K, Change<V>>) -> Result<()> {
         let Some(sweeper) = &mut self.sweeper else { return Ok(()) };

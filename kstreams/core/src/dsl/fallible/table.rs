@@ -147,8 +147,7 @@ impl<K: Data, V: Data, A: Data> Processor<K, Change<V>, K, Change<A>> for TryRef
         if self.rows.store.is_null(&key) {
             return context.drop_null_key();
         }
-        let (old, old_timestamp) = self.rows.current(context, &key)?.unzip();
-        let timestamp = timestamp.max(old_timestamp.unwrap_or(timestamp));
+        let (old, timestamp) = self.rows.aggregate_so_far(context, &key, timestamp)?;
         let mut new = None;
         if let Some(removed) = change.old
             && !self.count_left_out(&key, &removed, -1)?
