@@ -128,7 +128,11 @@ pub struct SimulationSettings {
     #[arg(long, env, value_name = "N", default_value = "1")]
     pub simulate_seed: u64,
 
-    /// Make this many snapshots at full speed, the last dated now, and end
+    /// Make this many snapshots at full speed, and end
     #[arg(long, env, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub simulate_snapshots: Option<u32>,
+
+    /// The date of the last of those snapshots, such as 2026-06-02T15:00:00Z [default: now]
+    #[arg(long, env, value_name = "TIME")]
+    pub simulate_until: Option<jiff::Timestamp>,
 }

@@ -20,7 +20,7 @@ import { start, temporaryFolder } from "./support/processes.js";
 import { enrichTables } from "./support/replay.js";
 import { groups, mph, placeOf } from "./support/truth.js";
 
-/** With this, so small a fleet has alarms at whatever time the test runs. */
+/** With this, so small a fleet has alarms in the hour that is simulated. */
 const RULES = { BUNCHED_BELOW: "0.9" };
 
 /** Returns an archive of a little over an hour, and the timetable that the run left in its state. */
@@ -28,7 +28,8 @@ async function simulate(t) {
   const [state, archive] = [temporaryFolder(), temporaryFolder()];
   const fleet = { SIMULATE_VEHICLES: "24", SIMULATE_SNAPSHOTS: "130", NO_LIVE: "true" };
   const folders = { STATE_DIR: state, ARCHIVE_DIR: archive };
-  const run = start(t, ["rtd", "run", "--simulate"], { ...fleet, ...folders, ...RULES });
+  const flags = ["--simulate", "--simulate-until=2026-12-02T15:15:00Z"];
+  const run = start(t, ["rtd", "run", ...flags], { ...fleet, ...folders, ...RULES });
   assert.equal(await run.ended, 0, run.output);
   const zip = readdirSync(state, { recursive: true }).find((file) => file.endsWith(".zip"));
   return { archive, timetable: join(state, zip) };

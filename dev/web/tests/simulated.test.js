@@ -13,7 +13,8 @@ import { truthOf } from "./support/truth.js";
 
 const FLEET = { SIMULATE: "true", SIMULATE_VEHICLES: "48" };
 
-/** With this, some of so small a fleet have an alarm at whatever time the test runs. */
+/** A fixed hour, since at some times so small a fleet has no alarm or no bunching. */
+const HOUR = { SIMULATE_SNAPSHOTS: "130", SIMULATE_UNTIL: "2026-12-02T15:15:00Z" };
 const RULES = { BUNCHED_BELOW: "0.9" };
 
 /** The simulator's timetable, which an embedded run leaves in its state. */
@@ -28,7 +29,7 @@ async function timetableFile(t) {
 }
 
 test("a simulated hour", async (t) => {
-  const replay = await startReplay(t, { ...FLEET, ...RULES, SIMULATE_SNAPSHOTS: "130" });
+  const replay = await startReplay(t, { ...FLEET, ...RULES, ...HOUR });
   const table = await enrichTables(t, replay.archive, {
     ...RULES,
     GTFS_URL: await timetableFile(t),

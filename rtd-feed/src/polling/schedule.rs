@@ -172,10 +172,16 @@ fn simulated(settings: &FeedSettings) -> anyhow::Result<(Plan, Duration, String)
             !interval.is_zero(),
             "POLL_INTERVAL=0 needs SIMULATE_SNAPSHOTS, to say when to end"
         );
+        ensure!(
+            settings.simulation.simulate_until.is_none(),
+            "SIMULATE_UNTIL needs SIMULATE_SNAPSHOTS, to say when to begin"
+        );
         return Ok((Plan::Simulate(Simulator::new(vehicles, seed, interval)), interval, what));
     };
     let step = if interval.is_zero() { USUAL_INTERVAL } else { interval };
-    let (end_millis, step_millis) = (now_millis(), step.as_millis() as i64);
+    let until = settings.simulation.simulate_until.map(jiff::Timestamp::as_millisecond);
+    let (end_millis, step_millis) = (until.unwrap_or_else(now_millis), step.as_millis() as i64);
+    ensure!(end_millis <= now_millis(), "SIMULATE_UNTIL is in the future");
     ensure!(
         step_millis.saturating_mul(count.into()) < end_millis,
         "SIMULATE_SNAPSHOTS times POLL_INTERVAL reaches back before 1970"
@@ -204,6 +210,11 @@ mod tests {
             (&["--poll-interval=29s"][..], "at least 30s"),
             (&["--poll-interval=0", "--feed-url=http://127.0.0.1/"], "a URL needs a pause"),
             (&["--poll-interval=0", "--simulate"], "SIMULATE_SNAPSHOTS"),
+            (&["--simulate", "--simulate-until=2026-01-01T00:00Z"], "needs SIMULATE_SNAPSHOTS"),
+            (
+                &["--simulate", "--simulate-snapshots=1", "--simulate-until=2199-01-01T00:00Z"],
+                "in the future",
+            ),
             (&["--feed-url=ftp://127.0.0.1/"], "ftp:// is not supported"),
             (&["--feed-url=no-such-folder"], "FEED_URL: no-such-folder: "),
         ] {

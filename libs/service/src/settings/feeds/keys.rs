@@ -42,6 +42,7 @@ pub(super) const KEYS: &[Key] = &[
     plain("simulate-vehicles"),
     plain("simulate-seed"),
     plain("simulate-snapshots"),
+    plain("simulate-until"),
     // Login
     plain("feed-username"),
     plain("feed-password"),
