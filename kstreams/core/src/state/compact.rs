@@ -12,7 +12,13 @@ const INLINE_BYTES: usize = 30;
 #[derive(Clone)]
 pub(super) enum Compact {
     Inline(u8, [u8; INLINE_BYTES]),
-    Heap(Box<[u8]>),
+    Heap(Vec<u8>),
+}
+
+impl Default for Compact {
+    fn default() -> Self {
+        Self::Inline(0, [0; INLINE_BYTES])
+    }
 }
 
 impl Compact {
@@ -23,12 +29,28 @@ impl Compact {
         Self::Inline(bytes.len() as u8, inline)
     }
 
-    /// With as much again for the allocator: its size classes, the gaps that eviction leaves, and
+    /// Keeps its allocation if that suits, and leaves room if the bytes have grown.
+    pub fn set(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Heap(own) if bytes.len() > INLINE_BYTES.max(own.capacity() / 2) => {
+                own.clear();
+                own.reserve_exact(if bytes.len() > own.capacity() {
+                    bytes.len() * 5 / 4
+                } else {
+                    0
+                });
+                own.extend_from_slice(bytes);
+            }
+            _ => *self = Self::new(bytes),
+        }
+    }
+
+    /// With half as much again for the allocator: its size classes, the gaps that eviction leaves, and
     /// the freed pages that it has not yet given back.
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Inline(..) => 0,
-            Self::Heap(bytes) => 2 * bytes.len(),
+            Self::Heap(bytes) => bytes.capacity() * 3 / 2,
         }
     }
 }
@@ -87,6 +109,9 @@ mod tests {
             let bytes: Vec<u8> = (0..length).collect();
             let compact = Compact::new(&bytes);
             assert_eq!((&*compact, compact.heap_bytes() > 0), (&bytes[..], length > 30));
+            let mut reused = Compact::new(&[9; 35]);
+            reused.set(&bytes);
+            assert_eq!((&*reused, reused.heap_bytes() > 0), (&bytes[..], length > 30));
         }
     }
 }

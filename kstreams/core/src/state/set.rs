@@ -101,8 +101,8 @@ impl StoreSet {
 }
 
 /// For the caches of `sets`, which have just been saved. If they are close to `budget`, it shrinks
-/// each by the same share, and by a good part, so that the cost is spread over many records. If they
-/// are far from it, small stores are loaded whole.
+/// them by a good part, so that the cost is spread over many records. The smallest of those that are
+/// whole stay so, and the others lose the same share. Far from it, small stores are loaded whole.
 pub(crate) fn trim_caches<'a>(sets: impl Iterator<Item = &'a StoreSet> + Clone, budget: usize) {
     let total = || sets.clone().map(StoreSet::cached_bytes).sum::<usize>();
     let stores = || sets.clone().flat_map(StoreSet::iter).map(|store| store.borrow_mut());
@@ -114,13 +114,21 @@ pub(crate) fn trim_caches<'a>(sets: impl Iterator<Item = &'a StoreSet> + Clone, 
         return;
     }
     stores().for_each(|mut store| store.drop_absent());
-    let total = total();
-    if total > budget / 10 * 7 {
-        let share = 0.6 * budget as f64 / total as f64;
-        for mut store in stores() {
-            let target = (store.cached_bytes() as f64 * share) as usize;
-            store.trim(target);
-        }
+    if total() <= budget / 10 * 7 {
+        return;
+    }
+    let (mut stores, mut spared) = (Vec::from_iter(stores()), 0);
+    stores.sort_by_key(|store| store.cached_bytes());
+    stores.retain(|store| {
+        let is_spared = store.is_whole() && spared + store.cached_bytes() <= budget / 10 * 4;
+        spared += if is_spared { store.cached_bytes() } else { 0 };
+        !is_spared
+    });
+    let others: usize = stores.iter().map(|store| store.cached_bytes()).sum();
+    let share = (budget / 10 * 6 - spared) as f64 / others as f64;
+    for mut store in stores {
+        let target = (store.cached_bytes() as f64 * share) as usize;
+        store.trim(target);
     }
 }
 

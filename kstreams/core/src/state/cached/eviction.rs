@@ -1,8 +1,7 @@
 //! What a cache keeps when it has just been saved.
 
-use super::{CachedStore, ENTRY_OVERHEAD, Entry};
+use super::{CachedStore, Entry, saved_entry};
 use crate::Result;
-use crate::state::compact::Compact;
 
 impl CachedStore {
     /// Forgets the keys that have no value.
@@ -33,15 +32,15 @@ impl CachedStore {
     pub(super) fn load_within(&mut self, room: usize) -> Result<()> {
         let ([from, to], mut found, mut bytes) = (self.backing_range(&[], None), Vec::new(), 0);
         self.database.scan(&from, &to, false, &mut |key, value| {
-            let (key, entry) = (Compact::new(&key[from.len()..]), Entry::saved(Some(value)));
-            bytes += ENTRY_OVERHEAD + key.heap_bytes() + entry.value_bytes();
-            found.push((key, entry));
+            let entry = saved_entry(&key[from.len()..], Some(value));
+            bytes += entry.bytes();
+            found.push(entry);
             bytes <= room
         })?;
         if bytes <= room {
-            for (key, entry) in found {
-                if self.find(&key).is_none() {
-                    self.insert(&key, entry);
+            for entry in found {
+                if self.find(&entry.key).is_none() {
+                    self.insert(entry);
                 }
             }
             (self.is_whole, self.order) = (true, None);
@@ -54,18 +53,15 @@ impl CachedStore {
         if !self.unsaved.is_empty() {
             return;
         }
-        let count = self.entries.len();
-        self.entries.retain(|key, entry| {
-            let is_evicted = goes(entry, self.bytes);
-            if is_evicted {
-                self.bytes -= ENTRY_OVERHEAD + key.heap_bytes() + entry.value_bytes();
-                self.is_whole &= entry.value.is_none();
+        for place in 0..self.entries.places() {
+            if self.entries.get(place).is_some() && goes(&mut self.entries[place], self.bytes) {
+                let entry = self.entries.remove(place);
+                self.bytes -= entry.bytes();
+                if entry.value.is_some() {
+                    (self.is_whole, self.order) = (false, None);
+                }
             }
-            !is_evicted
-        });
-        self.order.take_if(|_| self.entries.len() != count);
-        if self.entries.capacity() > 3 * self.entries.len() {
-            self.entries.shrink_to_fit();
         }
+        self.shrink();
     }
 }

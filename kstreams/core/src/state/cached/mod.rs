@@ -1,15 +1,17 @@
 //! One store's bytes: a write-back cache over its part of a database.
 //!
 //! An entry is *unlogged* until it is sent to the changelog, and *unsaved* until it is in the
-//! database. Entries are evicted only when none is unsaved, so indexes into the cache stay valid.
+//! database. Entries are evicted only when none is unsaved.
 //!
 //! While the cache has every entry of the store it is *whole*, and no lookup or scan reaches the
-//! database. An entry that is deleted before it is logged or saved costs neither.
+//! database. An entry that is deleted before it is logged or saved costs neither, and leaves the
+//! cache at once.
 //!
 //! In the database, a key is the store's name, a zero byte and the user's key. A value is an 8-byte
 //! big-endian timestamp and the user's value.
 
 mod bulk;
+mod entries;
 mod eviction;
 mod order;
 
@@ -17,18 +19,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::bulk::Bulk;
+use self::entries::{Entries, Entry, Places};
 use self::order::Order;
 use super::StoreSpec;
 use super::compact::Compact;
 use super::engine::{Database, Memory, Put};
 use crate::Result;
-
-/// An entry's slot in the map, with room for the map to grow.
-const ENTRY_OVERHEAD: usize = 128;
 
 pub(crate) type SharedStore = Rc<RefCell<CachedStore>>;
 
@@ -54,8 +53,8 @@ pub(crate) struct CachedStore {
     is_whole: bool,
     /// Whether it has been tried, since the last rollback, to make the cache whole.
     has_tried_loading: bool,
-    unlogged: Vec<usize>,
-    unsaved: Vec<usize>,
+    unlogged: Places,
+    unsaved: Places,
     /// Kept only once a scan has needed it.
     order: Option<Order>,
     /// Where keys for the database are put together.
@@ -65,33 +64,6 @@ pub(crate) struct CachedStore {
     bytes: usize,
     /// What the next save will write.
     unsaved_bytes: usize,
-}
-
-type Entries = IndexMap<Compact, Entry, foldhash::fast::RandomState>;
-
-#[derive(Default)]
-struct Entry {
-    value: Option<Compact>,
-    timestamp: i64,
-    is_unlogged: bool,
-    is_unsaved: bool,
-    /// Whether the changelog, and the database, may hold a value for its key.
-    may_be_logged: bool,
-    may_be_saved: bool,
-    used_since_trim: bool,
-}
-
-impl Entry {
-    /// For what the database holds.
-    fn saved(bytes: Option<&[u8]>) -> Self {
-        let Some((timestamp, value)) = bytes.and_then(split_value) else { return Self::default() };
-        let value = Some(Compact::new(value));
-        Self { value, timestamp, may_be_logged: true, may_be_saved: true, ..Self::default() }
-    }
-
-    fn value_bytes(&self) -> usize {
-        self.value.as_ref().map_or(0, Compact::heap_bytes)
-    }
 }
 
 impl CachedStore {
@@ -118,9 +90,9 @@ impl CachedStore {
             checkpoint: None,
             has_strays: false,
             database,
-            entries: IndexMap::default(),
-            unlogged: Vec::new(),
-            unsaved: Vec::new(),
+            entries: Entries::default(),
+            unlogged: Places::default(),
+            unsaved: Places::default(),
             is_whole: false,
             has_tried_loading: false,
             order: None,
@@ -138,7 +110,7 @@ impl CachedStore {
             None => {
                 self.point_at(key);
                 let saved = self.database.get(&self.backing_key)?;
-                self.insert(key, Entry::saved(saved.as_deref()))
+                self.insert(saved_entry(key, saved.as_deref()))
             }
         };
         let entry = &mut self.entries[index];
@@ -148,55 +120,79 @@ impl CachedStore {
 
     /// Writes a value, or deletes the key for `None`.
     pub fn put(&mut self, key: &[u8], value: Option<&[u8]>, timestamp: i64) {
-        let index = self.apply(key, value, timestamp);
-        if !std::mem::replace(&mut self.entries[index].is_unlogged, true) {
-            self.unlogged.push(index);
+        let place = self.apply(key, value, timestamp);
+        if !self.drop_if_gone(place)
+            && !std::mem::replace(&mut self.entries[place].is_unlogged, true)
+        {
+            self.unlogged.add(place);
         }
     }
 
     /// As `put`, for a change that the changelog already has.
     pub fn restore(&mut self, key: &[u8], value: Option<&[u8]>, timestamp: i64) {
-        let index = self.apply(key, value, timestamp);
-        self.entries[index].may_be_logged = value.is_some();
+        let place = self.apply(key, value, timestamp);
+        self.entries[place].may_be_logged = value.is_some();
+        self.drop_if_gone(place);
     }
 
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>, timestamp: i64) -> usize {
-        let index = self.find(key).unwrap_or_else(|| {
-            let (may_be_logged, may_be_saved) = (!self.is_whole, !self.is_whole);
-            self.insert(key, Entry { may_be_logged, may_be_saved, ..Entry::default() })
-        });
-        let entry = &mut self.entries[index];
+        let place = self.find(key).unwrap_or_else(|| self.insert(Entry::new(key, self.is_whole)));
+        let (entry, name) = (&mut self.entries[place], &self.spec.name);
         let was_ordered = entry.is_ordered(self.is_whole);
-        self.bytes -= entry.value_bytes();
-        entry.value = value.map(Compact::new);
-        self.bytes += entry.value_bytes();
-        entry.timestamp = timestamp;
-        entry.used_since_trim = value.is_some();
-        if !std::mem::replace(&mut entry.is_unsaved, true) {
-            self.unsaved.push(index);
-            self.unsaved_bytes +=
-                self.spec.name.len() + key.len() + value.map_or(0, <[u8]>::len) + size_of::<i64>();
+        self.bytes -= entry.bytes();
+        self.unsaved_bytes -= unsaved_bytes(name, entry);
+        match (&mut entry.value, value) {
+            (Some(old), Some(value)) => old.set(value),
+            (old, value) => *old = value.map(Compact::new),
         }
+        (entry.timestamp, entry.used_since_trim) = (timestamp, value.is_some());
+        if !std::mem::replace(&mut entry.is_unsaved, true) {
+            self.unsaved.add(place);
+        }
+        self.bytes += entry.bytes();
+        self.unsaved_bytes += unsaved_bytes(name, entry);
         if let Some(order) = &mut self.order
             && entry.is_ordered(self.is_whole) != was_ordered
         {
-            order.set(key, (!was_ordered).then_some(index));
+            order.set(key, (!was_ordered).then_some(place));
         }
-        index
+        place
+    }
+
+    /// Drops a deleted entry of which neither the changelog nor the database has to be told.
+    fn drop_if_gone(&mut self, place: usize) -> bool {
+        let entry = &self.entries[place];
+        let is_gone = entry.value.is_none() && !entry.may_be_logged && !entry.may_be_saved;
+        if is_gone {
+            let entry = self.entries.remove(place);
+            self.bytes -= entry.bytes();
+            self.unsaved_bytes -= unsaved_bytes(&self.spec.name, &entry);
+        }
+        is_gone
     }
 
     fn find(&mut self, key: &[u8]) -> Option<usize> {
-        if self.entries.get_index(self.last_used).is_none_or(|(last, _)| **last != *key) {
-            self.last_used = self.entries.get_index_of(key)?;
+        if self.entries.get(self.last_used).is_none_or(|last| *last.key != *key) {
+            self.last_used = self.entries.find(key)?;
         }
         Some(self.last_used)
     }
 
-    fn insert(&mut self, key: &[u8], entry: Entry) -> usize {
-        let key = Compact::new(key);
-        self.bytes += ENTRY_OVERHEAD + key.heap_bytes() + entry.value_bytes();
-        self.last_used = self.entries.insert_full(key, entry).0;
+    fn insert(&mut self, entry: Entry) -> usize {
+        self.bytes += entry.bytes();
+        self.last_used = self.entries.insert(entry);
         self.last_used
+    }
+
+    /// For a cache with nothing unsaved.
+    fn shrink(&mut self) {
+        if self.entries.shrink() {
+            (self.order, self.unlogged, self.unsaved) = Default::default();
+        }
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.is_whole
     }
 
     pub fn has_unlogged(&self) -> bool {
@@ -208,14 +204,14 @@ impl CachedStore {
         &mut self,
         mut log: impl FnMut(&str, &[u8], Option<&[u8]>, i64) -> Result<()>,
     ) -> Result<()> {
-        for index in self.unlogged.drain(..) {
-            if let Some((key, entry)) = self.entries.get_index_mut(index) {
-                entry.is_unlogged = false;
-                if std::mem::replace(&mut entry.may_be_logged, entry.value.is_some())
-                    || entry.value.is_some()
-                {
-                    log(&self.changelog, key, entry.value.as_deref(), entry.timestamp)?;
+        for place in self.unlogged.take() {
+            let entry = &mut self.entries[place as usize];
+            if std::mem::take(&mut entry.is_unlogged) {
+                let is_live = entry.value.is_some();
+                if std::mem::replace(&mut entry.may_be_logged, is_live) || is_live {
+                    log(&self.changelog, &entry.key, entry.value.as_deref(), entry.timestamp)?;
                 }
+                self.drop_if_gone(place as usize);
             }
         }
         Ok(())
@@ -225,22 +221,28 @@ impl CachedStore {
     /// must be dropped.
     pub(super) fn save(&mut self, put: Put<'_>) {
         let (prefix, mut value_buffer) = (self.spec.name.len() + 1, Vec::new());
-        for index in self.unsaved.drain(..) {
-            let Some((key, entry)) = self.entries.get_index_mut(index) else { continue };
-            (entry.is_unsaved, entry.is_unlogged) = (false, false);
+        let mut places = self.unsaved.take();
+        places.retain(|place| self.entries[*place as usize].is_unsaved);
+        // A database takes keys in order with fewer comparisons and cache misses.
+        places.sort_unstable_by_key(|place| &self.entries[*place as usize].key);
+        for place in places {
+            let entry = &mut self.entries[place as usize];
             let is_live = entry.value.is_some();
-            if !std::mem::replace(&mut entry.may_be_saved, is_live) && !is_live {
-                continue;
+            (entry.is_unsaved, entry.is_unlogged) = (false, false);
+            entry.may_be_logged &= is_live;
+            if std::mem::replace(&mut entry.may_be_saved, is_live) || is_live {
+                self.backing_key.truncate(prefix);
+                self.backing_key.extend_from_slice(&entry.key);
+                value_buffer.clear();
+                value_buffer.extend_from_slice(&entry.timestamp.to_be_bytes());
+                value_buffer.extend_from_slice(entry.value.as_deref().unwrap_or_default());
+                put(&self.backing_key, is_live.then_some(&value_buffer));
             }
-            self.backing_key.truncate(prefix);
-            self.backing_key.extend_from_slice(key);
-            value_buffer.clear();
-            value_buffer.extend_from_slice(&entry.timestamp.to_be_bytes());
-            value_buffer.extend_from_slice(entry.value.as_deref().unwrap_or_default());
-            put(&self.backing_key, is_live.then_some(&value_buffer));
+            self.drop_if_gone(place as usize);
         }
-        self.unlogged.clear();
+        self.unlogged.take();
         self.unsaved_bytes = 0;
+        self.shrink();
         self.order.take_if(|_| !self.is_whole);
         if let Some(checkpoint) = self.checkpoint.and_then(|at| postcard::to_stdvec(&at).ok()) {
             put(&self.checkpoint_key(), Some(&checkpoint));
@@ -249,9 +251,7 @@ impl CachedStore {
 
     /// Returns to the last save.
     pub(super) fn roll_back(&mut self) -> Result<()> {
-        self.entries.clear();
-        self.unlogged.clear();
-        self.unsaved.clear();
+        (self.entries, self.unlogged, self.unsaved) = Default::default();
         (self.order, self.bytes, self.unsaved_bytes) = (None, 0, 0);
         (self.is_whole, self.has_tried_loading) = (false, false);
         self.load_within(0)?;
@@ -280,6 +280,20 @@ impl CachedStore {
     fn checkpoint_key(&self) -> Vec<u8> {
         [b"\0checkpoint\0", self.spec.name.as_bytes()].concat()
     }
+}
+
+/// For what the database holds.
+fn saved_entry(key: &[u8], saved: Option<&[u8]>) -> Entry {
+    match saved.and_then(split_value) {
+        Some((timestamp, value)) => Entry::new(key, false).with_value(value, timestamp),
+        None => Entry::new(key, true),
+    }
+}
+
+/// What the next save will write for it.
+fn unsaved_bytes(store: &str, entry: &Entry) -> usize {
+    let value = entry.value.as_ref().map_or(0, |value| size_of::<i64>() + value.len());
+    if entry.is_unsaved { store.len() + entry.key.len() + value } else { 0 }
 }
 
 fn split_value(saved: &[u8]) -> Option<(i64, &[u8])> {

@@ -98,13 +98,13 @@ impl CachedStore {
             return;
         }
         let listed = |place: usize| {
-            let (key, entry) = self.entries.get_index(place)?;
-            let is_needed = !has_only_indexes || Timeline::is_index(key);
-            (is_needed && entry.is_ordered(self.is_whole)).then(|| (key.clone(), place))
+            let entry = self.entries.get(place)?;
+            let is_needed = !has_only_indexes || Timeline::is_index(&entry.key);
+            (is_needed && entry.is_ordered(self.is_whole)).then(|| (entry.key.clone(), place))
         };
         let places = match self.is_whole {
-            true => (0..self.entries.len()).filter_map(listed).collect(),
-            false => self.unsaved.iter().copied().filter_map(listed).collect(),
+            true => (0..self.entries.places()).filter_map(listed).collect(),
+            false => self.unsaved.iter().filter_map(listed).collect(),
         };
         self.order = Some(Order { places, has_only_indexes });
     }
