@@ -101,6 +101,11 @@ fn shared_options(budget: usize, tune: &Tuning) -> Options {
         WriteBufferManager::new_write_buffer_manager_with_cache(budget / 2, false, cache);
     options.set_write_buffer_manager(&write_buffers);
     options.set_write_buffer_size(budget / 4);
+    options.set_memtable_prefix_bloom_ratio(0.02);
+    options.set_memtable_whole_key_filtering(true);
+    // With write buffers this small, levels would write each entry several times as often.
+    options.set_compaction_style(rocksdb::DBCompactionStyle::Universal);
+    options.set_level_zero_file_num_compaction_trigger(8);
     options.set_arena_block_size(64 << 10);
     options.set_compaction_readahead_size(256 << 10);
     options.set_writable_file_max_buffer_size(256 << 10);
