@@ -66,9 +66,11 @@ impl<K: Data, V: Data> Context<'_, K, V> {
         self.forward_own(record, in_hand, Some(stored))
     }
 
-    /// Asks for a flush before the next commit.
-    pub(crate) fn hold(&mut self) {
-        self.scope.task.is_holding.set(true);
+    /// Sends a record that has got a later time from another input. A gate downstream would take
+    /// that for the work of the application's code, and let it move the watermark.
+    pub(crate) fn forward_redated(&mut self, record: Record<K, V>) -> Result<()> {
+        let in_hand = InHand { timestamp: Some(record.timestamp), ..self.clock().in_hand.get() };
+        self.forward_own(record, in_hand, None)
     }
 
     /// Sends a record that was kept back for a flush. It may stand for several inputs.

@@ -124,7 +124,7 @@ impl<K: Data, L: Data, KR: Data, R: Data, V: Data> Processor<Vec<u8>, Vec<u8>, K
         let timestamp = record.timestamp.max(left_time.filter(|_| reply.is_answer).unwrap_or(0));
         self.rows.store.write(&key, new.as_ref(), timestamp)?;
         let (value, headers) = (Change { new, old }, record.headers);
-        context.forward(Record { key, value, timestamp, headers })
+        context.forward_redated(Record { key, value, timestamp, headers })
     }
 
     fn punctuate(&mut self, context: &mut Context<'_, K, Change<V>>, _: Punctuation) -> Result<()> {
