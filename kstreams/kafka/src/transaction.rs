@@ -23,6 +23,7 @@ const INIT_SLICE: Duration = Duration::from_millis(500);
 const EARLY_INIT_SLICE: Duration = Duration::from_millis(20);
 /// librdkafka's default.
 const MESSAGE_MAX_BYTES: usize = 1_000_000;
+const SHORT_INTERVAL: Duration = Duration::from_millis(25);
 const ABORT_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) struct KafkaProducer {
@@ -46,12 +47,8 @@ impl KafkaProducer {
         settings.set("message.timeout.ms", &timeout_ms).remove("transactional.id");
         if config.guarantee == Guarantee::ExactlyOnce {
             settings.set("transactional.id", name).set("transaction.timeout.ms", &timeout_ms);
-            // Nothing shows before the commit, which flushes, so batches may as well fill.
             if !connection.has("linger.ms") {
-                settings.set(
-                    "linger.ms",
-                    (config.transaction_timeout / 2).as_millis().min(60_000).to_string(),
-                );
+                settings.set("linger.ms", linger(config).as_millis().to_string());
             }
             fit_socket_timeout(&mut settings, config.transaction_timeout);
         }
@@ -59,6 +56,15 @@ impl KafkaProducer {
         let max_record_bytes = max_record_bytes.unwrap_or(MESSAGE_MAX_BYTES);
         let (producer, timeout) = (native::Producer::new(settings)?, config.transaction_timeout);
         Ok(Self { producer, created: Instant::now(), any_topic, timeout, max_record_bytes })
+    }
+}
+
+/// Nothing shows before the commit, which flushes, so batches may as well fill. But a transaction's
+/// first write to each partition is slow, and a short interval has no room for that at its end.
+fn linger(config: &Config) -> Duration {
+    match config.commit_interval < SHORT_INTERVAL {
+        true => config.commit_interval / 5,
+        false => (config.transaction_timeout / 2).min(Duration::from_secs(60)),
     }
 }
 
