@@ -55,6 +55,9 @@ impl Fetcher for KafkaFetcher {
     }
 
     fn set_paused(&mut self, partition: &Partition, is_paused: bool) -> Result<()> {
+        if is_paused && !self.paused.contains(partition) {
+            self.batches.take_fetched();
+        }
         let client = self.batches.consumer().client();
         let result = match is_paused {
             true if self.paused.insert(partition.clone()) => {

@@ -22,7 +22,7 @@ fn message_of(mut pack: Pack) -> Option<RawRecord> {
         message = Some(sent.to_raw());
         Ok(())
     };
-    pack.send(("", 0), keep).ok().and(message)
+    pack.send(("", 0), None, keep).ok().and(message)
 }
 
 fn example() -> RawRecord {

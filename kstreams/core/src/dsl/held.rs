@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::KStream;
-use crate::processor::{Context, Data, Processor, Punctuation};
+use crate::processor::{Context, Data, Number, Processor, Punctuation};
 use crate::{Record, Result};
 
 /// Past this many keys, all are passed on without waiting for the commit.
@@ -32,7 +32,8 @@ impl<K: Data + Hash + Eq, V: Data> KStream<K, V> {
     /// A merged record has the headers of the last one.
     pub(super) fn merged_until_commit(&self, kind: &str, span: Span, merge: Merge<V>) -> Self {
         self.attach(kind, move |setup| Held {
-            may_hold: setup.flush_before_commit(),
+            held_from: setup.flush_before_commit(),
+            latest_slice: i64::MIN,
             span,
             merge: merge.clone(),
             records: IndexMap::default(),
@@ -41,7 +42,9 @@ impl<K: Data + Hash + Eq, V: Data> KStream<K, V> {
 }
 
 struct Held<K, V> {
-    may_hold: bool,
+    /// `None` if it may not hold records.
+    held_from: Option<Number>,
+    latest_slice: i64,
     span: Span,
     merge: Merge<V>,
     /// By key and slice. A value is `None` only while it is merged.
@@ -50,6 +53,7 @@ struct Held<K, V> {
 
 impl<K: Data, V: Data> Held<K, V> {
     fn flush(&mut self, context: &mut Context<'_, K, V>) -> Result<()> {
+        self.held_from.iter().for_each(|from| from.set(i64::MAX));
         for ((key, _), Record { value, timestamp, headers, .. }) in self.records.drain(..) {
             if let Some(value) = value {
                 context.forward_held(Record { key, value, timestamp, headers })?;
@@ -62,14 +66,22 @@ impl<K: Data, V: Data> Held<K, V> {
 impl<K: Data + Hash + Eq, V: Data> Processor<K, V, K, V> for Held<K, V> {
     fn process(&mut self, context: &mut Context<'_, K, V>, record: Record<K, V>) -> Result<()> {
         let slice = match self.span {
-            _ if !self.may_hold => return context.forward(record),
+            _ if self.held_from.is_none() => return context.forward(record),
             Span::Slices { grace, .. } if context.clock().is_behind(record.timestamp, grace) => {
                 return context.forward(record);
             }
             Span::Slices { width, .. } => record.timestamp.div_euclid(width),
             Span::Updates | Span::Values => 0,
         };
+        // Little more will come for the earlier slices, and they would hold back the windows.
+        if slice > self.latest_slice {
+            self.latest_slice = slice;
+            self.flush(context)?;
+        }
         let Record { key, value, timestamp, headers } = record;
+        self.held_from
+            .iter()
+            .for_each(|from| from.set(from.get().min(timestamp).min(i64::MAX - 1)));
         match self.records.entry((key, slice)) {
             Entry::Occupied(entry) => {
                 let held = entry.into_mut();
@@ -82,7 +94,6 @@ impl<K: Data + Hash + Eq, V: Data> Processor<K, V, K, V> for Held<K, V> {
             }
             Entry::Vacant(entry) => {
                 entry.insert(Record { key: (), value: Some(value), timestamp, headers });
-                context.hold();
             }
         }
         if self.records.len() >= MAX_KEYS { self.flush(context) } else { Ok(()) }

@@ -138,8 +138,6 @@ pub(super) struct TaskEnvironment {
     pub counts: RefCell<Counts>,
     /// Whether an operator has work left that should come before more input.
     pub is_busy: Cell<bool>,
-    /// Whether an operator keeps records that must go on before the commit.
-    pub is_holding: Cell<bool>,
     /// Whether the operator that has just had a record found it late.
     pub was_late: Cell<bool>,
     pub numbers: Numbers,

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::progress::Number;
 use super::scope::TaskEnvironment;
 use super::timer::Timer;
 use super::{Gate, PunctuationType, Sweeper, TaskClock, TimerId};
@@ -30,7 +31,7 @@ pub struct Setup<'a> {
     pub(super) timers: Vec<Timer>,
     pub(super) follows_time: bool,
     pub(super) may_hold: bool,
-    pub(super) flushes: bool,
+    pub(super) held_from: Option<Number>,
 }
 
 impl<'a> Setup<'a> {
@@ -40,7 +41,7 @@ impl<'a> Setup<'a> {
         node: usize,
         gates: &'a [(&'a GatePlan, Rc<Gate>)],
     ) -> Self {
-        let (used_stores, swept_stores, timers, follows_time, may_hold, flushes) =
+        let (used_stores, swept_stores, timers, follows_time, may_hold, held_from) =
             Default::default();
         Self {
             task,
@@ -53,7 +54,7 @@ impl<'a> Setup<'a> {
             timers,
             follows_time,
             may_hold,
-            flushes,
+            held_from,
         }
     }
 
@@ -97,12 +98,13 @@ impl<'a> Setup<'a> {
         self.follows_time = true;
     }
 
-    /// Says whether the node may keep records back until the commit. If so, it is punctuated with
-    /// [`TimerId::FLUSH`] before each commit that follows a `Context::hold`. It may not where time
-    /// would overtake them: in the embedded runner, and ahead of windows in the same task.
-    pub(crate) fn flush_before_commit(&mut self) -> bool {
-        self.flushes = self.may_hold;
-        self.flushes
+    /// Lets the node keep records back until the commit, except where time would overtake them: in
+    /// the embedded runner, and ahead of windows in the same task. It keeps the number at their
+    /// earliest timestamp, or at `i64::MAX` while it has none, and is punctuated with
+    /// [`TimerId::FLUSH`] before each commit for which it has some.
+    pub(crate) fn flush_before_commit(&mut self) -> Option<Number> {
+        self.held_from = self.may_hold.then(Number::default).inspect(|it| it.set(i64::MAX));
+        self.held_from.clone()
     }
 
     /// The node's.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::expiry::Sweeper;
 use super::node::{Intake, Node, Punctuated, Source};
-use super::progress::{Name, Numbers, Progress, UNKNOWN};
+use super::progress::{Name, Number, Numbers, Progress, UNKNOWN};
 use super::runner::{Barrier, fingerprint};
 use super::scope::{InHand, Scope, TaskEnvironment};
 use super::timer::Timer;
@@ -43,8 +43,8 @@ pub(crate) struct Task {
     timers: Vec<(Timer, Owner)>,
     /// The operators that act when time moves, upstream first.
     followers: Vec<Owner>,
-    /// Those that keep records back until the commit, upstream first.
-    holders: Vec<Owner>,
+    /// Those that keep records back until the commit, upstream first, each with their earliest time.
+    holders: Vec<(Owner, Number)>,
     gates: Vec<Rc<Gate>>,
     /// Those of `gates` that write a repartition topic.
     sink_gates: Vec<Rc<Gate>>,
@@ -109,7 +109,7 @@ impl Task {
                 Node::Source(source) => sources.insert(0, source),
                 Node::Inner { link, punctuated } => {
                     followers.splice(0..0, punctuated.clone().filter(|_| setup.follows_time));
-                    holders.splice(0..0, punctuated.clone().filter(|_| setup.flushes));
+                    holders.splice(0..0, punctuated.clone().zip(setup.held_from));
                     let owned = setup.timers.into_iter().zip(punctuated.into_iter().cycle());
                     timers.splice(0..0, owned);
                     links.insert(index, link);
@@ -253,15 +253,19 @@ impl Task {
     /// Passes on the records that operators have kept back. It must come before every commit.
     pub fn flush(&mut self, collector: &mut (impl Collector + 'static)) -> Result<()> {
         let task = &self.environment;
-        for owner in self.holders.iter().filter(|_| task.is_holding.get()) {
+        for (owner, _) in self.holders.iter().filter(|(_, from)| from.get() < i64::MAX) {
             punctuate(task, owner, TimerId::FLUSH, task.clock.wall.get(), collector)?;
         }
-        task.is_holding.set(false);
         Ok(())
     }
 
     pub fn is_holding(&self) -> bool {
-        self.environment.is_holding.get()
+        self.held_from() < i64::MAX
+    }
+
+    /// The earliest timestamp among the records that are kept back.
+    pub fn held_from(&self) -> i64 {
+        self.holders.iter().map(|(_, from)| from.get()).min().unwrap_or(i64::MAX)
     }
 
     /// How long after `now` it needs its next `tick`, if no input comes.

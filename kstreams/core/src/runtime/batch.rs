@@ -6,6 +6,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::alignment::Alignment;
 use super::input::Input;
 use super::output::Output;
 use super::patterns::Routes;
@@ -20,8 +21,6 @@ use crate::{Result, TaskId};
 const RECORDS_PER_BATCH: usize = 500;
 /// Every task is tended after a batch, so many tasks get longer ones.
 const RECORDS_PER_TASK: usize = 12;
-/// An input with more than this left on the broker has a backlog.
-const BACKLOG_OFFSETS: i64 = 1000;
 /// More than a fetch can add, even with a full pack.
 const BUFFERED_PER_BATCH: usize = 8192;
 pub(super) const IDLE_WAIT: Duration = Duration::from_millis(25);
@@ -32,12 +31,16 @@ pub(super) struct Feeder {
     breakers: Vec<Vec<Rc<Breaker>>>,
     routes: Routes,
     turns: Turns,
+    /// For the source topics of a topology with a repartition, by sub-topology and input.
+    alignments: Vec<(usize, usize, Alignment)>,
     /// Whether buffered records were ready when the last batch ran out of time.
     has_backlog: bool,
     /// Whether the last fetch brought anything, so that the next will hardly wait.
     has_fetched: bool,
     /// On the clock's uptime.
     fetched_at: Duration,
+    /// Since when no fetch has filled a batch.
+    hungry_since: Option<Duration>,
     /// How many tasks had been tended when the last batch ran out of time.
     tended: Option<usize>,
 }
@@ -47,7 +50,13 @@ impl Feeder {
         let breakers = instance.layout.subs.iter().map(|sub| {
             sub.inputs.iter().map(|it| Rc::new(Breaker::new(&it.name, &instance.config))).collect()
         });
+        let inputs = instance.layout.subs.iter().enumerate().flat_map(|(number, sub)| {
+            sub.inputs.iter().enumerate().map(move |(index, it)| (number, index, it.is_repartition))
+        });
+        let (repartitions, sources): (Vec<_>, Vec<_>) = inputs.partition(|input| input.2);
+        let aligned = sources.into_iter().filter(|_| !repartitions.is_empty());
         Ok(Self {
+            alignments: aligned.map(|(sub, input, _)| (sub, input, Alignment::default())).collect(),
             fetcher: instance.log.fetcher(false, bell)?,
             breakers: breakers.collect(),
             routes: Routes::default(),
@@ -55,6 +64,7 @@ impl Feeder {
             has_backlog: false,
             has_fetched: false,
             fetched_at: instance.clock.uptime(),
+            hungry_since: None,
             tended: None,
         })
     }
@@ -83,8 +93,7 @@ impl Feeder {
 
     /// Whether some input is far from its end.
     pub fn is_behind(&self, tasks: &Tasks) -> bool {
-        let left = |it: &Input| Some(self.fetcher.known_end(&it.partition)? - it.position());
-        tasks.running().flat_map(RunningTask::owned).any(|it| left(it) > Some(BACKLOG_OFFSETS))
+        tasks.running().flat_map(RunningTask::owned).any(|it| it.is_behind(&*self.fetcher))
     }
 
     /// Stops fetching until the next `run`.
@@ -110,6 +119,7 @@ impl Feeder {
             let wait = if std::mem::take(&mut self.has_backlog) { Duration::ZERO } else { wait };
             self.has_fetched = self.fetch(instance, tasks, output, wait)?;
             self.take_turns(instance, tasks);
+            self.align(instance, tasks)?;
             if !self.has_fetched {
                 output.begin_batch();
             }
@@ -122,6 +132,7 @@ impl Feeder {
             }
             self.tend(running, now, output)?;
         }
+        output.note_time(tasks);
         output.serve()
     }
 
@@ -132,7 +143,7 @@ impl Feeder {
         output: &mut Output,
         wait: Duration,
     ) -> Result<bool> {
-        let (mut records, mut bytes, mut now) = (0, 0, None);
+        let (mut records, mut bytes, mut now, mut goes_on) = (0, 0, None, true);
         let limit =
             (RECORDS_PER_TASK * tasks.0.len()).clamp(RECORDS_PER_BATCH, BUFFERED_PER_BATCH / 2);
         // What was known before the wait says nothing of a partition that has been written since.
@@ -162,8 +173,10 @@ impl Feeder {
             records += running.receive(index, &record, now, output)?;
             bytes += record.size();
             let is_full = records >= limit || bytes >= BYTES_PER_BATCH;
-            Ok(!is_full && !running.task.is_busy() && !output.is_overdue())
+            goes_on = !is_full && !running.task.is_busy() && !output.is_overdue();
+            Ok(goes_on)
         })?;
+        self.hungry_since = goes_on.then(|| self.hungry_since.unwrap_or(instance.clock.uptime()));
         Ok(now.is_some())
     }
 
@@ -180,6 +193,21 @@ impl Feeder {
             }
         }
         running.owned_mut().try_for_each(|input| input.apply_backpressure(&mut *self.fetcher))
+    }
+
+    fn align(&mut self, instance: &Instance, tasks: &mut Tasks) -> Result<()> {
+        let now = instance.clock.uptime();
+        let is_starved = self.hungry_since.take_if(|since| now - *since >= IDLE_WAIT).is_some();
+        for (sub_topology, input, alignment) in &mut self.alignments {
+            let own = tasks.running_mut().filter(|it| it.task.id().sub_topology == *sub_topology);
+            let mut inputs = Vec::from_iter(own.filter_map(|it| it.inputs[*input].as_mut()));
+            let mut paces = Vec::from_iter(inputs.iter_mut().map(|it| it.pace(&*self.fetcher)));
+            alignment.advance(now, is_starved, &mut paces);
+            // Before any is paused, or the client could begin a long wait for the idle ones alone.
+            let mut awake = inputs.into_iter().filter(|input| input.is_awake());
+            awake.try_for_each(|input| input.apply_backpressure(&mut *self.fetcher))?;
+        }
+        Ok(())
     }
 
     fn take_turns(&mut self, instance: &Instance, tasks: &mut Tasks) {

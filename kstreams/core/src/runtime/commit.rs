@@ -25,6 +25,7 @@ pub(super) fn commit(
     group: &mut dyn Group,
 ) -> Result<bool> {
     tasks.running_mut().try_for_each(|running| running.task.flush(output))?;
+    output.note_time(tasks);
     steps::reached("processed");
     let mut changed: Vec<_> = tasks.running_mut().filter(|task| task.has_changes()).collect();
     // Without a transaction, neither state nor offsets may get ahead of what comes before them:

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use super::alignment::Pace;
 use super::backlog::Backlog;
 use super::ports::{Fetcher, Partition};
+use super::tidings::Hearing;
 use super::turns::Share;
 use crate::Result;
 use crate::processor::{Breaker, Number, UNKNOWN};
@@ -13,6 +15,8 @@ use crate::record::RecordView;
 const MAX_BUFFERED_BYTES: usize = 4 << 20;
 /// Of the number that says how far a pack is processed, the low bits count its records.
 const INDEX_BITS: u32 = 16;
+/// An input with more than this left on the broker has a backlog.
+const BACKLOG_OFFSETS: i64 = 1000;
 /// An input that is never empty has no backlog if its last record is this recent, in milliseconds.
 const CURRENT_WITHIN: i64 = 5000;
 
@@ -32,11 +36,11 @@ pub(super) struct Input {
     /// For a repartition topic. A commit can fall inside a pack, and then has the pack's offset and
     /// the count of its processed records here.
     within_pack: Option<Number>,
+    pub hearing: Option<Hearing>,
     is_paused: bool,
     /// Whether nothing has been received since the instance paused, so that its end is not known.
     is_out_of_date: bool,
-    /// The Kafka timestamp of the last record received.
-    last_timestamp: i64,
+    pace: Pace,
     share: Share,
 }
 
@@ -52,16 +56,17 @@ impl Input {
             received: offset,
             backlog: Backlog::default(),
             within_pack: None,
+            hearing: None,
             is_paused: false,
             is_out_of_date: false,
-            last_timestamp: 0,
+            pace: Pace::default(),
             share: Share::default(),
         }
     }
 
     /// For a topic whose messages are packs.
-    pub fn packed(self, within_pack: Number) -> Self {
-        Self { within_pack: Some(within_pack), ..self }
+    pub fn packed(self, within_pack: Number, hearing: Option<Hearing>) -> Self {
+        Self { within_pack: Some(within_pack), hearing, ..self }
     }
 
     pub fn is_packed(&self) -> bool {
@@ -97,7 +102,7 @@ impl Input {
     /// For a message that has been processed or held.
     pub fn pass(&mut self, message: &RecordView<'_>) {
         self.reach(message.offset + 1, 0);
-        self.last_timestamp = message.timestamp;
+        self.pace.note(message.timestamp);
         (self.is_at_end, self.share.was_served_in_turn) = (false, true);
         self.is_out_of_date = false;
     }
@@ -122,6 +127,20 @@ impl Input {
         &mut self.share
     }
 
+    /// As of the client's last fetch, whether it is far from its end.
+    pub fn is_behind(&self, fetcher: &dyn Fetcher) -> bool {
+        fetcher
+            .known_end(&self.partition)
+            .is_some_and(|end| end - self.position() > BACKLOG_OFFSETS)
+    }
+
+    pub fn pace(&mut self, fetcher: &dyn Fetcher) -> &mut Pace {
+        self.pace.is_behind = !self.is_at_end
+            && self.backlog.size() <= MAX_BUFFERED_BYTES / 2
+            && fetcher.known_end(&self.partition).is_none_or(|end| self.received < end);
+        &mut self.pace
+    }
+
     /// Goes by the client's last fetch.
     pub fn check_lag(&mut self, fetcher: &dyn Fetcher) {
         let end = fetcher.known_end(&self.partition).filter(|_| !self.is_out_of_date);
@@ -135,7 +154,7 @@ impl Input {
 
     pub fn is_drained(&self, now: i64) -> bool {
         let recent = now - CURRENT_WITHIN..now + CURRENT_WITHIN;
-        self.is_exhausted() || (!self.is_waiting() && recent.contains(&self.last_timestamp))
+        self.is_exhausted() || (!self.is_waiting() && recent.contains(&self.pace.time()))
     }
 
     /// For as long as the instance pauses.
@@ -144,10 +163,15 @@ impl Input {
         fetcher.set_paused(&self.partition, true)
     }
 
-    /// Pauses it if its buffer is full or its turn is over, and resumes it otherwise.
+    /// Whether nothing but a full buffer would keep it paused.
+    pub fn is_awake(&self) -> bool {
+        !self.share.is_resting() && !self.pace.is_resting()
+    }
+
+    /// Pauses it if its buffer is full, its turn is over or it is ahead, and resumes it otherwise.
     pub fn apply_backpressure(&mut self, fetcher: &mut dyn Fetcher) -> Result<()> {
         let limit = if self.is_paused { MAX_BUFFERED_BYTES / 2 } else { MAX_BUFFERED_BYTES };
-        let is_paused = self.backlog.size() > limit || self.share.is_resting();
+        let is_paused = self.backlog.size() > limit || !self.is_awake();
         match std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
             true => Ok(()),
             false => fetcher.set_paused(&self.partition, is_paused),

@@ -8,6 +8,7 @@
 //! It is public for this project's own crates, and is no stable interface.
 #![allow(missing_docs)]
 
+mod alignment;
 mod assignment;
 mod backlog;
 mod batch;
@@ -40,6 +41,7 @@ mod steps;
 mod supervisor;
 mod survey;
 mod tasks;
+mod tidings;
 mod topics;
 mod turns;
 mod unlogged;

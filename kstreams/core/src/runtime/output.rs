@@ -8,6 +8,8 @@ use super::destinations::Destinations;
 use super::limits::Limits;
 use super::ports::{Clock, Commits, Group, Producer};
 use super::shuffle::Shuffle;
+use super::tasks::Tasks;
+use super::tidings::Tidings;
 use super::{Instance, steps};
 use crate::processor::Collector;
 use crate::record::RecordView;
@@ -83,6 +85,15 @@ impl Output {
         self.batch_end = self.clock.rough_uptime() + self.batch;
     }
 
+    /// Notes how far the tasks have come, for the packs that are sent from now on. Without a
+    /// transaction, records that a crash repeats would be behind that time.
+    pub fn note_time(&mut self, tasks: &Tasks) {
+        for shuffle in self.shuffles.iter_mut().filter(|_| self.is_transactional) {
+            let passed = tasks.running().filter_map(|running| running.passed(&shuffle.topic));
+            shuffle.tidings = Tidings::header(passed);
+        }
+    }
+
     /// For the end of a batch.
     pub fn serve(&mut self) -> Result<()> {
         // Without a transaction, readers need not wait for the commit.
@@ -114,6 +125,8 @@ impl Output {
             return Ok(false);
         }
         self.opened_at = None;
+        // Tasks come and go between commits.
+        self.shuffles.iter_mut().for_each(|shuffle| shuffle.tidings = None);
         Ok(true)
     }
 

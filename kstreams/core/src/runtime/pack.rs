@@ -88,6 +88,7 @@ impl Pack {
     pub fn send(
         &mut self,
         (topic, partition): (&str, i32),
+        tidings: Option<&[u8]>,
         send: impl FnOnce(RecordView<'_>) -> Result<()>,
     ) -> Result<()> {
         if self.bytes.is_empty() {
@@ -95,6 +96,7 @@ impl Pack {
         }
         let mut headers = Headers::default();
         headers.add(HEADER, [FORMAT]);
+        tidings.into_iter().for_each(|value| headers.add(super::tidings::HEADER, value));
         let (value, timestamp, headers) = (Some(&self.bytes[..]), self.timestamp.max(0), &headers);
         let (offset, key, source) = (0, None, None);
         send(RecordView { topic, partition, offset, key, value, timestamp, headers, source })?;
@@ -179,7 +181,7 @@ mod tests {
             message = sent.to_raw();
             Ok(())
         };
-        pack.send(("", 0), keep).unwrap();
+        pack.send(("", 0), None, keep).unwrap();
         message
     }
 

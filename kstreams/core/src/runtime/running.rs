@@ -14,8 +14,9 @@ use super::patterns::{Match, MatchedInputs};
 use super::placement::{Placement, find_strays, strays};
 use super::ports::Fetcher;
 use super::survey::{Fence, Grant, Notice};
-use super::{Instance, first_offsets, unlogged};
-use crate::processor::{Breaker, Collector, Name, Order, Task};
+use super::tidings::Hearing;
+use super::{Instance, first_offsets, tidings, unlogged};
+use crate::processor::{Breaker, Collector, Name, Number, Order, Task};
 use crate::record::RecordView;
 use crate::state::{SharedStore, StoreSet};
 use crate::topology::SourceKind;
@@ -40,6 +41,8 @@ pub(super) struct RunningTask {
     pub lost: u64,
     placement: Placement,
     fences: Vec<Fence>,
+    /// Of the repartition topics that it writes.
+    watermarks: Vec<(String, Number)>,
     /// On the wall clock. It is `i64::MAX` if no task feeds this one.
     upstream_drained_until: i64,
 }
@@ -70,9 +73,10 @@ impl RunningTask {
                 (location.offsets[&partition], sub.kinds[index] == SourceKind::Table);
             let input = Input::new(partition, offset, is_table, breakers[index].clone());
             Some(match topics.inputs[index].is_repartition {
-                true => {
-                    input.packed(task.numbers().get(Name::of("pack", &sub.inputs[index].label())))
-                }
+                true => input.packed(
+                    task.numbers().get(Name::of("pack", &sub.inputs[index].label())),
+                    Hearing::of(instance, &sub.inputs[index]),
+                ),
                 false => input,
             })
         };
@@ -92,6 +96,7 @@ impl RunningTask {
         Ok(Self {
             placement: Placement::new(instance, &task),
             matched: MatchedInputs::new(instance, &task, location.matches),
+            watermarks: tidings::watermarks(instance, &task),
             task,
             inputs,
             stores: stores[0].iter().cloned().collect(),
@@ -109,6 +114,13 @@ impl RunningTask {
 
     pub fn owned_mut(&mut self) -> impl Iterator<Item = &mut Input> {
         self.inputs.iter_mut().flatten()
+    }
+
+    /// Its partition, and the time before which it has sent `topic` everything, if windows wait
+    /// for that.
+    pub fn passed(&self, topic: &str) -> Option<(i32, i64)> {
+        let (_, watermark) = self.watermarks.iter().find(|(written, _)| written == topic)?;
+        Some((self.task.id().partition, watermark.get().min(self.task.held_from())))
     }
 
     /// Whether it has anything of its own to commit.
@@ -158,6 +170,9 @@ impl RunningTask {
         };
         if is_packed { unpack(message, take) } else { take(message) }?;
         input.pass(message);
+        if let Some(fence) = input.hearing.as_mut().and_then(|it| it.hear(index, message)) {
+            self.add_fence(fence);
+        }
         Ok(count as usize)
     }
 
@@ -201,10 +216,12 @@ impl RunningTask {
         if notice.is_forgotten {
             self.metadata = None;
         }
-        for fence in notice.fences {
-            if !self.fences.contains(&fence) {
-                self.fences.push(fence);
-            }
+        notice.fences.into_iter().for_each(|fence| self.add_fence(fence));
+    }
+
+    fn add_fence(&mut self, fence: Fence) {
+        if !self.fences.contains(&fence) {
+            self.fences.push(fence);
         }
         // Far behind, coarser steps will do, and later surveys renew what is dropped.
         if self.fences.len() > MAX_FENCES {

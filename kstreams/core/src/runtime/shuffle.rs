@@ -8,6 +8,8 @@ use crate::record::{BY_KEY, RecordView, TO_ALL};
 
 pub(super) struct Shuffle {
     pub topic: String,
+    /// The header that says how far the writers have come.
+    pub tidings: Option<Vec<u8>>,
     packs: Vec<Pack>,
     /// Where the last record without a key went.
     keyless: i32,
@@ -16,7 +18,7 @@ pub(super) struct Shuffle {
 impl Shuffle {
     pub fn new(topic: &str, partitions: i32) -> Self {
         let packs = (0..partitions).map(|_| Pack::default()).collect();
-        Self { topic: topic.to_owned(), packs, keyless: 0 }
+        Self { topic: topic.to_owned(), tidings: None, packs, keyless: 0 }
     }
 
     pub fn add(&mut self, record: &RecordView<'_>, producer: &mut dyn Producer) -> Result<()> {
@@ -34,8 +36,10 @@ impl Shuffle {
     }
 
     pub fn send_all(&mut self, producer: &mut dyn Producer) -> Result<()> {
-        let mut packs = self.packs.iter_mut().zip(0..);
-        packs.try_for_each(|(pack, at)| pack.send((&self.topic, at), |it| producer.send(it)))
+        let (mut packs, tidings) = (self.packs.iter_mut().zip(0..), self.tidings.as_deref());
+        packs.try_for_each(|(pack, at)| {
+            pack.send((&self.topic, at), tidings, |it| producer.send(it))
+        })
     }
 
     fn add_to(
@@ -49,7 +53,7 @@ impl Shuffle {
             return producer.send(*record);
         };
         if !pack.has_room_for(record) {
-            pack.send((&self.topic, partition), |message| producer.send(message))?;
+            pack.send((&self.topic, partition), self.tidings.as_deref(), |it| producer.send(it))?;
         }
         pack.add(record);
         Ok(())

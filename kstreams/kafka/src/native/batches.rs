@@ -15,11 +15,17 @@ use kstreams_core::Result;
 use kstreams_core::runtime::{Bell, Fetched, Partition};
 
 const BATCH: usize = 256;
+/// About what the client fetches ahead.
+const MOST_TAKEN_BYTES: usize = 6 << 20;
+/// The client's own memory for a message.
+const MESSAGE_OVERHEAD: usize = 400;
 
 pub(crate) struct Batches {
     // Declared first, so that they are dropped before the client.
     /// The client counts these as delivered, so a pause does not take them back.
     taken: VecDeque<Message>,
+    /// Destroyed together, since each lowers counts that the client's thread is busy raising.
+    used: Vec<Message>,
     /// Log lines and failed connections, which the call for a batch would swallow.
     others: Queue,
     consumer: Consumer,
@@ -32,6 +38,10 @@ impl Message {
     fn get(&self) -> &sys::rd_kafka_message_t {
         // SAFETY: we own the message.
         unsafe { self.0.as_ref() }
+    }
+
+    fn bytes(&self) -> usize {
+        MESSAGE_OVERHEAD + self.get().key_len + self.get().len
     }
 
     /// Empty for an error of no partition.
@@ -69,7 +79,7 @@ impl Batches {
         };
         others.ring(bell);
         let (consumer, bell) = (consumer.ringing(bell), bell.clone());
-        Self { taken: VecDeque::new(), others, consumer, bell }
+        Self { taken: VecDeque::new(), used: Vec::new(), others, consumer, bell }
     }
 
     pub fn consumer(&self) -> &Consumer {
@@ -122,23 +132,39 @@ impl Batches {
             if !goes_on {
                 break;
             }
-            if is_new_topic {
-                named = Some(message);
+            match is_new_topic {
+                true => named = Some(message),
+                false => self.used.push(message),
             }
         }
+        self.used.clear();
         Ok(())
+    }
+
+    /// Takes what the client has fetched ahead, which a pause would throw away.
+    pub fn take_fetched(&mut self) {
+        let mut bytes: usize = self.taken.iter().map(Message::bytes).sum();
+        while bytes < MOST_TAKEN_BYTES && self.take_batch() == BATCH {
+            bytes += self.taken.iter().rev().take(BATCH).map(Message::bytes).sum::<usize>();
+        }
     }
 
     fn has_message(&mut self) -> bool {
         if self.taken.is_empty() {
-            let (queue, mut batch) = (self.consumer.queue.ptr(), [ptr::null_mut(); BATCH]);
-            // SAFETY: the queue is live, and the call gives us at most `BATCH` messages.
-            let count =
-                unsafe { sys::rd_kafka_consume_batch_queue(queue, 0, batch.as_mut_ptr(), BATCH) };
-            // Past the count it can leave messages that it has destroyed, as outdated by a pause.
-            let given = batch.into_iter().take(count.try_into().unwrap_or(0));
-            self.taken.extend(given.filter_map(NonNull::new).map(Message));
+            self.used.clear();
+            self.take_batch();
         }
         !self.taken.is_empty()
+    }
+
+    fn take_batch(&mut self) -> usize {
+        let (queue, mut batch) = (self.consumer.queue.ptr(), [ptr::null_mut(); BATCH]);
+        // SAFETY: the queue is live, and the call gives us at most `BATCH` messages.
+        let count =
+            unsafe { sys::rd_kafka_consume_batch_queue(queue, 0, batch.as_mut_ptr(), BATCH) };
+        let count = count.try_into().unwrap_or(0);
+        // Past the count it can leave messages that it has destroyed, as outdated by a pause.
+        self.taken.extend(batch.into_iter().take(count).filter_map(NonNull::new).map(Message));
+        count
     }
 }
