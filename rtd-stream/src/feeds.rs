@@ -15,6 +15,12 @@ pub(crate) fn from_key(key: &str) -> Option<&str> {
     Some(key).filter(|key| !key.is_empty())
 }
 
+/// Compares two such keys. For two empty strings, `==` is slow on some processors: the C library
+/// reads through their dangling pointers with a mask.
+pub(crate) fn is_same(key: &str, other: &str) -> bool {
+    key.len() == other.len() && key.bytes().eq(other.bytes())
+}
+
 /// The process's settings, and those that `FEEDS_FILE` changes for a feed.
 #[derive(Clone)]
 pub(crate) struct FeedRules(Arc<(StreamSettings, HashMap<String, StreamSettings>)>);

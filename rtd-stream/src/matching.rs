@@ -10,6 +10,7 @@ use rtd_shelf::Shelf;
 use rtd_timetable::{Followed, Follower, Timetable};
 use serde::{Deserialize, Serialize};
 
+use crate::feeds::is_same;
 use crate::stored::{Stored, Versioned};
 use crate::timetables::resolve;
 
@@ -102,7 +103,7 @@ impl Matching {
 
     /// To be called for each record, with what it says if it is a snapshot's first.
     pub fn turn_to(&mut self, feed: &str, opened: Option<Opened>) -> Result<()> {
-        if opened.is_none() && self.feed.as_deref() == Some(feed) {
+        if opened.is_none() && self.feed.as_deref().is_some_and(|own| is_same(own, feed)) {
             return Ok(());
         }
         let feed = feed.to_owned();

@@ -26,7 +26,7 @@ fn a_silent_vehicle_of_format_1_keeps_its_report_and_its_open_alarm() {
     let (place, rest_of_report) = (&[0; 16][..], &[0, 0, 0, 0, 1, 1, b'r', 0, 0, 0, 0, 0, 0][..]);
     let bytes = [&[1, 1, b'a', 14], place, rest_of_report, &[2, 20], place, &[14, 0, 0, 0]];
     let mut vehicle = Vehicle::from_bytes(&bytes.concat()).unwrap();
-    let state = vehicle.state();
+    let state = vehicle.clone().into_state();
     assert_eq!(
         (&*state.id, state.timestamp, state.route_id.as_deref(), state.status),
         ("a", 7, Some("r"), VehicleStatus::Silent)
@@ -43,7 +43,7 @@ fn a_stuck_vehicle_of_format_2_keeps_its_report_and_its_open_alarm() {
     let bytes =
         [&[2, 1, b'a', 14], place, rest_of_report, &[1, 20], place, &[14, 0, 0, 0, 1, 1, 40]];
     let mut vehicle = Vehicle::from_bytes(&bytes.concat()).unwrap();
-    let state = vehicle.state();
+    let state = vehicle.clone().into_state();
     assert_eq!(
         (state.route_id.as_deref(), state.time_source, state.status),
         (Some("r"), rtd_model::TimeSource::Header, VehicleStatus::Stuck)
@@ -61,7 +61,7 @@ fn a_vehicle_of_format_3_keeps_its_report_and_its_status() {
     let report = [&[3, 1, b'a', 14], place, &unknown[..21], matched, &unknown[..7], &timetable];
     let rest = [&[1, 20], place, &[14, 0, 0, 0, 1, 1, 40, 0, 0]];
     let vehicle = Vehicle::from_bytes(&[report.concat(), rest.concat()].concat()).unwrap();
-    let state = vehicle.state();
+    let state = vehicle.clone().into_state();
     assert_eq!(
         (state.matching, state.timetable.as_deref(), state.status, vehicle.heard_at),
         (Some(rtd_model::Match::Matched), Some("v"), VehicleStatus::Stuck, 10)

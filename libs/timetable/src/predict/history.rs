@@ -1,7 +1,6 @@
 //! What recent vehicles took from each stop to the next, on whatever route.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -189,6 +188,9 @@ pub(super) fn write_key(key: &mut String, journey: &Journey, stop: usize) {
     let stops = &journey.pattern.stops;
     let length = ((journey.along(stop + 1) - journey.along(stop)) / 250.0) as u32;
     key.clear();
-    let start = if stop == 0 { "^" } else { "" };
-    let _ = write!(key, "{}>{}>{length}{start}", stops[stop].stop.id, stops[stop + 1].stop.id);
+    let (from, to) = (&stops[stop].stop.id, &stops[stop + 1].stop.id);
+    key.extend([from, ">", to, ">", itoa::Buffer::new().format(length)]);
+    if stop == 0 {
+        key.push('^');
+    }
 }

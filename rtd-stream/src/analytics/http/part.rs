@@ -61,7 +61,7 @@ impl Request {
         let (keys, limit) = match selection {
             Selection::One(id) if partitions.is_none() => {
                 let (found, lag) = answer(job.query().get(&store, id.clone()), max_lag).await?;
-                let entries = Vec::from_iter(found.map(|vehicle| (id, vehicle.state())));
+                let entries = Vec::from_iter(found.map(|vehicle| (id, vehicle.into_state())));
                 return Ok(Part { entries, is_complete: true, lag });
             }
             Selection::One(id) => ((Bound::Included(id.clone()), Bound::Included(id)), 1),
@@ -78,7 +78,7 @@ impl Request {
             query = query.in_partitions(partitions);
         }
         let (found, lag) = answer(query, max_lag).await?;
-        let entries = found.entries.into_iter().map(|(key, vehicle)| (key, vehicle.state()));
+        let entries = found.entries.into_iter().map(|(key, vehicle)| (key, vehicle.into_state()));
         Ok(Part { entries: entries.collect(), is_complete: found.is_complete, lag })
     }
 }

@@ -13,8 +13,6 @@ mod punctuality;
 mod runs;
 mod turn;
 
-use std::collections::HashMap;
-
 use kstreams::Result;
 use kstreams::prelude::*;
 use kstreams::serdes::{Avro, Registry};
@@ -65,7 +63,7 @@ pub(super) fn add(
             rules: rules.clone(),
             shelf: shelf.clone(),
             ledger: Ledger::new(setup.store(&store)),
-            histories: HashMap::new(),
+            histories: Histories::default(),
         })
         .named("operations")
         .split();

@@ -1,7 +1,6 @@
 //! Each vehicle's run along its trip: what it shows, and what is predicted of it.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use kstreams::Result;
 use rtd_model::{SegmentSpeed, TripPerformed, TripUpdate};
 use rtd_timetable::{Findings, Learnt, Lesson, Run, Sighting, Visit};

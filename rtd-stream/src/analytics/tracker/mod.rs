@@ -4,6 +4,7 @@
 //! Whether a sample is late or ahead is decided here, before the repartition, where the order of
 //! records is fixed. So the same input always gives the same speeds.
 
+mod heard;
 mod sending;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use kstreams::prelude::*;
 use rtd_model::{BusPositionSpeed, Progress, VehicleEvent, VehicleState, keyed};
 use rtd_timetable::Placement;
 
+use self::heard::Heard;
 pub(crate) use self::sending::SAMPLE_OUTCOMES;
 use super::clock::{Activity, Clock, Step};
 use super::operations;
@@ -22,7 +24,7 @@ use super::vehicle::{Route, Vehicle};
 use super::windows::{Message, Notice};
 use crate::StreamSettings;
 use crate::enrich::Observed;
-use crate::feeds::{FeedRules, as_key, from_key};
+use crate::feeds::{FeedRules, as_key, from_key, is_same};
 use crate::stored::Versioned;
 
 /// How often silent vehicles are looked for, on the partition's clock.
@@ -54,6 +56,7 @@ pub(super) struct Tracker {
     feed: String,
     clock: Clock,
     is_loaded: bool,
+    heard: Heard,
     /// The feeds that have neither ended nor gone idle.
     running: BTreeMap<String, Running>,
 }
@@ -82,6 +85,7 @@ impl Tracker {
             feed: String::new(),
             clock: Clock::default(),
             is_loaded: false,
+            heard: Heard::default(),
             running: BTreeMap::new(),
         }
     }
@@ -106,7 +110,7 @@ impl Tracker {
     }
 
     fn turn_to(&mut self, feed: &str) -> Result<()> {
-        if feed != self.feed {
+        if !is_same(feed, &self.feed) {
             self.clock = self.clocks.get(&clock_key(feed))?.unwrap_or_default();
             feed.clone_into(&mut self.feed);
         }
@@ -141,10 +145,22 @@ impl Tracker {
 
     fn sweep(&mut self, context: &mut Out<'_>, now: i64) -> Result<()> {
         self.clock.swept = now;
+        let StreamSettings { analytics, limits, .. } = self.settings();
+        let quiet_since = now - millis(analytics.silent_after.min(limits.forget_after));
+        if let Some(quiet) = self.heard.before(&self.feed, quiet_since) {
+            for id in quiet {
+                if let Some(vehicle) = self.vehicles.get(&id)? {
+                    self.review(context, &id, vehicle, now)?;
+                }
+            }
+            return Ok(());
+        }
         let feed = from_key(&self.feed).map(str::to_owned);
+        self.heard.begin(&self.feed);
         for entry in self.vehicles.prefix(keyed(feed.as_deref(), "")) {
             let (id, vehicle) = entry?;
             if vehicle.last().feed == feed {
+                self.heard.note(&self.feed, &id, vehicle.heard_at);
                 self.review(context, &id, vehicle, now)?;
             }
         }
@@ -161,7 +177,7 @@ impl Tracker {
     ) -> Result<Option<Vehicle>> {
         let (settings, published) = (&self.settings().analytics, self.clock.published);
         if vehicle.falls_silent(now, settings) {
-            self.save(context, id.clone(), &vehicle, published)?;
+            self.save(context, id.clone(), vehicle.clone(), published)?;
         }
         if vehicle.heard_at >= self.clock.watched_since
             && let Some(event) = vehicle.silence_alarm(now, &self.settings().analytics)
@@ -173,6 +189,7 @@ impl Tracker {
             return Ok(Some(vehicle));
         }
         self.vehicles.delete(id)?;
+        self.heard.forget(&self.feed, id);
         context.forward(Record::new(id.clone(), Finding::Latest(None), published))?;
         Ok(None)
     }
@@ -181,11 +198,15 @@ impl Tracker {
         &mut self,
         context: &mut Out<'_>,
         id: String,
-        vehicle: &Vehicle,
+        vehicle: Vehicle,
         published: i64,
     ) -> Result<()> {
-        self.vehicles.put(&id, vehicle)?;
-        context.forward(Record::new(id, Finding::Latest(Some(vehicle.state().into())), published))
+        self.vehicles.put(&id, &vehicle)?;
+        context.forward(Record::new(
+            id,
+            Finding::Latest(Some(vehicle.into_state().into())),
+            published,
+        ))
     }
 
     fn follow(
@@ -217,7 +238,8 @@ impl Tracker {
             }
         };
         self.sample(context, &mut vehicle, published, is_believed)?;
-        self.save(context, id, &vehicle, published)
+        self.heard.note(&self.feed, &id, heard_at);
+        self.save(context, id, vehicle, published)
     }
 }
 

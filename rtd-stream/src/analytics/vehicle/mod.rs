@@ -86,8 +86,8 @@ impl Vehicle {
         &self.last
     }
 
-    pub fn state(&self) -> VehicleState {
-        VehicleState::new(self.last.clone(), self.status)
+    pub fn into_state(self) -> VehicleState {
+        VehicleState::new(self.last, self.status)
     }
 
     pub fn report(

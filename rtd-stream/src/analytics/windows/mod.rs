@@ -17,7 +17,7 @@ pub(super) use self::frontier::Notice;
 use self::store::{Sum, SumStore};
 use super::speeds::Totals;
 use crate::counts::count_dropped;
-use crate::feeds::{FeedRules, from_key};
+use crate::feeds::{FeedRules, from_key, is_same};
 use crate::stored::Stored;
 
 /// Counts a sample whose window is no longer kept.
@@ -129,7 +129,7 @@ impl<S: Serde<Item: Clone>>
         record: Record<Option<S::Item>, Message>,
     ) -> Result<()> {
         let Message { feed, content } = record.value;
-        if feed != self.store.feed {
+        if !is_same(&feed, &self.store.feed) {
             (self.store.feed, self.frontier) = (feed, None);
         }
         let mut frontier = self.frontier.take().map_or_else(|| self.store.open(), Ok)?;
