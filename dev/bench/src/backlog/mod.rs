@@ -21,8 +21,8 @@ pub use progress::Watch;
 const PAUSE: Duration = Duration::from_millis(100);
 /// Only there to turn a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(120);
-/// Fewer would fill too few windows.
-const FEWEST_RECORDS: i64 = 100_000;
+/// With fewer, the start of a job would be much of its cost.
+const FEWEST_RECORDS: i64 = 400_000;
 
 #[derive(Clone, Copy)]
 pub struct Plan {
