@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result, anyhow, ensure};
 use kstreams::RawRecord;
 use parking_lot::Mutex;
-use rtd_inbox::{Feeder, Inbox, LONG_WAIT, Overflow, Status, WhenFull};
+use rtd_inbox::{Feeder, Inbox, LONG_WAIT, Overflow, Receipt, Status, WhenFull};
 use rtd_service::{Monitor, Shutdown};
 
 use crate::sink::{STAGE, Sink, backoff};
@@ -48,6 +48,7 @@ impl EmbeddedSink {
         let (feeder, inbox) = Inbox::in_process(STAGE, topics, overflow)?;
         let (status, closing) = (inbox.status(), Shutdown::new());
         status.watch(monitor, STAGE)?;
+        writer.lock().is_behind = status.lag() > 0;
         let (shared, stop) = (writer.clone(), closing.clone());
         let thread = std::thread::Builder::new().name("archive-backlog".into());
         let drain = thread.spawn(move || drain(&inbox, &shared, &stop))?;
@@ -82,19 +83,21 @@ impl EmbeddedSink {
         }
         let writer = Arc::into_inner(self.writer).context("the archive is still in use")?;
         let closed = writer.into_inner().sink.close();
-        ensure!(missed == 0, "{missed} records were lost while ARCHIVE_DIR could not be written");
+        ensure!(missed == 0, "{missed} records did not reach ARCHIVE_DIR, which cannot be written");
         closed
     }
 }
 
 fn drain(inbox: &Inbox, writer: &Mutex<Writer>, closing: &Shutdown) -> Result<usize> {
     while let Some(batch) = inbox.receive(BATCH_SIZE, LONG_WAIT)? {
-        let records = Vec::from_iter(batch.into_iter().map(|delivery| delivery.record));
+        let (records, receipts): (Vec<_>, Vec<_>) =
+            batch.into_iter().map(|delivery| (delivery.record, delivery.receipt)).unzip();
         let mut backoff = backoff();
         loop {
             let is_last_chance = closing.is_requested();
             let mut writer = writer.lock();
             if writer.sink.offer(&records) {
+                receipts.into_iter().for_each(Receipt::settle);
                 writer.is_behind = inbox.status().lag() > 0;
                 break;
             }

@@ -1,26 +1,30 @@
-//! What an inbox in process holds beyond its queue, so that a stalled stage holds back no other.
+//! What an inbox in process keeps on disk, so that a stalled stage holds back no other, and a crash
+//! loses nothing.
 //!
-//! Records keep their order: none enters the queue while an older one is on disk. Each is either
-//! received or counted as lost.
+//! Every record is on disk before it is in the queue, and they keep their order. Each is received,
+//! left for the next run, or counted as lost.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use kstreams::RawRecord;
 use parking_lot::{Condvar, Mutex};
 use prometheus::IntCounter;
 
 use crate::delivery::Delivery;
-use crate::ledger::Receipt;
+use crate::ledger::{Ledger, Receipt};
 use crate::queue::Writer;
 use crate::spool::Spool;
 
 const ROOM_CHECK: Duration = Duration::from_millis(100);
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Where the records go that a stage is not ready for.
+/// Where the records are kept that the stages have not settled.
 #[derive(Clone, Debug)]
 pub struct Overflow {
+    /// Each stage has a folder of its own in it.
     pub folder: PathBuf,
     /// The most that one inbox keeps there.
     pub bytes: u64,
@@ -35,9 +39,10 @@ pub enum WhenFull {
     DropOldest,
 }
 
-impl Default for Overflow {
-    fn default() -> Self {
-        Self { folder: std::env::temp_dir(), bytes: 1 << 30, when_full: WhenFull::Wait }
+impl Overflow {
+    /// 1 GiB for each stage, past which the feeder waits.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), bytes: 1 << 30, when_full: WhenFull::Wait }
     }
 }
 
@@ -46,6 +51,7 @@ pub(crate) struct Backlog {
     when_full: WhenFull,
     state: Mutex<State>,
     shrunk: Condvar,
+    ledger: Arc<Ledger>,
     pub lost: IntCounter,
 }
 
@@ -60,8 +66,13 @@ struct State {
 }
 
 impl Backlog {
-    pub fn new(stage: &str, writer: Writer, overflow: &Overflow) -> prometheus::Result<Self> {
-        let spool = Spool::new(overflow.folder.clone(), overflow.bytes);
+    pub fn new(stage: &str, writer: Writer, overflow: &Overflow) -> anyhow::Result<Self> {
+        let folder = overflow.folder.join(stage);
+        let spool = Spool::open(&folder, overflow.bytes)
+            .with_context(|| format!("cannot keep the {stage} sink's backlog in {}", folder.display()))?;
+        if !spool.is_empty() {
+            tracing::info!("{} records of an earlier run wait for the {stage} sink", spool.len());
+        }
         let state =
             State { spool, writer: Some(writer), has_ended: false, problem: None, logged: None };
         Ok(Self {
@@ -69,6 +80,7 @@ impl Backlog {
             when_full: overflow.when_full,
             state: Mutex::new(state),
             shrunk: Condvar::new(),
+            ledger: Arc::default(),
             lost: IntCounter::new(
                 format!("rtd_{}_lost_total", stage.replace('-', "_")),
                 "Records dropped from the stage's backlog",
@@ -79,14 +91,22 @@ impl Backlog {
     /// Takes a batch that is not empty. Returns false if the inbox is closed.
     pub fn add(&self, batch: Vec<RawRecord>) -> bool {
         let mut state = self.state.lock();
+        self.note_settled(&mut state);
         loop {
-            let Some(queue) = state.writer.as_ref().filter(|queue| !queue.is_closed()) else {
-                self.lost.inc_by(batch.len() as u64);
+            let State { spool, writer, .. } = &mut *state;
+            let Some(queue) = writer.as_ref().filter(|queue| !queue.is_closed()) else {
+                if spool.is_full() || spool.push(&batch).is_err() {
+                    self.lost.inc_by(batch.len() as u64);
+                }
                 return false;
             };
-            if state.spool.is_empty() && queue.wait_for_room(Duration::ZERO) {
-                queue.push(deliveries(batch));
-                state.problem = None;
+            if spool.is_empty() && queue.wait_for_room(Duration::ZERO) {
+                let first = spool.push_as_read(&batch);
+                queue.push(self.deliveries(first.as_ref().ok().copied(), batch));
+                match first {
+                    Ok(_) => state.problem = None,
+                    Err(error) => self.complain(&mut state, unwritable(&error)),
+                }
                 return true;
             }
             let obstacle = if state.spool.is_full() {
@@ -94,7 +114,7 @@ impl Backlog {
             } else {
                 match state.spool.push(&batch) {
                     Ok(()) => return true,
-                    Err(error) => format!("its backlog cannot be written to STATE_DIR ({error})"),
+                    Err(error) => unwritable(&error),
                 }
             };
             if self.when_full == WhenFull::Wait {
@@ -114,10 +134,11 @@ impl Backlog {
     pub fn refill(&self) {
         let mut guard = self.state.lock();
         let state = &mut *guard;
+        self.note_settled(state);
         while let Some(queue) = state.writer.as_ref().filter(|it| it.wait_for_room(Duration::ZERO))
         {
             match state.spool.pop() {
-                Ok(Some(batch)) => queue.push(deliveries(batch)),
+                Ok(Some((first, batch))) => queue.push(self.deliveries(Some(first), batch)),
                 Ok(None) => break,
                 Err(error) => {
                     let records = state.spool.shed();
@@ -136,13 +157,30 @@ impl Backlog {
         state.writer.take_if(|_| state.spool.is_empty() || std::thread::panicking());
     }
 
-    /// The number of records on disk.
+    /// For a stage that settles nothing more.
+    pub fn close(&self) {
+        let state = &mut *self.state.lock();
+        self.note_settled(state);
+        state.spool.close();
+    }
+
+    /// The number of records that wait on disk alone.
     pub fn len(&self) -> u64 {
         self.state.lock().spool.len()
     }
 
     pub fn problem(&self) -> Option<String> {
         self.state.lock().problem.clone()
+    }
+
+    fn note_settled(&self, state: &mut State) {
+        self.ledger.resume_offset().into_iter().for_each(|number| state.spool.settle(number));
+    }
+
+    /// `first` is the first one's number, if they are on disk.
+    fn deliveries(&self, first: Option<i64>, batch: Vec<RawRecord>) -> Vec<Delivery> {
+        let receipt = |at| first.map_or_else(Receipt::detached, |it| self.ledger.issue(it + at));
+        (0..).zip(batch).map(|(at, record)| Delivery { record, receipt: receipt(at) }).collect()
     }
 
     fn lose(&self, state: &mut State, records: u64, cause: &str) {
@@ -159,6 +197,6 @@ impl Backlog {
     }
 }
 
-fn deliveries(batch: Vec<RawRecord>) -> Vec<Delivery> {
-    batch.into_iter().map(|record| Delivery { record, receipt: Receipt::detached() }).collect()
+fn unwritable(error: &std::io::Error) -> String {
+    format!("its backlog cannot be written to STATE_DIR ({error})")
 }

@@ -60,7 +60,7 @@ impl Ledger {
 pub struct Receipt(Option<(Arc<Ledger>, i64)>);
 
 impl Receipt {
-    /// A receipt that holds nothing back, for records that are not from Kafka.
+    /// A receipt that holds nothing back, for records that are kept nowhere.
     pub fn detached() -> Self {
         Self(None)
     }

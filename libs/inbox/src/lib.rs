@@ -1,8 +1,8 @@
 //! How a sink stage gets its records: from Kafka, or from the job in the same process.
 //!
-//! Each record comes with a [`Receipt`]. A Kafka offset is committed only past records whose
-//! receipts are settled, so after a crash or a rebalance a record may come twice but is never
-//! skipped. A stage pauses simply by not calling [`Inbox::receive`], for as long as it likes.
+//! Each record comes with a [`Receipt`]. A record is kept, in Kafka or on disk, until its receipt
+//! is settled, so after a crash or a rebalance it may come twice but is never skipped.
+//! A stage pauses simply by not calling [`Inbox::receive`], for as long as it likes.
 //!
 //! ```
 //! use std::time::Duration;
@@ -10,7 +10,8 @@
 //! use kstreams::RawRecord;
 //! use rtd_inbox::{Delivery, Inbox, Overflow};
 //!
-//! let (feeder, inbox) = Inbox::in_process("printer", ["speeds"], &Overflow::default())?;
+//! let folder = tempfile::tempdir()?;
+//! let (feeder, inbox) = Inbox::in_process("printer", ["speeds"], &Overflow::new(folder.path()))?;
 //! feeder.send(&[RawRecord::new("speeds", "bus", "12", 0)]);
 //! drop(feeder);
 //! while let Some(batch) = inbox.receive(500, Duration::from_millis(200))? {
@@ -31,6 +32,7 @@ mod ledger;
 mod member;
 mod probe;
 mod queue;
+mod segment;
 mod spool;
 mod start;
 mod status;
@@ -71,7 +73,8 @@ impl Inbox {
         Ok(inbox)
     }
 
-    /// Takes the records of `topics` from the [`Feeder`], and ends when that is dropped.
+    /// Gives what an earlier run left unsettled, then the records of `topics` from the [`Feeder`],
+    /// and ends when that is dropped.
     pub fn in_process(
         stage: &str,
         topics: impl IntoIterator<Item = impl Into<String>>,
@@ -116,6 +119,7 @@ impl Drop for Inbox {
     fn drop(&mut self) {
         let queue = &self.status.queue;
         queue.close();
+        self.status.backlog.iter().for_each(|backlog| backlog.close());
         let Some(member) = &self.status.member else { return };
         member.bell.ring();
         if !queue.wait_for_writers(kafka::CLOSE_TIMEOUT) {
@@ -131,7 +135,7 @@ pub struct Feeder {
 }
 
 impl Feeder {
-    /// Queues copies of the records of the inbox's topics, in memory and then in its [`Overflow`].
+    /// Queues copies of the records of the inbox's topics. They are in its [`Overflow`] on return.
     /// Returns false if the inbox was closed before it had them all.
     pub fn send(&self, records: &[RawRecord]) -> bool {
         let mut wanted = records.iter().filter(|record| self.topics.contains(&record.topic));

@@ -76,8 +76,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let (shutdown, monitor) = (Shutdown::on_signals()?, Monitor::new());
     let connection =
         settings.kafka.is_configured().then(|| settings.kafka.connection()).transpose()?;
-    let registry =
-        if connection.is_some() { settings.kafka.registry()? } else { Registry::in_memory() };
+    let registry = connection.is_some().then(|| settings.kafka.registry()).transpose()?;
     let mut feeds = Feeds::open(&settings.feed, &settings.stream.feeds, &monitor)?;
 
     // With remembered vehicles, a second replay of a folder would be nothing but old reports.
@@ -93,6 +92,10 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         feeds.start_simulations_early();
     }
     let mut config = settings.runtime.config(&settings.application, &settings.topics)?;
+    let registry = registry.unwrap_or_else(|| match sinks::has_any(&settings) {
+        true => sinks::lasting_registry(&config),
+        false => Registry::in_memory(),
+    });
     let shelf = match &connection {
         Some(connection) => Shelf::on_kafka(connection, &settings.topics),
         None => Shelf::beside(&config),
@@ -101,8 +104,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     feeds.put_timetables_on(&shelf);
 
     let mut progress = Progress::new(&feeds, settings.display.units, &shutdown);
-    let mut stages = Stages::new(&shutdown);
-    stages.overflow = settings.backlog.overflow(&config.state_dir, is_replay);
+    let mut stages = Stages::new(&shutdown, settings.backlog.overflow(&config, is_replay));
     stages.add("progress", progress.stage(&registry, &settings.topics.enriched_topic))?;
 
     let queries = VehicleQueries::new(&config)?;

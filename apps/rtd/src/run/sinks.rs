@@ -1,7 +1,8 @@
 //! The sinks as stages of `rtd run`: the archive, Elasticsearch, buses over MQTT, and topics on demand.
 
-use std::path::Path;
+use std::path::PathBuf;
 
+use kstreams::Config;
 use kstreams::kafka::Connection;
 use kstreams::serdes::Registry;
 use mec_sink::BusSink;
@@ -23,10 +24,27 @@ pub(super) struct BacklogSettings {
 }
 
 impl BacklogSettings {
-    pub fn overflow(&self, state_dir: &Path, is_replay: bool) -> Overflow {
+    pub fn overflow(&self, config: &Config, is_replay: bool) -> Overflow {
         let when_full = if is_replay { WhenFull::Wait } else { WhenFull::DropOldest };
-        Overflow { folder: state_dir.into(), bytes: self.sink_backlog as u64, when_full }
+        Overflow { folder: backlog_folder(config), bytes: self.sink_backlog as u64, when_full }
     }
+}
+
+/// Where the sinks of an embedded job keep what they still owe.
+pub(super) fn backlog_folder(config: &Config) -> PathBuf {
+    config.state_dir.join(format!("{}.backlog", config.application_id))
+}
+
+/// For an embedded job with sinks, whose backlogs can outlast the run and the release.
+pub(super) fn lasting_registry(config: &Config) -> Registry {
+    Registry::in_folder(backlog_folder(config).join("schemas"))
+}
+
+pub(super) fn has_any(settings: &Settings) -> bool {
+    settings.archive.archive_dir.is_some()
+        || settings.elastic.is_configured()
+        || settings.mqtt.is_configured()
+        || settings.pubsub.is_configured()
 }
 
 /// Starts those whose address is set.

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, ensure};
 use kstreams::RawRecord;
 use kstreams::kafka::Connection;
 use rtd_archive::EmbeddedSink;
-use rtd_inbox::{Inbox, Overflow, Status, Subscription};
+use rtd_inbox::{Feeder, Inbox, Overflow, Status, Subscription};
 use rtd_service::{Monitor, Shutdown};
 
 const QUEUED_BATCHES: usize = 4;
@@ -25,9 +25,10 @@ pub struct Stages {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
     threads: Vec<(&'static str, JoinHandle<anyhow::Result<()>>)>,
     inboxes: Vec<(&'static str, Status)>,
+    feeders: Vec<Feeder>,
     archive: Option<Arc<EmbeddedSink>>,
-    /// For the sinks that are added from now on, when embedded.
-    pub overflow: Overflow,
+    /// For the sinks, when embedded.
+    overflow: Overflow,
     shutdown: Shutdown,
     is_winding_down: Arc<AtomicBool>,
 }
@@ -35,6 +36,7 @@ pub struct Stages {
 /// The job's end of the queues. When it is dropped, the stages finish and the run stops.
 pub struct Outlet {
     queues: Vec<SyncSender<Arc<Vec<RawRecord>>>>,
+    feeders: Vec<Feeder>,
     archive: Option<Arc<EmbeddedSink>>,
     _stop: StopOnDrop,
 }
@@ -54,13 +56,14 @@ impl Drop for StopOnDrop {
 }
 
 impl Stages {
-    pub fn new(shutdown: &Shutdown) -> Self {
+    pub fn new(shutdown: &Shutdown, overflow: Overflow) -> Self {
         Self {
             queues: Vec::new(),
             threads: Vec::new(),
             inboxes: Vec::new(),
+            feeders: Vec::new(),
             archive: None,
-            overflow: Overflow::default(),
+            overflow,
             shutdown: shutdown.clone(),
             is_winding_down: Arc::default(),
         }
@@ -73,7 +76,7 @@ impl Stages {
     }
 
     /// Adds a stage that reads an inbox: on Kafka as `subscription` says, and embedded, the job's
-    /// output to its topics, which waits on disk rather than hold back the job. `run` should return
+    /// output to its topics, which is on disk before the job commits it. `run` should return
     /// when the inbox ends or a stop is requested.
     pub fn add_sink(
         &mut self,
@@ -88,11 +91,7 @@ impl Stages {
             None => {
                 let (feeder, inbox) =
                     Inbox::in_process(name, &subscription.topics, &self.overflow)?;
-                self.add(name, move |batch: &[RawRecord]| {
-                    // A sink that has closed its inbox reports why when it is joined.
-                    feeder.send(batch);
-                    Ok(())
-                })?;
+                self.feeders.push(feeder);
                 inbox
             }
         };
@@ -149,6 +148,7 @@ impl Stages {
     pub fn take_outlet(&mut self) -> Outlet {
         Outlet {
             queues: std::mem::take(&mut self.queues),
+            feeders: std::mem::take(&mut self.feeders),
             archive: self.archive.clone(),
             _stop: self.stop_on_drop(),
         }
@@ -156,7 +156,7 @@ impl Stages {
 
     /// Waits for every stage to finish its queue, once the outlet is dropped.
     pub fn join(self) -> anyhow::Result<()> {
-        drop(self.queues);
+        drop((self.queues, self.feeders));
         for (name, inbox) in &self.inboxes {
             inbox.finish();
             if inbox.undelivered() > 0 && inbox.lag() > 0 {
@@ -172,7 +172,7 @@ impl Stages {
         }
         let mut missed = Vec::new();
         for (name, inbox) in self.inboxes.iter().filter(|(_, inbox)| inbox.undelivered() > 0) {
-            missed.push(format!("{} records never reached the {name} sink", inbox.undelivered()));
+            missed.push(format!("{} records did not reach the {name} sink", inbox.undelivered()));
         }
         ensure!(outcome.is_err() || missed.is_empty(), missed.join("; "));
         missed.iter().for_each(|line| tracing::error!("{line}"));
@@ -197,6 +197,10 @@ impl Outlet {
             // A stage that has failed has stopped the run, and reports when it is joined.
             let _ = queue.send(batch.clone());
         }
+        for feeder in &self.feeders {
+            // So does a sink that has closed its inbox.
+            feeder.send(&batch);
+        }
     }
 }
 
@@ -207,7 +211,7 @@ mod tests {
     #[test]
     fn a_failing_stage_stops_the_run_while_the_others_get_everything() {
         let shutdown = Shutdown::new();
-        let mut stages = Stages::new(&shutdown);
+        let mut stages = Stages::new(&shutdown, Overflow::new("unused"));
         let (seen, offsets) = std::sync::mpsc::channel();
         stages.add("broken", |_: &[RawRecord]| Err(anyhow!("disk full"))).unwrap();
         stages.add("sound", move |batch: &[RawRecord]| Ok(seen.send(batch[0].offset)?)).unwrap();

@@ -69,6 +69,31 @@ fn a_replay_reaches_the_map_while_two_sinks_are_dead_and_each_gets_all_of_it_lat
 }
 
 #[test]
+fn what_a_dead_sink_is_owed_outlasts_a_crash() -> Result<()> {
+    let pipeline = Pipeline::new("crashed-sink")?;
+    let search = Search::new(&pipeline.servers, &pipeline)?;
+    let (url, is_open) = gate(&search)?;
+    let replay = || {
+        let mut command = embedded(&pipeline)?;
+        command.args(["--simulate-vehicles=1000", "--simulate-snapshots=10", "--poll-interval=0"]);
+        command.arg("--simulate-until=2026-12-02T15:15:00Z");
+        anyhow::Ok(command)
+    };
+    let mut whole = Process::spawn(replay()?.env_remove("STATE_DIR"))?;
+    whole.succeed()?;
+    let mut killed = Process::spawn(replay()?.env("ELASTICSEARCH_URL", &url))?;
+    killed.wait_for_log("records still wait for the elastic sink")?;
+    killed.kill()?;
+
+    // The state has seen all of the replay, so only the backlog can bring its records.
+    is_open.store(true, Ordering::Relaxed);
+    let mut again = Process::spawn(replay()?.env("ELASTICSEARCH_URL", &url))?;
+    again.succeed()?;
+    assert_eq!((records(&again)?, search.count(&pipeline.enriched)?), (0, records(&whole)?));
+    Ok(())
+}
+
+#[test]
 fn a_live_feed_goes_on_past_a_full_backlog_and_the_loss_is_told() -> Result<()> {
     let (pipeline, mut broker) = (Pipeline::new("full-backlog")?, Mosquitto::start()?);
     broker.process.stop()?;
@@ -90,7 +115,7 @@ fn a_live_feed_goes_on_past_a_full_backlog_and_the_loss_is_told() -> Result<()> 
 
     assert!(run.stop().is_err(), "a run that lost records succeeded");
     let log = run.log()?;
-    assert!(["elastic", "mqtt"].iter().all(|it| log.contains(&format!("never reached the {it}"))));
+    assert!(["elastic", "mqtt"].iter().all(|it| log.contains(&format!("did not reach the {it}"))));
     Ok(())
 }
 

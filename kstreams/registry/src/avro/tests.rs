@@ -37,6 +37,16 @@ fn old_record(registry: &Registry) -> RawRecord {
 }
 
 #[test]
+fn a_registry_in_a_folder_knows_the_schemas_of_an_earlier_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let record = old_record(&Registry::in_folder(folder.path()));
+    let read = |registry| Avro::<New>::new(&registry).decode_value(&record);
+    let new = read(Registry::in_folder(folder.path())).unwrap();
+    assert_eq!(new, New { level: Some(1.5), count: 7, added: None });
+    assert!(read(Registry::in_folder(folder.path().join("other"))).is_err());
+}
+
+#[test]
 fn data_is_resolved_against_the_schema_that_wrote_it() {
     let registry = Registry::in_memory();
     let record = old_record(&registry);

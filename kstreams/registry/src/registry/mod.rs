@@ -2,6 +2,7 @@
 
 mod client;
 mod definition;
+mod folder;
 mod transport;
 
 use std::any::Any;
@@ -15,6 +16,7 @@ use crate::MAX_CAUSE_CHARS;
 use client::Client;
 pub(crate) use client::Texts;
 pub(crate) use definition::{Definition, Parsed, Reference};
+use folder::Folder;
 use kstreams_core::serdes::SerdeError;
 use kstreams_core::{Result, TokenSource};
 use transport::Bearer;
@@ -65,6 +67,8 @@ pub struct Registry {
 
 struct Shared {
     server: Option<Client>,
+    /// Only without a server.
+    folder: Option<Folder>,
     cache: Mutex<Cache>,
 }
 
@@ -105,6 +109,13 @@ impl Registry {
         Self::with_server(None)
     }
 
+    /// As [`in_memory`](Self::in_memory), but each schema that something is written with is also
+    /// saved in `folder`. So a later run, or a later release of your program, can read that data.
+    pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
+        let (folder, cache) = (Some(Folder(folder.into())), Mutex::default());
+        Self { shared: Arc::new(Shared { server: None, folder, cache }), may_register: true }
+    }
+
     /// The same server, for serdes that must never register a schema. They look theirs up, and a
     /// write waits until someone else has registered it. A registry in memory is not affected.
     #[must_use]
@@ -113,7 +124,8 @@ impl Registry {
     }
 
     fn with_server(server: Option<Client>) -> Self {
-        Self { shared: Arc::new(Shared { server, cache: Mutex::default() }), may_register: true }
+        let shared = Shared { server, folder: None, cache: Mutex::default() };
+        Self { shared: Arc::new(shared), may_register: true }
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -135,7 +147,13 @@ impl Registry {
         let key = |id| self.key::<P>(subject, SchemaId::Number(id));
         let Some(server) = &self.shared.server else {
             let id = parsed.local_id().unwrap_or(definition.digest.as_fields().0 >> 1);
-            self.cache().schemas.insert(key(id), parsed.clone());
+            let mut cache = self.cache();
+            if let Some(folder) = &self.shared.folder
+                && !cache.schemas.contains_key(&key(id))
+            {
+                folder.save(id, definition)?;
+            }
+            cache.schemas.insert(key(id), parsed.clone());
             return Ok(id);
         };
         let entry = (subject.to_owned(), definition.digest);
@@ -162,14 +180,17 @@ impl Registry {
         if let Some(answer) = self.cache().lookup(&key) {
             return answer?.downcast().map_err(|_| id.unknown());
         }
-        let server = self.shared.server.as_ref().ok_or_else(|| id.unknown())?;
+        let texts = match (&self.shared.server, &self.shared.folder) {
+            (Some(server), _) => server.schema::<P>(subject, id),
+            (None, Some(folder)) => folder.load(id),
+            (None, None) => return Err(id.unknown()),
+        };
         let unusable = |cause| {
             let format = P::FORMAT;
             SerdeError::Invalid(format!(
                 "{id} is no usable {format} schema: {cause:.MAX_CAUSE_CHARS$}"
             ))
         };
-        let texts = server.schema::<P>(subject, id);
         let answer = texts.and_then(|texts| P::parse(&texts).map(Arc::new).map_err(unusable));
         self.cache().remember(key, answer.clone().map(|parsed| parsed as Cached));
         answer

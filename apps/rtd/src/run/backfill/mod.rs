@@ -14,6 +14,7 @@ use kstreams::serdes::Registry;
 use parking_lot::Mutex;
 use rtd_archive::ArchiveSettings;
 use rtd_feed::Snapshot;
+use rtd_inbox::Overflow;
 use rtd_service::{ApplicationSettings, Monitor, Shutdown, TopicSettings, UnitSettings};
 use rtd_shelf::Shelf;
 use rtd_stream::{RuntimeSettings, StreamSettings};
@@ -21,6 +22,7 @@ use rtd_stream::{RuntimeSettings, StreamSettings};
 use super::embedded::EmbeddedJob;
 use super::job::{self, Launch, RunningJob, check_replay};
 use super::progress::summing_stage;
+use super::sinks::{backlog_folder, lasting_registry};
 use super::stages::Stages;
 use crate::sources::{SourceSettings, Sources, tell};
 use crate::totals::{Output, Totals};
@@ -89,7 +91,7 @@ impl Backfill {
             Some(_) => tracing::info!("going on from where the last backfill ended"),
             None => kstreams::embedded::reset(config)?,
         }
-        let (monitor, registry) = (Monitor::new(), Registry::in_memory());
+        let (monitor, registry) = (Monitor::new(), lasting_registry(config));
         let output = Arc::new(Mutex::new(Output::default()));
         let mut stages = self.sinks(&registry, &monitor)?;
         stages.add("totals", summing_stage(&output, &registry, &settings.topics.enriched_topic))?;
@@ -131,8 +133,7 @@ impl Backfill {
 
     fn sinks(&self, registry: &Registry, monitor: &Monitor) -> anyhow::Result<Stages> {
         let Settings { archive, elastic, topics, application, .. } = &self.settings;
-        let mut stages = Stages::new(&self.shutdown);
-        stages.overflow.folder.clone_from(&self.config.state_dir);
+        let mut stages = Stages::new(&self.shutdown, Overflow::new(backlog_folder(&self.config)));
         if archive.archive_dir.is_some() {
             let sink =
                 rtd_archive::Sink::start(archive, topics, registry, monitor, &self.shutdown)?;
