@@ -55,9 +55,6 @@ impl Fetcher for KafkaFetcher {
     }
 
     fn set_paused(&mut self, partition: &Partition, is_paused: bool) -> Result<()> {
-        if is_paused && !self.paused.contains(partition) {
-            self.batches.take_fetched();
-        }
         let client = self.batches.consumer().client();
         let result = match is_paused {
             true if self.paused.insert(partition.clone()) => {
@@ -67,6 +64,10 @@ impl Fetcher for KafkaFetcher {
             _ => Ok(()),
         };
         result.map_err(failure::to(format_args!("pause or resume {}-{}", partition.0, partition.1)))
+    }
+
+    fn keep_fetched(&mut self) {
+        self.batches.take_fetched();
     }
 
     fn known_end(&self, partition: &Partition) -> Option<i64> {

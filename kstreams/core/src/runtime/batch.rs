@@ -41,6 +41,8 @@ pub(super) struct Feeder {
     fetched_at: Duration,
     /// Since when no fetch has filled a batch.
     hungry_since: Option<Duration>,
+    /// Whether the last fetch filled a batch before its time was up.
+    is_quick: bool,
     /// How many tasks had been tended when the last batch ran out of time.
     tended: Option<usize>,
 }
@@ -65,6 +67,7 @@ impl Feeder {
             has_fetched: false,
             fetched_at: instance.clock.uptime(),
             hungry_since: None,
+            is_quick: false,
             tended: None,
         })
     }
@@ -176,6 +179,7 @@ impl Feeder {
             goes_on = !is_full && !running.task.is_busy() && !output.is_overdue();
             Ok(goes_on)
         })?;
+        self.is_quick = records >= limit;
         self.hungry_since = goes_on.then(|| self.hungry_since.unwrap_or(instance.clock.uptime()));
         Ok(now.is_some())
     }
@@ -204,8 +208,15 @@ impl Feeder {
             let mut paces = Vec::from_iter(inputs.iter_mut().map(|it| it.pace(&*self.fetcher)));
             alignment.advance(now, is_starved, &mut paces);
             // Before any is paused, or the client could begin a long wait for the idle ones alone.
-            let mut awake = inputs.into_iter().filter(|input| input.is_awake());
+            let mut awake = inputs.iter_mut().filter(|input| input.is_awake());
             awake.try_for_each(|input| input.apply_backpressure(&mut *self.fetcher))?;
+            for input in inputs.into_iter().filter(|input| input.is_due_to_rest()) {
+                // To a slow job, fetching again costs little, and all that is kept would delay a turn.
+                if self.is_quick {
+                    self.fetcher.keep_fetched();
+                }
+                input.apply_backpressure(&mut *self.fetcher)?;
+            }
         }
         Ok(())
     }

@@ -163,6 +163,11 @@ impl Input {
         fetcher.set_paused(&self.partition, true)
     }
 
+    /// Whether it is ahead of the others, and not yet paused.
+    pub fn is_due_to_rest(&self) -> bool {
+        self.pace.is_resting() && !self.is_paused
+    }
+
     /// Whether nothing but a full buffer would keep it paused.
     pub fn is_awake(&self) -> bool {
         !self.share.is_resting() && !self.pace.is_resting()

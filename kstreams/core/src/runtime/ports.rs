@@ -155,6 +155,9 @@ pub trait Fetcher {
 
     fn set_paused(&mut self, partition: &Partition, is_paused: bool) -> Result<()>;
 
+    /// What has been fetched ahead by now is still to be delivered, even if its partition is paused.
+    fn keep_fetched(&mut self) {}
+
     /// The partition's end as of the last fetch.
     fn known_end(&self, partition: &Partition) -> Option<i64>;
 
