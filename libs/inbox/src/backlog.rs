@@ -68,8 +68,9 @@ struct State {
 impl Backlog {
     pub fn new(stage: &str, writer: Writer, overflow: &Overflow) -> anyhow::Result<Self> {
         let folder = overflow.folder.join(stage);
-        let spool = Spool::open(&folder, overflow.bytes)
-            .with_context(|| format!("cannot keep the {stage} sink's backlog in {}", folder.display()))?;
+        let spool = Spool::open(&folder, overflow.bytes).with_context(|| {
+            format!("cannot keep the {stage} sink's backlog in {}", folder.display())
+        })?;
         if !spool.is_empty() {
             tracing::info!("{} records of an earlier run wait for the {stage} sink", spool.len());
         }

@@ -31,7 +31,8 @@ pub(crate) struct Segment {
 impl Segment {
     pub fn create(folder: &Path, first: i64, batch: &[RawRecord]) -> io::Result<Self> {
         let path = folder.join(format!("{first}{SUFFIX}"));
-        let file = File::options().read(true).write(true).create(true).truncate(true).open(&path)?;
+        let file =
+            File::options().read(true).write(true).create(true).truncate(true).open(&path)?;
         file.write_all_at(&[FORMAT], 0)?;
         let mut segment = Self::empty(path, file, first);
         segment.append(batch).map(|()| segment)
@@ -43,7 +44,8 @@ impl Segment {
         for entry in folder.read_dir()? {
             let entry = entry?;
             let name = entry.file_name();
-            if let Some(first) = name.to_str().and_then(|it| it.strip_suffix(SUFFIX)?.parse().ok()) {
+            if let Some(first) = name.to_str().and_then(|it| it.strip_suffix(SUFFIX)?.parse().ok())
+            {
                 segments.push((first, Self::open(entry.path(), first, settled)?));
             }
         }

@@ -41,7 +41,8 @@ impl Spool {
         let settled = mark.read_exact_at(&mut bytes, 0).map_or(0, |()| i64::from_le_bytes(bytes));
         let segments = Segment::open_all(folder, settled)?;
         let next = segments.back().map_or(settled, |last| last.end.max(settled));
-        let mut spool = Self { folder: folder.into(), limit, segments, next, settled, mark, _claim };
+        let mut spool =
+            Self { folder: folder.into(), limit, segments, next, settled, mark, _claim };
         spool.drop_settled();
         Ok(spool)
     }

@@ -191,7 +191,8 @@ fn a_live_feeds_rows_wait_on_disk_for_the_folder_and_only_a_full_backlog_loses_a
 #[test]
 fn a_replay_waits_for_the_folder_until_it_is_stopped() {
     let (home, stop) = (tempfile::tempdir().unwrap(), Shutdown::new());
-    let (sink, registry, _) = blocked_sink(&home.path().join("a"), Overflow::new(home.path()), &stop);
+    let (sink, registry, _) =
+        blocked_sink(&home.path().join("a"), Overflow::new(home.path()), &stop);
     stop.request();
     assert!(sink.write(&window_records(&[window(1)], &registry)).is_err());
 }

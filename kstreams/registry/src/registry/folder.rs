@@ -43,7 +43,9 @@ impl Folder {
             _ => self.failure(&cause),
         })?;
         match serde_json::from_slice(&bytes) {
-            Ok(Saved { format: FORMAT, schema, references }) => Ok(Texts { main: schema, references }),
+            Ok(Saved { format: FORMAT, schema, references }) => {
+                Ok(Texts { main: schema, references })
+            }
             _ => Err(SerdeError::Invalid(format!(
                 "{} is damaged, or of a later release",
                 self.path(number).display()
