@@ -50,11 +50,19 @@ fn a_backlog_leaves_by_class_and_then_by_arrival_at_every_qos() -> Result<()> {
             await_relayed(&mut relay, topics.len())?;
 
             let received = take_numbers(&mut slow, topics.len())?;
-            let early = received.iter().zip(0..).take_while(|(number, at)| *number == at).count();
+            let rank = |n: &usize| (classes.iter().rev().position(|it| *it == topics[*n]), *n);
+            let early = match qos {
+                // The socket is the only window, and can take a few more while they still arrive.
+                QoS::AtMostOnce => {
+                    (0..).take_while(|at| !received[*at..].is_sorted_by_key(rank)).count()
+                }
+                _ => received.iter().zip(0..).take_while(|(number, at)| *number == at).count(),
+            };
             assert!(early <= PAST_RECALL, "{version:?} {qos:?}: {received:?}");
-            let mut expected: Vec<_> = (0..topics.len()).collect();
-            expected[early..]
-                .sort_by_key(|n| classes.iter().rev().position(|it| *it == topics[*n]));
+            let mut rest =
+                Vec::from_iter((0..topics.len()).filter(|n| !received[..early].contains(n)));
+            rest.sort_by_key(rank);
+            let expected = [&received[..early], &rest].concat();
             assert_eq!(received, expected, "{version:?} {qos:?}");
         }
     }
