@@ -39,7 +39,6 @@ log.initial.task.delay.ms=1000
 log.retention.check.interval.ms=5000
 log.cleaner.backoff.ms=1000
 
-transaction.abort.timed.out.transaction.cleanup.interval.ms=2000
 log.segment.delete.delay.ms=1000
 log.cleaner.dedupe.buffer.size=33554432
 

@@ -25,5 +25,7 @@ offsets.topic.num.partitions=3
 transaction.state.log.num.partitions=3
 # So that a broker that has come back leads again before the next one is lost.
 leader.imbalance.check.interval.seconds=5
+# Not for a single node, where it would leave transactions hanging: see docs/library/running.md.
+transaction.abort.timed.out.transaction.cleanup.interval.ms=2000
 PROPERTIES
 }
