@@ -90,6 +90,7 @@ impl Backlogs {
     pub fn close(&self) {
         let mut state = self.state.lock();
         state.is_closed = true;
+        self.has_work.notify_one();
         for queue in &state.queues {
             queue.has_room.notify_one();
         }
@@ -175,6 +176,17 @@ mod tests {
         assert_eq!((push(50), backlog.positions(), other.positions()), (9, 50, 9));
         all.close();
         assert_eq!(batches(&all), [[1, 0]]);
+    }
+
+    #[test]
+    fn closing_ends_the_wait_for_a_feed_that_never_returns() {
+        let (all, (ended, end)) = (Arc::<Backlogs>::default(), std::sync::mpsc::channel());
+        let (_hanging, waiting) = (all.add(WhenBehind::Wait), all.clone());
+        std::thread::spawn(move || ended.send(waiting.next(Duration::from_secs(3600)).is_none()));
+        // So that it is most likely waiting by now.
+        std::thread::sleep(Duration::from_millis(50));
+        all.close();
+        assert_eq!(end.recv_timeout(Duration::from_secs(60)), Ok(true));
     }
 
     #[test]
