@@ -24,8 +24,6 @@ pub(crate) struct Batches {
     // Declared first, so that they are dropped before the client.
     /// The client counts these as delivered, so a pause does not take them back.
     taken: VecDeque<Message>,
-    /// Destroyed together, since each lowers counts that the client's thread is busy raising.
-    used: Vec<Message>,
     /// Log lines and failed connections, which the call for a batch would swallow.
     others: Queue,
     consumer: Consumer,
@@ -79,7 +77,7 @@ impl Batches {
         };
         others.ring(bell);
         let (consumer, bell) = (consumer.ringing(bell), bell.clone());
-        Self { taken: VecDeque::new(), used: Vec::new(), others, consumer, bell }
+        Self { taken: VecDeque::new(), others, consumer, bell }
     }
 
     pub fn consumer(&self) -> &Consumer {
@@ -132,12 +130,10 @@ impl Batches {
             if !goes_on {
                 break;
             }
-            match is_new_topic {
-                true => named = Some(message),
-                false => self.used.push(message),
+            if is_new_topic {
+                named = Some(message);
             }
         }
-        self.used.clear();
         Ok(())
     }
 
@@ -151,7 +147,6 @@ impl Batches {
 
     fn has_message(&mut self) -> bool {
         if self.taken.is_empty() {
-            self.used.clear();
             self.take_batch();
         }
         !self.taken.is_empty()
