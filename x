@@ -15,6 +15,7 @@ source "$ROOT/dev/lib/web.sh"
 source "$ROOT/dev/lib/servers.sh"
 source "$ROOT/dev/lib/deployment.sh"
 source "$ROOT/dev/lib/bench.sh"
+source "$ROOT/dev/lib/chaos.sh"
 source "$ROOT/dev/lib/package.sh"
 
 usage() {
@@ -54,7 +55,8 @@ run_tests() {
     # With the tests, so that both get the same features and share one build.
     cargo build --workspace --bins --tests
     borrow_servers
-    cargo test --workspace "$@"
+    # Most tests wait for a server or a timeout, not for the CPU.
+    RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))} cargo test --workspace "$@"
 }
 
 run_lints() {
@@ -79,14 +81,6 @@ run_conformance() {
     build_peer
     PEER_CLASSPATH="$PEER_BUILD/classes:$PEER_BUILD/dependency/*" \
         cargo run --quiet --bin kstreams-conformance -- "$@"
-}
-
-run_chaos() {
-    need_rust
-    need_packages mosquitto
-    cd "$ROOT"
-    cargo build --workspace --bin rtd-chaos --bin rtd-stream --bin elastic-sink --bin mec-sink
-    exec "$CARGO_TARGET_DIR/debug/rtd-chaos" "$@"
 }
 
 command=${1:-help}

@@ -1,5 +1,7 @@
 //! Works out the [`Progress`] of one feed from its snapshots.
 
+use std::time::Instant;
+
 use rtd_model::{LONGEST_UNBROKEN_STEP, Progress};
 
 use crate::Snapshot;
@@ -12,6 +14,8 @@ const SMALLEST_FLEET: usize = 3;
 pub(crate) struct Progression {
     last: Progress,
     newest: Option<Newest>,
+    /// The first serial, and when it was given out.
+    first: Option<(i64, Instant)>,
 }
 
 /// The newest report so far.
@@ -33,9 +37,11 @@ impl Progression {
         });
         let is_first = last.time == 0;
         let is_break = !is_first && (is_frozen || (time - last.time).abs() > LONGEST_UNBROKEN_STEP);
+        // A wall clock that jumped ahead for a moment would leave the next process's serials behind.
+        let (first, since) = *self.first.get_or_insert_with(|| (now * 1000, Instant::now()));
         self.last = Progress {
             format: Progress::FORMAT,
-            serial: (last.serial + 1).max(now * 1000),
+            serial: (last.serial + 1).max(first + since.elapsed().as_micros() as i64),
             time,
             unbroken_since: if is_first || is_break { time } else { last.unbroken_since },
             has_seen_break: last.has_seen_break || is_break,
@@ -81,6 +87,15 @@ mod tests {
     fn time_goes_on_while_vehicles_are_stale_or_gone_and_notes_a_break() {
         let snapshots = [(100, Some(99)), (110, Some(99)), (120, None), (131, Some(131))];
         assert_eq!(steps(&snapshots), [(100, 100), (110, 100), (120, 100), (131, 131)]);
+    }
+
+    #[test]
+    fn serials_rise_and_do_not_follow_a_clock_that_jumps() {
+        const DAY: i64 = 86_400_000;
+        let mut progression = Progression::default();
+        let serials = [5, 9, 1].map(|day| progression.step(&Snapshot::end(), day * DAY).serial);
+        assert!(serials.is_sorted_by(|one, next| one < next));
+        assert_eq!(serials.map(|serial| serial / 1000 / DAY), [5; 3]);
     }
 
     #[test]

@@ -1,14 +1,18 @@
 //! Faults in Kafka itself.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rtd_e2e::{Pipeline, PrivateServers};
+use rtd_e2e::{Offsets, Pipeline, PrivateServers};
 
+use crate::plan::Kind;
 use crate::wait_until;
 
 pub const BROKERS: [&str; 3] = ["broker-1", "broker-2", "broker-3"];
@@ -16,9 +20,25 @@ pub const BROKERS: [&str; 3] = ["broker-1", "broker-2", "broker-3"];
 const TAKEOVER_SECONDS: u64 = 9;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Held by a fault that needs Kafka to take writes throughout, and by one that ends that.
+static QUORUM: Mutex<()> = Mutex::new(());
+
+pub fn strike(
+    kind: Kind,
+    pipeline: &Pipeline,
+    servers: &PrivateServers,
+    random: &mut impl Rng,
+) -> Result<String> {
+    match kind {
+        Kind::LoseBroker => lose_broker(pipeline, servers, random),
+        Kind::LoseTwoBrokers => lose_two_brokers(pipeline, servers, random),
+        _ => bail!("{kind:?} does not strike the cluster"),
+    }
+}
+
 /// Kills a broker, and returns when it is back and holds every record again. If it stays away until
 /// the others have taken its partitions over, the job must get on without it.
-pub fn lose_broker(
+fn lose_broker(
     pipeline: &Pipeline,
     servers: &PrivateServers,
     random: &mut impl Rng,
@@ -32,24 +52,85 @@ pub fn lose_broker(
         wait_until("the others lead", || {
             Ok(metadata(pipeline).is_ok_and(|it| it.brokers().len() < BROKERS.len()))
         })?;
-        let input = pipeline.offsets(&pipeline.positions)?;
-        let ends = input.end_by_partition()?;
-        wait_until("the job gets on with every partition", || {
-            Ok(input
-                .consumed_by_partition()?
-                .iter()
-                .zip(&ends)
-                .all(|(consumed, end)| consumed >= end))
-        })?;
+        await_progress(pipeline)?;
     }
     let away = lost_at.elapsed().as_secs();
     servers.up(&[broker])?;
+    await_replicas(pipeline)?;
+    Ok(format!("{broker}, started again after {away} s"))
+}
+
+/// The one that is left can neither take a write nor choose a leader, for longer than a
+/// transaction and a session last.
+fn lose_two_brokers(
+    pipeline: &Pipeline,
+    servers: &PrivateServers,
+    random: &mut impl Rng,
+) -> Result<String> {
+    let _quorum = QUORUM.lock();
+    let lost = Vec::from_iter(BROKERS.sample(random, 2).copied());
+    let seconds = random.random_range(10..20);
+    servers.crash(&lost)?;
+    std::thread::sleep(Duration::from_secs(seconds));
+    servers.up(&lost)?;
+    await_replicas(pipeline)?;
+    Ok(format!("{}, started again after {seconds} s", lost.join(" and ")))
+}
+
+/// Waits until the job has committed what each partition of its input holds now.
+pub fn await_progress(pipeline: &Pipeline) -> Result<()> {
+    let mut ends = Vec::new();
+    wait_until("the job gets on with every partition", || {
+        let mut has_passed = || {
+            let input = pipeline.offsets(&pipeline.positions)?;
+            if ends.is_empty() {
+                ends = input.end_by_partition()?;
+            }
+            anyhow::Ok(input.consumed_by_partition()?.iter().zip(&ends).all(|(at, end)| at >= end))
+        };
+        // Nobody answers while two brokers are away.
+        Ok(has_passed().unwrap_or(false))
+    })
+}
+
+/// Waits until a group has read a topic that no longer grows, for as long as `reader` gets on.
+pub fn await_end(
+    offsets: &Offsets,
+    reader: &str,
+    mut check: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    let (end, mut consumed) = (offsets.end()?, 0);
+    while consumed < end {
+        let before = consumed;
+        wait_until(&format!("{reader} gets on from {before} to {end}"), || {
+            check()?;
+            consumed = offsets.consumed()?;
+            Ok(consumed > before)
+        })?;
+    }
+    Ok(())
+}
+
+fn await_replicas(pipeline: &Pipeline) -> Result<()> {
     let is_whole = |cluster: Metadata| {
         let mut partitions = cluster.topics().iter().flat_map(|topic| topic.partitions());
         partitions.all(|partition| partition.isr().len() == BROKERS.len())
     };
-    wait_until("every replica is in sync", || Ok(metadata(pipeline).is_ok_and(is_whole)))?;
-    Ok(format!("{broker}, started again after {away} s"))
+    wait_until("every replica is in sync", || Ok(metadata(pipeline).is_ok_and(is_whole)))
+}
+
+/// Does what Kafka does to a group that has had no member for a week. It waits until it has none.
+pub fn expire_offsets(pipeline: &Pipeline, group: &str) -> Result<()> {
+    let (options, mut was_there) = (AdminOptions::new(), false);
+    wait_until(&format!("{group} is deleted"), || {
+        // A client goes on asking the broker that it once took for the coordinator.
+        let admin: AdminClient<_> = pipeline.servers.connection()?.client_config().create()?;
+        let reply = futures_executor::block_on(admin.delete_groups(&[group], &options));
+        // The reply to a deletion can be lost with its broker.
+        let is_gone = matches!(reply.as_deref(), Ok([Err((_, Code::GroupIdNotFound))]));
+        was_there |= !is_gone;
+        Ok(matches!(reply.as_deref(), Ok([Ok(_)])) || (is_gone && was_there))
+    })
 }
 
 pub fn metadata(pipeline: &Pipeline) -> Result<Metadata> {
@@ -63,6 +144,7 @@ pub fn while_blocked(
     partition: i32,
     body: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
+    let _quorum = QUORUM.lock();
     let mut config = pipeline.servers.connection()?.client_config();
     config.set("transactional.id", "stranger").set("transaction.timeout.ms", "600000");
     let producer: BaseProducer = config.create()?;

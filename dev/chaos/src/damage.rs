@@ -7,6 +7,10 @@ use anyhow::Result;
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
+pub fn delete_folder(state: &Path) -> Result<()> {
+    Ok(fs::remove_dir_all(state)?)
+}
+
 /// Deletes the databases, and leaves the instance its identity.
 pub fn delete_databases(state: &Path) -> Result<()> {
     databases(state)?.iter().try_for_each(|database| Ok(fs::remove_dir_all(database)?))

@@ -2,9 +2,15 @@
 
 mod cluster;
 mod damage;
+mod feeds;
+mod instance;
 mod jobs;
-mod load;
+mod messages;
+mod network;
+mod outputs;
 mod plan;
+mod poison;
+mod reference;
 mod sinks;
 mod stage;
 mod tally;
@@ -12,6 +18,7 @@ mod trap;
 mod trial;
 mod verdict;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -22,23 +29,30 @@ use crate::plan::Kind;
 
 /// Runs the pipeline through faults, and compares its output with an undisturbed run's.
 #[derive(Parser)]
-#[command(name = "./x chaos")]
+#[command(
+    name = "./x chaos",
+    after_help = "\
+    ./x also takes --release, for optimized binaries, and --upgrade-from COMMIT, which builds the old ones."
+)]
 struct Options {
     /// Chooses the fleet, the faults, their order and their victims
     #[arg(long, default_value = "1")]
     seed: u64,
-    /// How many faults. The first 25 are one of each kind
+    /// How many faults. The first 38 are one of each kind
     #[arg(long, default_value = "200")]
     faults: usize,
     /// Only the kinds whose names start like one of these, such as KillAt,LoseBroker
     #[arg(long, value_delimiter = ',', value_name = "KINDS")]
     only: Vec<String>,
-    /// The fleet's size. Each vehicle reports twice a second
-    #[arg(long, default_value = "200", value_parser = clap::value_parser!(u16).range(50..))]
+    /// The size of each of the two fast fleets. A vehicle reports twice a second
+    #[arg(long, default_value = "50", value_parser = clap::value_parser!(u16).range(30..))]
     vehicles: u16,
     /// Run the job without transactions, which shows that the check can fail
     #[arg(long)]
     at_least_once: bool,
+    /// Begin with the stages in this folder, and upgrade them under load
+    #[arg(long, value_name = "FOLDER")]
+    old_binaries: Option<PathBuf>,
 }
 
 impl Options {

@@ -20,12 +20,34 @@ pub enum Kind {
     FillDisk,
     RegistryOutage,
     StallPartition,
+    FailOver,
+    HandOver,
+    CutOff,
+    ExpireOffsets,
+    JumpJobClock,
+    PauseInput,
     LoseBroker,
+    LoseTwoBrokers,
     Poison,
-    KillElasticSink,
-    KillMqttSink,
+    PauseOneFeed,
+    JumpFeedClock,
+    KillSink(Sink),
+    JumpSinkClock,
+    ExpireSinkOffsets,
     OpenSearchOutage,
     MosquittoOutage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    Elastic,
+    Archive,
+    Mqtt,
+    Depositor,
+}
+
+impl Sink {
+    pub const ALL: [Self; 4] = [Self::Elastic, Self::Archive, Self::Mqtt, Self::Depositor];
 }
 
 /// Faults in different lanes overlap. Those in one lane follow each other.
@@ -33,18 +55,20 @@ pub enum Kind {
 pub enum Lane {
     Job,
     Cluster,
-    Edges,
+    Input,
+    Sinks,
 }
 
 impl Kind {
     pub fn lane(self) -> Lane {
         match self {
-            Self::LoseBroker => Lane::Cluster,
-            Self::Poison
-            | Self::KillElasticSink
-            | Self::KillMqttSink
+            Self::LoseBroker | Self::LoseTwoBrokers => Lane::Cluster,
+            Self::Poison | Self::PauseOneFeed | Self::JumpFeedClock => Lane::Input,
+            Self::KillSink(_)
+            | Self::JumpSinkClock
+            | Self::ExpireSinkOffsets
             | Self::OpenSearchOutage
-            | Self::MosquittoOutage => Lane::Edges,
+            | Self::MosquittoOutage => Lane::Sinks,
             _ => Lane::Job,
         }
     }
@@ -62,23 +86,33 @@ pub struct Fault {
 pub fn plan(seed: u64, count: usize, is_wanted: impl Fn(Kind) -> bool) -> Result<Vec<Fault>> {
     let random = &mut ChaCha8Rng::seed_from_u64(seed);
     let steps = COMMIT_STEPS.into_iter();
-    let mut weights: Vec<_> = steps.clone().map(|step| (Kind::KillAt(step), 14)).collect();
+    let mut weights: Vec<_> = steps.clone().map(|step| (Kind::KillAt(step), 24)).collect();
     weights.extend(steps.map(|step| (Kind::FreezeAt(step), 2)));
-    // The slow ones are rare, and a stall takes over a minute.
+    weights.extend(Sink::ALL.map(|sink| (Kind::KillSink(sink), 16)));
+    // The slow ones are rare. Those with no weight take a minute or more, and come once.
     weights.extend([
-        (Kind::KillDuringRestore, 6),
-        (Kind::RebalanceDuringRestore, 5),
+        (Kind::KillDuringRestore, 8),
+        (Kind::RebalanceDuringRestore, 4),
         (Kind::LoseState, 5),
-        (Kind::DamageState, 20),
-        (Kind::FillDisk, 3),
-        (Kind::RegistryOutage, 1),
+        (Kind::DamageState, 30),
+        (Kind::FillDisk, 2),
+        (Kind::RegistryOutage, 0),
         (Kind::StallPartition, 0),
+        (Kind::FailOver, 3),
+        (Kind::HandOver, 12),
+        (Kind::CutOff, 10),
+        (Kind::ExpireOffsets, 2),
+        (Kind::JumpJobClock, 16),
+        (Kind::PauseInput, 0),
         (Kind::LoseBroker, 10),
-        (Kind::Poison, 12),
-        (Kind::KillElasticSink, 6),
-        (Kind::KillMqttSink, 6),
-        (Kind::OpenSearchOutage, 1),
-        (Kind::MosquittoOutage, 5),
+        (Kind::LoseTwoBrokers, 2),
+        (Kind::Poison, 36),
+        (Kind::PauseOneFeed, 16),
+        (Kind::JumpFeedClock, 16),
+        (Kind::JumpSinkClock, 16),
+        (Kind::ExpireSinkOffsets, 0),
+        (Kind::OpenSearchOutage, 0),
+        (Kind::MosquittoOutage, 14),
     ]);
 
     weights.retain(|(kind, _)| is_wanted(*kind));
@@ -102,11 +136,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seed_fixes_the_plan_and_25_faults_are_all_different() {
+    fn a_seed_fixes_the_plan_and_38_faults_are_all_different() {
         let plan = |seed, count| plan(seed, count, |_| true).unwrap();
         assert_eq!(plan(1, 200), plan(1, 200));
         assert_ne!(plan(1, 200), plan(2, 200));
-        let short = plan(3, 25);
+        let short = plan(3, 38);
         assert!(short.iter().all(|one| short.iter().filter(|it| it.kind == one.kind).count() == 1));
     }
 }

@@ -69,7 +69,10 @@ impl Visit for &Trap {
         else {
             return;
         };
-        std::fs::rename(&self.0, self.sprung()).expect("the trap's folder is writable");
+        // Of two threads at this step, one springs it.
+        if std::fs::rename(&self.0, self.sprung()).is_err() {
+            return;
+        }
         match action {
             Action::Kill => raise(Signal::SIGKILL).expect("a process may signal itself"),
             Action::Freeze => raise(Signal::SIGSTOP).expect("a process may signal itself"),

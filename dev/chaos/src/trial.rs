@@ -1,6 +1,6 @@
 //! One run, from starting the servers to the tally.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::ScopedJoinHandle;
@@ -9,79 +9,116 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
-use rtd_e2e::{Pipeline, PrivateServers};
+use rtd_e2e::{Depositor, Pipeline, PrivateServers};
 
+use crate::feeds::{Agencies, Feeds, POLLS_PER_SHIFT};
 use crate::jobs::Jobs;
-use crate::load::{self, Poisoner};
 use crate::plan::{Fault, Kind, plan};
+use crate::poison::Poisoner;
 use crate::sinks::Sinks;
 use crate::tally::Tally;
-use crate::{Options, cluster, verdict};
+use crate::verdict::Input;
+use crate::{Options, cluster, messages, reference, verdict};
+
+/// How many faults a lane may have waiting before the later ones of all lanes wait too.
+const LANE_LENGTH: usize = 3;
+
+/// Where the stages run.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub pipeline: &'a Pipeline,
+    pub servers: &'a PrivateServers,
+    pub logs: &'a Path,
+    old_binaries: Option<&'a Path>,
+}
+
+impl Site<'_> {
+    /// The program that a stage begins as, in a run with an upgrade.
+    pub fn old(&self, name: &str) -> Option<PathBuf> {
+        self.old_binaries.map(|folder| folder.join(name))
+    }
+}
 
 pub fn run(options: &Options, logs: &Path) -> Result<Tally> {
     let faults = plan(options.seed, options.faults, |kind| options.allows(kind))?;
     let servers = PrivateServers::new()?;
     eprintln!("starting three brokers, the registry and OpenSearch");
-    servers.up(&cluster::BROKERS)?;
-    servers.up(&["registry", "opensearch"])?;
+    servers.up(&[&cluster::BROKERS[..], &["registry", "opensearch"]].concat())?;
     let mut pipeline = Pipeline::on(servers.addresses()?, "chaos")?;
     pipeline.partitions = 6;
     pipeline.create_topics()?;
-    let (poisoner, mut sinks) =
-        (Poisoner::new(&pipeline)?, Sinks::start(&pipeline, &servers, logs)?);
+    let old_binaries = options.old_binaries.as_deref();
+    let site = Site { pipeline: &pipeline, servers: &servers, logs, old_binaries };
+    let mut depositor =
+        Depositor::on(Pipeline::on(servers.addresses()?, "v2x")?, &messages::INPUTS)?;
+    let mut sinks = Sinks::start(site, &mut depositor)?;
 
     let is_over = AtomicBool::new(false);
-    let guarantee = if options.at_least_once { "at_least_once" } else { "exactly_once_v2" };
-    let (mut jobs, published) = std::thread::scope(|scope| {
-        let load = scope
-            .spawn(|| load::publish(&pipeline, options.vehicles.into(), options.seed, &is_over));
-        let jobs = Jobs::start(&pipeline, &servers, guarantee, logs).and_then(|mut jobs| {
-            inject(
-                faults,
-                |kind, random| jobs.strike(kind, random),
-                |_, random| cluster::lose_broker(&pipeline, &servers, random),
-                |kind, random| match kind {
-                    Kind::Poison => poisoner.strike(random),
-                    _ => sinks.strike(kind, random).map(|()| String::new()),
-                },
-            )?;
-            jobs.await_all_working().map(|()| jobs)
-        });
+    let input = std::thread::scope(|scope| {
+        let writer = scope.spawn(|| messages::publish(&depositor, &is_over));
+        let input = disturb(site, options, faults, &mut sinks);
         is_over.store(true, Ordering::Relaxed);
-        let published = join(load)?;
-        anyhow::Ok((jobs?, published))
+        anyhow::Ok(Input { messages: join(writer)?, ..input? })
     })?;
-
-    eprintln!("waiting for the last output");
-    verdict::await_output(&pipeline, || jobs.ensure_running())?;
-    drop(jobs);
-    sinks.await_caught_up()?;
+    sinks.finish(&depositor)?;
     eprintln!("running the job undisturbed on the same input");
-    let undisturbed = verdict::run_undisturbed(&pipeline, &published, logs)?;
-    let tally = verdict::compare(&pipeline, &undisturbed, &published, &sinks)?;
-    sinks.stop().map(|()| tally)
+    let undisturbed = reference::run(site, input.upgraded_at.as_deref())?;
+    verdict::compare(&pipeline, &undisturbed, &input, &mut sinks)
 }
 
-trait Strike: FnMut(Kind, &mut ChaCha8Rng) -> Result<String> + Send {}
-
-impl<F: FnMut(Kind, &mut ChaCha8Rng) -> Result<String> + Send> Strike for F {}
-
-/// Starts the faults in order, each as soon as its lane is free.
-fn inject(
+/// Runs the feeds and the job through the faults, and on to their last output.
+fn disturb(
+    site: Site<'_>,
+    options: &Options,
     faults: Vec<Fault>,
-    job: impl Strike,
-    cluster: impl Strike,
-    edges: impl Strike,
-) -> Result<()> {
+    sinks: &mut Sinks<'_>,
+) -> Result<Input> {
+    let Site { pipeline, servers, .. } = site;
+    let agencies = Agencies::start(options.vehicles.into(), options.seed)?;
+    let mut feeds = Feeds::start(site, &agencies)?;
+    let guarantee = if options.at_least_once { "at_least_once" } else { "exactly_once_v2" };
+    let mut jobs = Jobs::start(site, &agencies, guarantee)?;
+    let mut upgraded_at = None;
+    if site.old_binaries.is_some() {
+        // Until windows have closed and alarms are open. The order is the changelog's.
+        agencies.await_polls(POLLS_PER_SHIFT + 20)?;
+        eprintln!("upgrading the sinks, then the job, then the feed");
+        sinks.upgrade()?;
+        upgraded_at = Some(jobs.upgrade()?);
+        feeds.upgrade()?;
+    }
+    feeds.add_named()?;
+    let poisoner = Poisoner::new(pipeline)?;
+    inject(
+        faults,
+        [
+            &mut |kind, random| jobs.strike(kind, random),
+            &mut |kind, random| cluster::strike(kind, pipeline, servers, random),
+            &mut |kind, random| match kind {
+                Kind::Poison => poisoner.strike(random),
+                _ => feeds.strike(kind, random),
+            },
+            &mut |kind, random| sinks.strike(kind, random),
+        ],
+    )?;
+    jobs.await_all_working()?;
+    eprintln!("waiting for the last output");
+    let reports = feeds.finish()?;
+    reference::await_output(pipeline, || jobs.ensure_running())?;
+    Ok(Input { reports, messages: 0, upgraded_at })
+}
+
+type Strike<'a> = &'a mut (dyn FnMut(Kind, &mut ChaCha8Rng) -> Result<String> + Send);
+
+/// Hands out the faults in order. The `strikes` are in the order of the lanes.
+fn inject(faults: Vec<Fault>, strikes: [Strike<'_>; 4]) -> Result<()> {
     let started = Instant::now();
     std::thread::scope(|scope| {
-        let [a, b, c] = [(); 3].map(|()| sync_channel(0));
-        let senders = [a.0, b.0, c.0];
-        let lanes = [
-            scope.spawn(move || work_lane(&a.1, job, started)),
-            scope.spawn(move || work_lane(&b.1, cluster, started)),
-            scope.spawn(move || work_lane(&c.1, edges, started)),
-        ];
+        let open = |strike| {
+            let (sender, faults) = sync_channel(LANE_LENGTH);
+            (sender, scope.spawn(move || work_lane(&faults, strike, started)))
+        };
+        let (senders, lanes): (Vec<_>, Vec<_>) = strikes.into_iter().map(open).unzip();
         // Only a lane that has failed refuses.
         let _ = faults.into_iter().try_for_each(|it| senders[it.kind.lane() as usize].send(it));
         drop(senders);
@@ -89,11 +126,15 @@ fn inject(
     })
 }
 
-fn work_lane(faults: &Receiver<Fault>, mut strike: impl Strike, started: Instant) -> Result<()> {
+fn work_lane(faults: &Receiver<Fault>, strike: Strike<'_>, started: Instant) -> Result<()> {
     for Fault { number, kind, seed } in faults {
-        let report = strike(kind, &mut ChaCha8Rng::seed_from_u64(seed))
-            .with_context(|| format!("fault {number}, {kind:?}"))?;
-        println!("{:>4} s  {number:>3}  {kind:?}  {report}", started.elapsed().as_secs());
+        let report = strike(kind, &mut ChaCha8Rng::seed_from_u64(seed));
+        let line = format!("{:>4} s  {number:>3}  {kind:?}", started.elapsed().as_secs());
+        match &report {
+            Ok(report) => println!("{line}  {report:.200}"),
+            Err(error) => println!("{line}  FAILED: {error:#}"),
+        }
+        report.with_context(|| format!("fault {number}, {kind:?}"))?;
     }
     Ok(())
 }

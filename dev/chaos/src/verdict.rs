@@ -1,89 +1,118 @@
-//! Runs the job again without faults on a copy of the input, and compares every output.
+//! Compares every output with the undisturbed run's.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use anyhow::{Result, ensure};
-use kstreams::RawRecord;
-use kstreams::kafka::{TopicSpec, Writer, create_topics};
-use kstreams::processor::DeadLetter;
-use kstreams::serdes::{Avro, AvroRecord, Serde};
+use rtd_archive::{ALL_TIME, History};
 use rtd_e2e::Pipeline;
 use rtd_model::{
-    BusPositionFeed, BusPositionSpeed, CellSpeed, RouteSpeed, Table, VehicleEvent, VehicleState,
-    topics,
+    BusPositionSpeed, CellSpeed, Headway, Punctuality, RouteSpeed, SegmentSpeed, StopVisit,
+    TripPerformed, VehicleEvent, topics,
 };
 
-use crate::load::{self, Published};
+use crate::feeds::Reports;
+use crate::messages;
+use crate::outputs::{self, Row};
 use crate::sinks::Sinks;
-use crate::stage::Stage;
 use crate::tally::{Records, Tally};
-use crate::{cluster, wait_until};
 
-/// Returns when the job has committed its input, and the windows that this closes.
-pub fn await_output(pipeline: &Pipeline, mut check: impl FnMut() -> Result<()>) -> Result<()> {
-    let mut await_consumed = |topic: &str| {
-        let offsets = pipeline.offsets(topic)?;
-        let (end, mut consumed) = (offsets.end()?, 0);
-        while consumed < end {
-            let before = consumed;
-            wait_until(&format!("the job gets on with {topic}"), || {
-                check()?;
-                consumed = offsets.consumed()?;
-                Ok(consumed > before)
-            })?;
-        }
-        anyhow::Ok(())
-    };
-    await_consumed(&pipeline.positions)?;
-    await_consumed(&topics::progress(&pipeline.positions))?;
-    let cluster = cluster::metadata(pipeline)?;
-    let names = cluster.topics().iter().map(|topic| topic.name());
-    let repartitions: Vec<_> = names
-        .filter(|name| name.starts_with(&pipeline.name) && name.ends_with("-repartition"))
-        .collect();
-    repartitions.into_iter().try_for_each(await_consumed)
-}
+/// Each of the two fast fleets has two.
+const FEWEST_TIMETABLES: usize = 4;
 
-pub fn run_undisturbed(
-    disturbed: &Pipeline,
-    published: &Published,
-    logs: &Path,
-) -> Result<Pipeline> {
-    let mut pipeline = Pipeline::on(disturbed.servers.clone(), "undisturbed")?;
-    pipeline.partitions = disturbed.partitions;
-    pipeline.create_topics()?;
-    pipeline.write_positions(&disturbed.committed_records(&disturbed.positions)?)?;
-    copy_progress(disturbed, &pipeline)?;
-    let shelf = load::shelf(&pipeline)?;
-    published.timetables.iter().try_for_each(|zip| shelf.put(zip).map(drop))?;
-    let mut job = Stage::start(pipeline.command("rtd-stream")?, logs.join("undisturbed.log"))?;
-    await_output(&pipeline, || job.process.ensure_running())?;
-    job.process.stop()?;
-    Ok(pipeline)
-}
-
-/// Every partition has every mark, so those of one will do.
-fn copy_progress(from: &Pipeline, to: &Pipeline) -> Result<()> {
-    let (connection, topic) = (to.servers.connection()?, topics::progress(&to.positions));
-    create_topics(&connection, &[TopicSpec::new(&topic, to.partitions)])?;
-    let mut writer = Writer::new(&connection)?;
-    let marks = from.committed_records(&topics::progress(&from.positions))?;
-    for mark in marks.into_iter().filter(|mark| mark.partition == 0) {
-        writer.send_to_all(&RawRecord { topic: topic.clone(), ..mark })?;
-    }
-    Ok(writer.flush()?)
+pub struct Input {
+    pub reports: Reports,
+    /// How many TIMs were written, and as many MAPs.
+    pub messages: u32,
+    /// The offsets up to which the old release read the positions.
+    pub upgraded_at: Option<Vec<i64>>,
 }
 
 /// Prints a line for each output, and returns the sum.
 pub fn compare(
     disturbed: &Pipeline,
     undisturbed: &Pipeline,
-    published: &Published,
-    sinks: &Sinks<'_>,
+    input: &Input,
+    sinks: &mut Sinks<'_>,
 ) -> Result<Tally> {
-    let mut total = Tally::default();
-    let mut check = |name: &str, found: Records, expected: &Records, may_repeat: bool| {
+    let archive = sinks.archive()?;
+    let mut verdict = Verdict { disturbed, undisturbed, archive, total: Tally::default() };
+    let shown = outputs::reports(input.reports.iter().cloned());
+    verdict.at_least_once("feeds", &outputs::positions(disturbed)?, &shown)?;
+    verdict.topics("rejected", outputs::rejected)?;
+
+    let enriched = verdict.table::<BusPositionSpeed>()?;
+    let versions = HashSet::<_>::from_iter(enriched.iter().filter_map(|it| it.timetable.as_ref()));
+    ensure!(versions.len() >= FEWEST_TIMETABLES, "the job used the timetables {versions:?}");
+    verdict.table::<CellSpeed>()?;
+    verdict.table::<RouteSpeed>()?;
+    verdict.table::<VehicleEvent>()?;
+    verdict.table::<StopVisit>()?;
+    verdict.table::<TripPerformed>()?;
+    verdict.table::<SegmentSpeed>()?;
+    verdict.table::<Headway>()?;
+    verdict.table::<Punctuality>()?;
+    verdict.topics("latest states", |it| outputs::standing(it, topics::VEHICLE_LATEST))?;
+    verdict.topics("standing predictions", |it| outputs::standing(it, topics::TRIP_UPDATES))?;
+
+    let enriched = by_identity(enriched);
+    verdict.exactly_once("OpenSearch documents", &by_identity(sinks.documents()?), &enriched)?;
+    let received = sinks.messages()?;
+    let buses = received.iter().filter(|message| message.topic.starts_with("rtd/"));
+    let buses = buses.map(|message| serde_json::from_slice::<BusPositionSpeed>(&message.payload));
+    let buses = by_identity(buses.collect::<Result<Vec<_>, _>>()?);
+    verdict.at_least_once("MQTT buses", &buses, &enriched)?;
+    let sent = messages::expected(input.messages);
+    verdict.at_least_once("TIMs and MAPs", &messages::received(&received), &sent)?;
+    Ok(verdict.total)
+}
+
+fn by_identity<T: Row>(rows: impl IntoIterator<Item = T>) -> Records {
+    Records::of(rows, T::identity)
+}
+
+struct Verdict<'a> {
+    disturbed: &'a Pipeline,
+    undisturbed: &'a Pipeline,
+    archive: History,
+    total: Tally,
+}
+
+impl Verdict<'_> {
+    /// Checks the topic and the archive, and returns the last version of each expected row.
+    fn table<T: Row>(&mut self) -> Result<Vec<T>> {
+        let (table, expected) = (T::TABLE, outputs::rows::<T>(self.undisturbed)?);
+        if table.needs_timetable {
+            self.topics(table.name, |pipeline| outputs::in_order(pipeline, table))?;
+        } else {
+            let found = by_identity(outputs::rows::<T>(self.disturbed)?);
+            self.exactly_once(table.name, &found, &Records::of(&expected, |it| it.identity()))?;
+        }
+        let last: HashMap<_, _> = expected.into_iter().map(|row| (row.identity(), row)).collect();
+        let archived = self.archive.records::<T>(table, ALL_TIME)?.collect::<Result<Vec<_>>>()?;
+        let expected = Records::of(last.values(), |row| row.identity());
+        self.exactly_once(&format!("archived {}", table.name), &by_identity(archived), &expected)?;
+        Ok(last.into_values().collect())
+    }
+
+    fn topics(&mut self, name: &str, read: impl Fn(&Pipeline) -> Result<Records>) -> Result<()> {
+        self.exactly_once(name, &read(self.disturbed)?, &read(self.undisturbed)?)
+    }
+
+    fn exactly_once(&mut self, name: &str, found: &Records, expected: &Records) -> Result<()> {
+        self.check(name, found, expected, false)
+    }
+
+    fn at_least_once(&mut self, name: &str, found: &Records, expected: &Records) -> Result<()> {
+        self.check(name, found, expected, true)
+    }
+
+    fn check(
+        &mut self,
+        name: &str,
+        found: &Records,
+        expected: &Records,
+        may_repeat: bool,
+    ) -> Result<()> {
         ensure!(expected.count() > 0, "the run was too short to give any {name}");
         let (mut tally, differing) = found.against(expected);
         let repeats = if may_repeat { std::mem::take(&mut tally.doubled) } else { 0 };
@@ -93,118 +122,7 @@ pub fn compare(
             (true, true) => println!("; {repeats} repeats, which are allowed here"),
             (false, true) => println!(),
         }
-        total += tally;
+        self.total += tally;
         Ok(())
-    };
-
-    let reported = Records::of(&published.reports, |(id, time)| format!("{id} at {time}"));
-    check("positions", positions(disturbed, published)?, &reported, true)?;
-    let buses = |values: Vec<BusPositionSpeed>| {
-        Records::of(values, |bus| format!("{} at {}", bus.id, bus.timestamp))
-    };
-    let enriched: Vec<BusPositionSpeed> = undisturbed.committed_values(&undisturbed.enriched)?;
-    let versions =
-        HashSet::<_>::from_iter(enriched.iter().filter_map(|bus| bus.timetable.as_ref()));
-    ensure!(
-        versions.len() == published.timetables.len(),
-        "the job used the timetables {versions:?}"
-    );
-    let enriched = buses(enriched);
-    check("enriched", buses(disturbed.committed_values(&disturbed.enriched)?), &enriched, false)?;
-    type Read = fn(&Pipeline) -> Result<Records>;
-    let others: [(&str, Read); 11] = [
-        ("rejected", rejected),
-        ("cell speeds", cell_speeds),
-        ("route speeds", route_speeds),
-        ("vehicle events", events),
-        ("latest states", latest),
-        ("stop visits", |it| table(it, Table::STOP_VISITS)),
-        ("trips performed", |it| table(it, Table::TRIPS_PERFORMED)),
-        ("segment speeds", |it| table(it, Table::SEGMENT_SPEEDS)),
-        ("headways", |it| table(it, Table::HEADWAYS)),
-        ("punctuality", |it| table(it, Table::PUNCTUALITY)),
-        ("standing predictions", predictions),
-    ];
-    for (name, read) in others {
-        check(name, read(disturbed)?, &read(undisturbed)?, false)?;
     }
-    check("OpenSearch documents", buses(sinks.documents()?), &enriched, false)?;
-    check("MQTT messages", buses(sinks.messages()?), &enriched, true)?;
-    Ok(total)
-}
-
-fn positions(pipeline: &Pipeline, published: &Published) -> Result<Records> {
-    let mut serde = Avro::<BusPositionFeed>::new(&pipeline.servers.registry()?);
-    let mut reports = Vec::with_capacity(published.reports.len());
-    for record in pipeline.read(&pipeline.positions)? {
-        let record = record?;
-        if !record.key.as_ref().is_some_and(|key| key.starts_with(b"poison")) {
-            reports.push(serde.decode_value(&record).map(|it| (it.id, it.timestamp))?);
-        }
-    }
-    Ok(Records::of(reports, |(id, time)| format!("{id} at {time}")))
-}
-
-/// Without the source's topic and offset, which the copy does not share.
-fn rejected(pipeline: &Pipeline) -> Result<Records> {
-    let letters = pipeline.committed_records(&pipeline.rejected)?.into_iter().map(|record| {
-        let cause = DeadLetter::of(&record).map(|letter| (letter.reason, letter.partition));
-        (String::from_utf8_lossy(&record.key.unwrap_or_default()).into_owned(), cause, record.value)
-    });
-    Ok(Records::of(letters, |(key, cause, _)| format!("{key} {cause:?}")))
-}
-
-fn analytics<T: AvroRecord>(pipeline: &Pipeline, topic: &str) -> Result<impl Iterator<Item = T>> {
-    Ok(pipeline.committed_values(&topics::beside(topic, &pipeline.enriched))?.into_iter())
-}
-
-fn cell_speeds(pipeline: &Pipeline) -> Result<Records> {
-    let speeds = analytics::<CellSpeed>(pipeline, topics::CELL_SPEED)?;
-    Ok(Records::of(speeds, |speed| format!("{} at {}", speed.h3, speed.timestamp)))
-}
-
-fn route_speeds(pipeline: &Pipeline) -> Result<Records> {
-    let speeds = analytics::<RouteSpeed>(pipeline, topics::ROUTE_SPEED)?;
-    Ok(Records::of(speeds, |it| {
-        format!("{} {:?} at {}", it.route_id, it.direction_id, it.timestamp)
-    }))
-}
-
-fn events(pipeline: &Pipeline) -> Result<Records> {
-    let events = analytics::<VehicleEvent>(pipeline, topics::VEHICLE_EVENTS)?;
-    Ok(Records::of(events, |it| format!("{} {:?} at {}", it.id, it.kind, it.timestamp)))
-}
-
-/// Each record as its key and its Avro, without the schema's id.
-fn encoded(
-    pipeline: &Pipeline,
-    table: Table,
-) -> Result<impl Iterator<Item = (String, Option<Vec<u8>>)>> {
-    let records = pipeline.committed_records(&table.topic(&pipeline.enriched))?.into_iter();
-    Ok(records.map(|record| {
-        let key = String::from_utf8_lossy(&record.key.unwrap_or_default()).into_owned();
-        (key, record.value.and_then(|value| Some(value.get(5..)?.to_vec())))
-    }))
-}
-
-/// A record is named by its key and its place among those of that key, so their order counts too.
-fn table(pipeline: &Pipeline, table: Table) -> Result<Records> {
-    let mut places = HashMap::<String, usize>::new();
-    let placed = encoded(pipeline, table)?.map(|(key, value)| {
-        let place = *places.entry(key.clone()).and_modify(|place| *place += 1).or_default();
-        (format!("{key}, number {place}"), value)
-    });
-    Ok(Records::of(placed, |(name, _)| name.clone()))
-}
-
-/// Compaction may have removed the earlier ones.
-fn predictions(pipeline: &Pipeline) -> Result<Records> {
-    let last: HashMap<_, _> = encoded(pipeline, Table::PREDICTIONS)?.collect();
-    Ok(Records::of(last.into_iter().filter(|(_, value)| value.is_some()), |(key, _)| key.clone()))
-}
-
-fn latest(pipeline: &Pipeline) -> Result<Records> {
-    let states = analytics::<VehicleState>(pipeline, topics::VEHICLE_LATEST)?;
-    let last: HashMap<_, _> = states.map(|state| (state.id.clone(), state)).collect();
-    Ok(Records::of(last.into_values(), |state| state.id.clone()))
 }

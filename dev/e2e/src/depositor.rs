@@ -22,7 +22,11 @@ impl Depositor {
     /// With only `inputs` enabled. Their groups start at the beginning, so records can be written
     /// at any time.
     pub fn new(prefix: &str, inputs: &[&str]) -> Result<Self> {
-        let mut pipeline = Pipeline::new(prefix)?;
+        Self::on(Pipeline::new(prefix)?, inputs)
+    }
+
+    /// The same, on the servers and under the name of `pipeline`.
+    pub fn on(mut pipeline: Pipeline, inputs: &[&str]) -> Result<Self> {
         pipeline.partitions = 1;
         let mut command = binary("mec-sink")?;
         pipeline.configure(&mut command)?;

@@ -64,34 +64,7 @@ impl Mosquitto {
 
     /// Subscribes at QoS 1 with a session that the broker keeps.
     pub fn subscribe(&self, filter: &str) -> Result<Subscriber> {
-        let mut options = MqttOptions::new(unique_name("subscriber"), ("127.0.0.1", self.port));
-        options.set_clean_session(false).set_max_packet_size(1 << 20, 1 << 20);
-        let (client, mut connection) = Client::builder(options).try_build()?;
-        client.subscribe(filter, QoS::AtLeastOnce)?;
-        while !matches!(
-            connection.recv().ok().context("no answer")??,
-            Event::Incoming(Packet::SubAck(_))
-        ) {}
-
-        let received = Arc::<Mutex<Vec<Received>>>::default();
-        let owner = Arc::downgrade(&received);
-        std::thread::spawn(move || {
-            for event in connection.iter() {
-                let Some(received) = owner.upgrade() else { break };
-                match event {
-                    Ok(Event::Incoming(Packet::Publish(it))) => lock(&received).push(Received {
-                        topic: String::from_utf8_lossy(it.topic.as_ref()).into_owned(),
-                        payload: it.payload.to_vec(),
-                        qos: it.qos,
-                        at: Instant::now(),
-                    }),
-                    Err(ConnectionError::RequestsDone) => break,
-                    Err(_) => std::thread::sleep(Duration::from_millis(50)),
-                    Ok(_) => {}
-                }
-            }
-        });
-        Ok(Subscriber { client, received })
+        Subscriber::at(self.port, filter)
     }
 }
 
@@ -129,6 +102,38 @@ pub struct Subscriber {
 }
 
 impl Subscriber {
+    /// As [`Mosquitto::subscribe`], at any broker or relay on loopback.
+    pub fn at(port: u16, filter: &str) -> Result<Self> {
+        let mut options = MqttOptions::new(unique_name("subscriber"), ("127.0.0.1", port));
+        options.set_clean_session(false).set_max_packet_size(1 << 20, 1 << 20);
+        let (client, mut connection) = Client::builder(options).try_build()?;
+        client.subscribe(filter, QoS::AtLeastOnce)?;
+        while !matches!(
+            connection.recv().ok().context("no answer")??,
+            Event::Incoming(Packet::SubAck(_))
+        ) {}
+
+        let received = Arc::<Mutex<Vec<Received>>>::default();
+        let owner = Arc::downgrade(&received);
+        std::thread::spawn(move || {
+            for event in connection.iter() {
+                let Some(received) = owner.upgrade() else { break };
+                match event {
+                    Ok(Event::Incoming(Packet::Publish(it))) => lock(&received).push(Received {
+                        topic: String::from_utf8_lossy(it.topic.as_ref()).into_owned(),
+                        payload: it.payload.to_vec(),
+                        qos: it.qos,
+                        at: Instant::now(),
+                    }),
+                    Err(ConnectionError::RequestsDone) => break,
+                    Err(_) => std::thread::sleep(Duration::from_millis(50)),
+                    Ok(_) => {}
+                }
+            }
+        });
+        Ok(Self { client, received })
+    }
+
     /// Everything so far, in order. Nothing more arrives while this is held.
     pub fn received(&self) -> MutexGuard<'_, Vec<Received>> {
         lock(&self.received)

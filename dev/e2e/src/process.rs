@@ -88,6 +88,13 @@ impl Process {
         self.log()
     }
 
+    /// The host and port that its log gives after `words`.
+    pub fn address_after(&mut self, words: &str) -> Result<String> {
+        let log = self.wait_for_log(words)?;
+        let rest = log.split_once(words).context("it was there")?.1;
+        Ok(rest.split(['/', '\n']).next().unwrap_or_default().to_owned())
+    }
+
     /// The status and body of a page on its metrics endpoint, such as `/health`.
     pub fn get(&mut self, path: &str) -> Result<(u16, String)> {
         let log = self.wait_for_log("/metrics")?;

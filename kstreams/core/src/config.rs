@@ -81,7 +81,8 @@ pub struct Config {
     /// `http://10.0.0.7:8080`. The other instances name it for the keys that it has. Default: none.
     pub advertised_address: Option<String>,
     /// A record dated further ahead of the wall clock is dead-lettered, since it would move stream
-    /// time for its whole partition. Default: 10 minutes.
+    /// time for its whole partition. A clock that is set back while the instance runs refuses no
+    /// more than before. Default: 10 minutes.
     pub max_clock_skew: Duration,
     /// How long a source partition with no new input and no backlog holds back the windows that it
     /// shares with others. After that it is carried along with them, and what it still sends for a

@@ -20,11 +20,14 @@ pub(super) fn from_code(action: impl Display, code: Code, cause: impl Display) -
         | Code::InvalidReplicationFactor
         | Code::InvalidConfig
         | Code::InvalidRecord
-        | Code::InvalidTimestamp
         | Code::MessageSizeTooLarge
         | Code::OffsetMetadataTooLarge
         | Code::PolicyViolation
         | Code::UnsupportedFeature => Error::Refused { action, cause },
+        Code::InvalidTimestamp => {
+            let advice = "check this host's clock, and the topic's message.timestamp settings";
+            Error::Refused { action, cause: format!("{cause}; {advice}") }
+        }
         Code::UnsupportedCompressionType | Code::UnsupportedForMessageFormat => {
             let advice = "if the service does not take lz4, set compression.type to gzip or none";
             Error::Refused { action, cause: format!("{cause}; {advice}") }

@@ -29,7 +29,8 @@ pub const LONGEST_UNBROKEN_STEP: i64 = 600_000;
 pub struct Progress {
     /// Fields may be added within a format.
     pub format: u8,
-    /// Rises with each step, also from one process to the next.
+    /// Rises with each step. It starts at the epoch microseconds, and so also rises from one process
+    /// to the next, unless the clock was set back.
     pub serial: i64,
     /// The time that the feed has reached, or 0 if it has shown none.
     pub time: i64,

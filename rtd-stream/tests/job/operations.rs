@@ -92,6 +92,19 @@ static WHOLE: LazyLock<Tables> = LazyLock::new(|| {
 });
 
 #[test]
+fn a_feed_that_restarts_with_its_clock_set_back_gives_the_same_tables() {
+    let job = Job::new(&[]);
+    job.driver.advance_wall_clock(Duration::from_secs(7200)).unwrap();
+    let snapshots = snapshots(&job, LENGTH);
+    let (before, after) = snapshots.split_at(101);
+    Feed::new(&job).publish(before);
+    let mut feed = Feed::new(&job);
+    feed.lag = 60 * MINUTE;
+    feed.publish(after.iter().chain([&Snapshot::end()]));
+    assert_eq!(Tables::of(&job).kept(), WHOLE.kept());
+}
+
+#[test]
 fn layovers_are_no_part_of_a_routes_speed() {
     let legs = |is_layover| {
         let records = WHOLE.positions.iter().filter(|it| it.layover == Some(is_layover));

@@ -19,18 +19,20 @@ const POLLS_PER_MINUTE: usize = 2;
 pub struct Feed<'a> {
     job: &'a Job,
     encoder: PositionEncoder,
+    /// How many milliseconds its clock is behind.
+    pub lag: i64,
 }
 
 impl<'a> Feed<'a> {
     pub fn new(job: &'a Job) -> Self {
         // As when a process starts, so that its serials are new.
         job.driver.advance_wall_clock(Duration::from_secs(1)).unwrap();
-        Self { job, encoder: PositionEncoder::new(topics::POSITION, &job.registry) }
+        Self { job, encoder: PositionEncoder::new(topics::POSITION, &job.registry), lag: 0 }
     }
 
     /// The snapshot's positions, and then its mark if it has one.
     fn encode(&mut self, snapshot: &Snapshot) -> Vec<RawRecord> {
-        let (mut records, now) = (Vec::new(), self.job.driver.wall_clock());
+        let (mut records, now) = (Vec::new(), self.job.driver.wall_clock() - self.lag);
         let mark = self.encoder.encode_snapshot(snapshot, 1, now, |record| {
             records.push(record);
             Ok(())

@@ -35,7 +35,7 @@ const STAGES: [&str; 9] = [
 /// For the poll to pass through, and for the job to save its state.
 const SETTLING: Duration = Duration::from_secs(12);
 /// `rtd-pubsub` learns of subscribers from it.
-const SUBSCRIPTION_LOG: &str =
+pub const SUBSCRIPTION_LOG: &str =
     "log_dest topic\nlog_type subscribe\nlog_type unsubscribe\nlog_type notice\n";
 const TARGET_PERCENT: f64 = 0.2;
 

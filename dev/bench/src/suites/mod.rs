@@ -52,7 +52,7 @@ impl Suite {
             Self::State | Self::Restore | Self::Failover | Self::Latency => {
                 "bin:kstreams-job peer:java server:kafka"
             }
-            Self::Idle => idle::NEEDS,
+            Self::Idle | Self::Soak => idle::NEEDS,
             Self::Elastic => {
                 "bin:rtd-stream bin:elastic-sink server:kafka server:registry server:opensearch"
             }
@@ -63,7 +63,6 @@ impl Suite {
             Self::Timetable => "bin:rtd-bench",
             Self::Report => "bin:rtd",
             Self::Queries => "bin:rtd-stream server:kafka server:registry",
-            Self::Soak => "bin:rtd-stream server:kafka server:registry",
         }
     }
 

@@ -5,14 +5,15 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kstreams::RawRecord;
 use kstreams::kafka::Writer;
 use kstreams::serdes::{Avro, Serde};
+use rtd_e2e::v2x::tim;
 use rtd_e2e::{Depositor, Mosquitto, Pipeline, Process, Relay, binary, wait_until};
 use rtd_model::{BusPositionFeed, BusPositionSpeed};
 
-use crate::mec::{bus, tim};
+use crate::mec::bus;
 use crate::pubsub::LISTENING;
 
 /// `command`, with no more than 512 open files.
@@ -22,13 +23,6 @@ fn with_few_files(command: &Command) -> Command {
     let variables = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
     limited.args(command.get_args()).env_clear().envs(variables);
     limited
-}
-
-/// The address that the log gives after `words`.
-fn address(process: &mut Process, words: &str) -> Result<String> {
-    let log = process.wait_for_log(words)?;
-    let rest = log.split_once(words).context("it was there")?.1;
-    Ok(rest.split(['/', '\n']).next().unwrap_or_default().to_owned())
 }
 
 fn send(address: &str, text: &str) -> Result<TcpStream> {
@@ -63,7 +57,7 @@ fn more_idle_clients_than_descriptors_keep_nobody_out_and_are_all_closed() -> Re
     let mut run = Process::spawn(&mut with_few_files(command.env("STATE_DIR", home.path())))?;
     let doors = ["serving http://", "the map is at http://", LISTENING];
     let doors =
-        doors.map(|words| address(&mut run, words)).into_iter().collect::<Result<Vec<_>>>()?;
+        doors.map(|words| run.address_after(words)).into_iter().collect::<Result<Vec<_>>>()?;
     let relay = Relay::start(&broker.url(), &[("RELAY_MAX_CLIENTS", "5")])?;
 
     let mut idle = Vec::new();
@@ -92,7 +86,7 @@ fn clients_that_never_read_the_fleet_cost_a_bounded_amount() -> Result<()> {
     command.args(["run", "--simulate", "--simulate-vehicles=1500", "--gtfs-url=none", "--no-live"]);
     let mut run = Process::spawn(command.arg("--poll-interval=4m"))?;
     wait_until("the fleet is there", || Ok(run.get("/vehicles")?.1.len() > 900_000))?;
-    let door = address(&mut run, "serving http://")?;
+    let door = run.address_after("serving http://")?;
 
     let (before, mut stalled) = (run.peak_mib()?, Vec::new());
     // One at a time, so that what is measured is the replies that wait, and not their making.

@@ -1,7 +1,7 @@
 //! What the tasks of one instance have in common, and what outlasts them when work is dropped.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::quality::FixedState;
@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use tokio::sync::Semaphore;
 
 use crate::TaskId;
+use crate::clock::millis;
 use crate::metrics::Shared;
 use crate::record::RecordView;
 
@@ -18,6 +19,8 @@ const MAX_SETBACKS: usize = 10_000;
 #[derive(Clone)]
 pub(crate) struct Runner {
     uptime: Arc<dyn Fn() -> Duration + Send + Sync>,
+    /// The wall clock at an uptime of zero, as it was first read.
+    started_at: Arc<OnceLock<i64>>,
     pub kind: RunnerKind,
     setbacks: Shared<IndexMap<u64, Setback>>,
     /// By the name of an async operator.
@@ -60,8 +63,8 @@ pub(super) fn fingerprint(record: &RecordView<'_>) -> u64 {
 
 impl Runner {
     pub fn new(kind: RunnerKind, uptime: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        let (setbacks, permits, barriers) = Default::default();
-        Self { uptime: Arc::new(uptime), kind, setbacks, permits, barriers }
+        let (started_at, setbacks, permits, barriers) = Default::default();
+        Self { uptime: Arc::new(uptime), started_at, kind, setbacks, permits, barriers }
     }
 
     /// One that goes by the system's clock.
@@ -73,6 +76,16 @@ impl Runner {
     /// Time that never jumps.
     pub fn uptime(&self) -> Duration {
         (self.uptime)()
+    }
+
+    /// The latest that it may be when the wall clock says `wall`. If that clock has been set back
+    /// since the first call, the records that come in are not from the future for that.
+    pub fn latest(&self, wall: i64) -> i64 {
+        if self.kind == RunnerKind::Test {
+            return wall;
+        }
+        let uptime = millis(self.uptime());
+        wall.max(self.started_at.get_or_init(|| wall - uptime) + uptime)
     }
 
     /// For the calls of an async operator, of which there may be `count` at once.
@@ -99,5 +112,21 @@ impl Runner {
 impl Default for Runner {
     fn default() -> Self {
         Self::local(RunnerKind::Embedded)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn the_latest_time_follows_a_clock_forward_but_not_back_past_its_own_count() {
+        static UPTIME: AtomicU64 = AtomicU64::new(0);
+        let uptime = || Duration::from_millis(UPTIME.fetch_add(10, Ordering::Relaxed));
+        let runner = Runner::new(RunnerKind::Replaying, uptime);
+        let latest = [5000, 5010, 100, 9000, 5040].map(|wall| runner.latest(wall));
+        assert_eq!(latest, [5000, 5010, 5020, 9000, 5040]);
     }
 }

@@ -150,6 +150,15 @@ pub(super) struct TaskEnvironment {
     pub last_failed: Cell<(u64, u64)>,
 }
 
+impl TaskEnvironment {
+    /// Whether a record can have this timestamp when the wall clock says `wall`.
+    #[inline]
+    pub fn is_believable(&self, timestamp: i64, wall: i64) -> bool {
+        let is_by = |now| (0..=now + self.max_clock_skew).contains(&timestamp);
+        is_by(wall) || is_by(self.runner.latest(wall))
+    }
+}
+
 /// What is handed down the topology beside each record.
 pub(crate) struct Scope<'a> {
     pub(super) task: &'a TaskEnvironment,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::node::{Intake, Node, Source, typed_links};
 use super::progress::{Name, Number, UNKNOWN};
-use super::scope::{InHand, Link, Scope};
+use super::scope::{InHand, Link, Scope, TaskEnvironment};
 use super::{Attempts, Context, Data, Factory, source_time};
 use crate::clock::millis;
 use crate::record::RecordView;
@@ -67,12 +67,12 @@ impl<K, V> TypedSource<K, V> {
         &mut self,
         input: &RecordView<'_>,
         wall: i64,
-        max_clock_skew: i64,
+        task: &TaskEnvironment,
     ) -> Result<Result<Record<K, V>, Failure>> {
         let RecordView { topic, partition, offset, .. } = *input;
         match self.decode(input) {
             Ok(record) if self.is_repartition => Ok(Ok(record)),
-            Ok(record) if (0..=wall + max_clock_skew).contains(&record.timestamp) => Ok(Ok(record)),
+            Ok(record) if task.is_believable(record.timestamp, wall) => Ok(Ok(record)),
             Ok(record) => Ok(Err(InvalidTimestamp { timestamp: record.timestamp, wall }.into())),
             Err(SerdeError::Invalid(cause)) if self.is_repartition => Err(Error::doubt(
                 format_args!(
@@ -102,7 +102,7 @@ impl<K, V> TypedSource<K, V> {
         let (task, started) = (scope.task, scope.task.runner.uptime());
         self.attempts.clone().counted_as(reason).recover(scope, failure, |_| {
             let wall = task.clock.wall.get() + millis(task.runner.uptime() - started);
-            self.admit(input, wall, task.max_clock_skew)
+            self.admit(input, wall, task)
         })
     }
 }
@@ -122,7 +122,7 @@ impl<K: Data, V: Data> Source for TypedSource<K, V> {
             return Ok(Intake::Taken);
         }
         let clock = &scope.task.clock;
-        let mut record = match self.admit(input, clock.wall.get(), scope.task.max_clock_skew)? {
+        let mut record = match self.admit(input, clock.wall.get(), scope.task)? {
             Ok(record) => record,
             Err(failure) => match self.reconsider(&mut scope, input, failure.clone())? {
                 Some(record) => record,

@@ -206,8 +206,8 @@ impl Task {
 
     /// The time by which inputs are merged. A record that will be refused goes first.
     pub fn timestamp(&mut self, input: usize, record: &RecordView<'_>, now: i64) -> i64 {
-        let latest = now + self.environment.max_clock_skew;
-        self.sources[input].timestamp(record).filter(|time| *time <= latest).unwrap_or(i64::MIN)
+        let time = self.sources[input].timestamp(record);
+        time.filter(|time| self.environment.is_believable(*time, now)).unwrap_or(i64::MIN)
     }
 
     /// The work that follows the wall clock, and then [`follow_time`](Self::follow_time). Call it
@@ -215,6 +215,8 @@ impl Task {
     pub fn tick(&mut self, now: i64, collector: &mut (impl Collector + 'static)) -> Result<()> {
         let task = &self.environment;
         task.clock.wall.set(now);
+        // It has to know the clock before that is set back.
+        task.runner.latest(now);
         self.barrier.take_if(|barrier| task.runner.uptime() >= barrier.until);
         task.clock.wake_at.set(None);
         if let Some(Barrier { record, until }) = self.barrier {

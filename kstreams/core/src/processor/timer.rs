@@ -49,10 +49,27 @@ impl Timer {
     }
 
     pub fn fires(&mut self, now: i64) -> bool {
+        if self.clock == PunctuationType::WallClock {
+            // The clock may have been set back.
+            self.due = self.due.min(now.saturating_add(self.interval));
+        }
         let is_due = now >= self.due;
         if is_due {
             self.due = now.saturating_add(self.interval - (now - self.due) % self.interval);
         }
         is_due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wall_clock_that_is_set_back_delays_a_timer_by_one_interval_at_most() {
+        let mut timer = Timer::new(TimerId(0), PunctuationType::WallClock, 10, Some(5000));
+        let ticks = [5009, 5010, 1000, 1009, 1010, 1019, 1020];
+        let fired = Vec::from_iter(ticks.into_iter().filter(|now| timer.fires(*now)));
+        assert_eq!(fired, [5010, 1010, 1020]);
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Instance;
 use super::ports::{Clock, Log, Producer};
 use crate::clock::millis;
-use crate::processor::refusal;
+use crate::processor::{Runner, refusal};
 use crate::record::RecordView;
 use crate::{Error, Result};
 
@@ -43,6 +43,7 @@ struct Known {
 pub(super) struct Limits {
     log: Arc<dyn Log>,
     clock: Arc<dyn Clock>,
+    runner: Runner,
     /// How much older a record can be by the time the broker has it.
     delivery_time: i64,
     topics: foldhash::HashMap<String, Known>,
@@ -52,7 +53,13 @@ impl Limits {
     pub fn new(instance: &Instance) -> Self {
         let (log, clock) = (instance.log.clone(), instance.clock.clone());
         let delivery_time = millis(instance.config.transaction_timeout);
-        Self { log, clock, delivery_time, topics: Default::default() }
+        Self {
+            log,
+            clock,
+            runner: instance.runner.clone(),
+            delivery_time,
+            topics: Default::default(),
+        }
     }
 
     /// Makes way for a record that is about to be sent, or says why it would be refused.
@@ -67,7 +74,8 @@ impl Limits {
             let cause = too_large(size, "the producer's message.max.bytes", largest);
             return Ok(Err(refusal(record.topic, cause)));
         }
-        let times = (self.clock.wall(), self.delivery_time);
+        let now = self.clock.wall();
+        let times = (now, self.runner.latest(now), self.delivery_time);
         if self.known(record.topic, KNOWN_FOR)?.rules.objection(record, size, times).is_some()
             && let Some(cause) =
                 self.known(record.topic, REFUSING_FOR)?.rules.objection(record, size, times)
@@ -132,7 +140,7 @@ impl Rules {
         &self,
         record: &RecordView<'_>,
         size: usize,
-        (now, delivery_time): (i64, i64),
+        (now, latest, delivery_time): (i64, i64, i64),
     ) -> Option<String> {
         let (time, age) = (record.timestamp, now.saturating_sub(record.timestamp));
         match () {
@@ -145,7 +153,7 @@ impl Rules {
             () if age > self.max_age - delivery_time.min(self.max_age / 2) => Some(format!(
                 "its timestamp {time} is older than the topic's message.timestamp.before.max.ms"
             )),
-            () if age < -self.max_lead => Some(format!(
+            () if time.saturating_sub(latest) > self.max_lead => Some(format!(
                 "its timestamp {time} is beyond the topic's message.timestamp.after.max.ms"
             )),
             () => None,

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{Entry, Found, Ledger, sortable};
 use crate::stored::Stored;
 
+/// A serial that falls by more than this minute is that of a feed whose clock was set back.
+const SET_BACK: i64 = 60_000_000;
+
 /// What a partition of the vehicles sends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::analytics) enum Message {
@@ -83,6 +86,14 @@ impl Queue {
             }
         };
         let (serial, is_end) = (step.serial, step.is_end);
+        // Only a step that came with positions is sure to be in order.
+        let last = self.passed.get(&partition).filter(|_| step.versions.is_some());
+        if last.is_some_and(|last| serial < last.saturating_sub(SET_BACK)) {
+            // Otherwise nothing would be due until the serials had caught up.
+            *self = Self::default();
+            ledger.put(&[], self)?;
+            return ledger.scan(&[], None).map(Some);
+        }
         if serial > self.done
             && (step.versions.is_some() || ledger.get::<Due>(&key(serial, 0))?.is_none())
         {

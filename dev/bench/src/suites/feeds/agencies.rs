@@ -7,9 +7,8 @@ use anyhow::Result;
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::routing::get;
-use prost::encoding::{bytes, float, string, uint32, uint64};
+use rtd_e2e::feed_message;
 use rtd_feed::{Simulator, Snapshot};
-use rtd_model::BusPositionFeed;
 use tokio::runtime::Runtime;
 
 use crate::traffic::POLL_INTERVAL;
@@ -103,44 +102,4 @@ async fn answer(State(fleets): State<Arc<Fleets>>, Path(feed): Path<usize>) -> V
         position.location.lat -= (feed / 250) as f64;
     }
     feed_message(&snapshot)
-}
-
-/// The numbers are the tags of `gtfs-realtime.proto`.
-fn feed_message(snapshot: &Snapshot) -> Vec<u8> {
-    let [mut message, mut header]: [Vec<u8>; 2] = Default::default();
-    string::encode(1, &"2.0".to_owned(), &mut header);
-    uint64::encode(3, &seconds(snapshot.timestamp.unwrap_or(0)), &mut header);
-    bytes::encode(1, &header, &mut message);
-    for position in &snapshot.positions {
-        let mut entity = Vec::new();
-        string::encode(1, &position.id, &mut entity);
-        bytes::encode(4, &vehicle_position(position), &mut entity);
-        bytes::encode(2, &entity, &mut message);
-    }
-    message
-}
-
-fn vehicle_position(report: &BusPositionFeed) -> Vec<u8> {
-    let [mut all, mut trip, mut place, mut vehicle]: [Vec<u8>; 4] = Default::default();
-    let text = |tag, value: &Option<String>, into: &mut Vec<u8>| {
-        string::encode_repeated(tag, value.as_slice(), into);
-    };
-    text(1, &report.trip_id, &mut trip);
-    text(5, &report.route_id, &mut trip);
-    uint32::encode_repeated(6, report.direction_id.map(|id| id as u32).as_slice(), &mut trip);
-    float::encode(1, &(report.location.lat as f32), &mut place);
-    float::encode(2, &(report.location.lon as f32), &mut place);
-    float::encode_repeated(3, report.bearing.map(|it| it as f32).as_slice(), &mut place);
-    string::encode(1, &report.id, &mut vehicle);
-    text(2, &report.label, &mut vehicle);
-    for (tag, part) in [(1, trip), (2, place), (8, vehicle)] {
-        bytes::encode(tag, &part, &mut all);
-    }
-    uint64::encode(5, &seconds(report.timestamp), &mut all);
-    text(7, &report.stop_id, &mut all);
-    all
-}
-
-fn seconds(millis: i64) -> u64 {
-    millis as u64 / 1000
 }

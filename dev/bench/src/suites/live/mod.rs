@@ -7,6 +7,7 @@ mod unwatched;
 use anyhow::Result;
 use serde_json::json;
 
+pub use self::clients::{Clients, Form};
 use super::Report;
 use crate::options::Options;
 

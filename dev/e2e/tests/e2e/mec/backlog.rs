@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kstreams::kafka::Writer;
 use kstreams::{RawRecord, now_millis};
 use mec_sink::envelope::GeoHashRoutedMsg;
@@ -10,21 +10,13 @@ use prost::Message;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::{Offset, TopicPartitionList};
-use rtd_e2e::{Depositor, Mosquitto, Process, Subscriber, wait_until};
-use serde_json::json;
+use rtd_e2e::v2x::{FRESH, bsm, map, tim};
+use rtd_e2e::{Depositor, Mosquitto, Subscriber, wait_until};
 
-use super::{FRESH, LAT, LONG, LONG_AGO, await_count, bsm, ode, outcome, tim};
+use super::{await_count, outcome};
 
 const MAPS: u32 = 10_000;
 const RECEIVED_MAPS: &str = r#"mec_deposit_mqtt_received_total{message_type="MAP"}"#;
-
-/// Its bytes are `number`, and then `padding` zeros.
-fn map(number: u32, padding: usize) -> String {
-    let intersection = json!({"id": {"id": 1}, "refPoint": {"lat": LAT, "long": LONG}});
-    let record = ode(number, LONG_AGO, json!({"MapData": {"intersections": [intersection]}}));
-    let hex = format!("\"{number:08x}");
-    record.replacen(&hex, &(hex.clone() + &"00".repeat(padding)), 1)
-}
 
 /// A frame of the type `id` that holds `number`.
 fn geohash(id: u8, number: u32) -> Vec<u8> {
@@ -38,12 +30,6 @@ fn numbers(subscriber: &Subscriber, count: u32, at: usize) -> Result<Vec<u32>> {
     received.iter().map(|it| Ok(u32::from_be_bytes(it.payload[at..at + 4].try_into()?))).collect()
 }
 
-fn peak_megabytes(process: &Process) -> Result<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no peak")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<u64>()? / 1024)
-}
-
 /// Returns the sink's peak memory.
 fn deliver_a_backlog(count: u32, padding: usize, rate: Option<&str>) -> Result<u64> {
     let (mut depositor, nmi) = (Depositor::new("backlog", &["MAP_MQTT"])?, Mosquitto::start()?);
@@ -54,7 +40,7 @@ fn deliver_a_backlog(count: u32, padding: usize, rate: Option<&str>) -> Result<u
     assert!(numbers(&subscriber, count, 0)?.into_iter().eq(0..count));
     await_count(&mut sink, &outcome("nmi", "MAP", "success"), count)?;
     await_count(&mut sink, &outcome("nmi", "MAP", ""), count)?;
-    let peak = peak_megabytes(&sink)?;
+    let peak = sink.peak_mib()?;
     sink.stop()?;
     assert_eq!(depositor.offsets("MAP_MQTT")?.consumed()?, i64::from(count));
     Ok(peak)

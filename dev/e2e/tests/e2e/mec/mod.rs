@@ -12,36 +12,12 @@ mod startup;
 use std::process::Command;
 
 use anyhow::Result;
+use rtd_e2e::v2x::{FRESH, LAT, LONG, LONG_AGO, bsm, ode, tim};
 use rtd_e2e::{Process, root, wait_until};
 use rtd_model::{BusPositionSpeed, Location};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-/// In the cell 9xm9byu, in tenths of a microdegree.
-const LAT: i64 = 411_269_876;
-const LONG: i64 = -1_047_269_563;
-/// Messages from the future are never stale on arrival, however slow the machine.
-const FRESH: &str = "2200-01-01T00:00:00Z";
-const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 const OUTCOMES: &str = "mec_deposit_mqtt_outcome_total";
-
-/// An ODE record whose bytes are `number`.
-fn ode(number: u32, received_at: &str, value: Value) -> String {
-    let metadata = json!({"asn1": format!("{number:08x}"), "odeReceivedAt": received_at});
-    json!({"metadata": metadata, "payload": {"data": {"value": value}}}).to_string()
-}
-
-fn bsm(number: u32, received_at: &str) -> String {
-    ode(
-        number,
-        received_at,
-        json!({"BasicSafetyMessage": {"coreData": {"lat": LAT, "long": LONG}}}),
-    )
-}
-
-pub fn tim(number: u32) -> String {
-    let frames = json!([{"regions": [{"anchor": {"lat": LAT, "long": LONG}}]}]);
-    ode(number, LONG_AGO, json!({"TravelerInformation": {"dataFrames": frames}}))
-}
 
 pub fn bus(id: &str) -> BusPositionSpeed {
     let location = Location { lat: 41.1269876, lon: -104.7269563 };
