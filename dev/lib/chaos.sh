@@ -5,10 +5,10 @@ run_chaos() {
     need_rust
     need_packages mosquitto
     cd "$ROOT"
-    local profile=dev folder=debug arguments=() commit
+    local profile=dev arguments=() commit
     while (($#)); do
         case $1 in
-            --release) profile=release folder=release ;;
+            --release) profile=release ;;
             --upgrade-from)
                 commit=$(git rev-parse --verify --short=12 "${2:?--upgrade-from needs a commit}^{commit}")
                 cached "$CACHE/release-$commit" build_commit "$commit" "$CACHE/release-$commit"
@@ -19,10 +19,9 @@ run_chaos() {
         esac
         shift
     done
-    cargo build --profile "$profile" --workspace \
-        --bin={rtd-chaos,rtd-feed,rtd-stream,archive-sink,elastic-sink,mec-sink}
+    build_binaries "$profile" rtd-chaos rtd-feed rtd-stream archive-sink elastic-sink mec-sink
     cargo build --profile "$profile" -p rtd-chaos-clock
-    exec "$CARGO_TARGET_DIR/$folder/rtd-chaos" "${arguments[@]}"
+    exec "$BUILT/rtd-chaos" "${arguments[@]}"
 }
 
 # build_commit COMMIT FOLDER: puts that commit's stages into FOLDER.

@@ -3,15 +3,19 @@
 
 BINARIES=(rtd rtd-feed rtd-stream rtd-live rtd-pubsub archive-sink elastic-sink mec-sink mqtt-priority)
 
-# The whole workspace is selected so that the build is shared with `./x bench`.
-build_release() {
+# build_binaries PROFILE NAME...: sets BUILT to their folder. The whole workspace is selected so
+# that the build is shared with `./x bench` and `./x chaos`.
+build_binaries() {
+    local profile=$1
+    shift
     need_rust
-    cargo build --manifest-path "$ROOT/Cargo.toml" --release --locked --workspace "${@/#/--bin=}"
+    cargo build --manifest-path "$ROOT/Cargo.toml" --profile "$profile" --locked --workspace "${@/#/--bin=}"
+    BUILT=$CARGO_TARGET_DIR/${profile/dev/debug}
 }
 
 # place_binary NAME PREFIX: into PREFIX/bin, with its prebuilt libraries in PREFIX/lib/rtd.
 place_binary() {
-    local built=$CARGO_TARGET_DIR/release/$1 placed=$2/bin/$1 library
+    local built=$BUILT/$1 placed=$2/bin/$1 library
     install -D --strip "$built" "$placed"
     [[ -n ${ROCKSDB_LIB_DIR:-} ]] || return 0
     need_command patchelf patchelf
@@ -29,19 +33,22 @@ install_rtd() {
         --root:2) prefix=$2 ;;
         *) fail "usage: ./x install [--root FOLDER]" ;;
     esac
-    build_release rtd
+    build_binaries release rtd
     place_binary rtd "$prefix"
     say "installed $prefix/bin/rtd"
 }
 
 make_packages() {
-    [[ $# == 2 && $1 == --out ]] || fail "usage: ./x package --out FOLDER"
-    build_release "${BINARIES[@]}"
+    case ${1:-}:${3:-}:$# in
+        --out::2) build_binaries release "${BINARIES[@]}" ;;
+        --out:--debug:3) build_binaries dev "${BINARIES[@]}" ;;
+        *) fail "usage: ./x package --out FOLDER [--debug]" ;;
+    esac
     need_command dpkg-shlibdeps dpkg-dev
     mkdir -p "$2"
     local out version work
     out=$(realpath "$2")
-    version=$("$CARGO_TARGET_DIR/release/rtd" --version | cut -d' ' -f2)
+    version=$("$BUILT/rtd" --version | cut -d' ' -f2)
     work=$(mktemp -d)
     (
         trap 'rm -rf "$work"' EXIT
