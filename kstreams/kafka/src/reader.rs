@@ -11,6 +11,10 @@ use super::{Connection, failure};
 use kstreams_core::runtime::{Fetched, Offsets, Partition};
 use kstreams_core::{RawRecord, Result};
 
+/// How often a reader looks for added partitions, and how long it waits for the answer.
+const GROWTH_CHECK: Duration = Duration::from_secs(30);
+const GROWTH_WAIT: Duration = Duration::from_secs(1);
+
 /// Where a [`Reader`] starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -21,9 +25,12 @@ pub enum Start {
 }
 
 /// Reads the committed records of all partitions of a topic. It joins no group and stores no
-/// offsets.
+/// offsets. Partitions that are added later are found within 30 s, and read from their start.
 pub struct Reader {
     consumer: Consumer,
+    topic: String,
+    partitions: i32,
+    counted: Instant,
     /// By partition, the end offsets as of opening that are not yet reached.
     backlog: HashMap<i32, i64>,
     /// The partitions in which the last thing read was the end of what is committed.
@@ -65,12 +72,31 @@ impl Reader {
         consumer.read_from(&offsets).map_err(failure::to(format_args!("read {topic}")))?;
         let backlog = ends.into_iter().filter(|(place, end)| starts[place] < *end);
         let backlog = backlog.map(|((_, n), end)| (n, end)).collect();
-        Ok(Self { consumer, backlog, at_end: BTreeSet::new() })
+        let (topic, partitions, counted) = (topic.to_owned(), info.partitions, Instant::now());
+        Ok(Self { consumer, topic, partitions, counted, backlog, at_end: BTreeSet::new() })
+    }
+
+    fn follow_added_partitions(&mut self) -> Result<()> {
+        let topic = &self.topic[..];
+        // Without an answer, the next check will find them.
+        let found = self.consumer.describe(&[topic], GROWTH_WAIT).unwrap_or_default();
+        self.counted = Instant::now();
+        let count = found.get(topic).map_or(0, |info| info.partitions);
+        if count > self.partitions {
+            let added =
+                offset_list((self.partitions..count).map(|n| (topic, n, Offset::Beginning)))?;
+            self.consumer.read_from(&added).map_err(failure::to(format_args!("read {topic}")))?;
+            self.partitions = count;
+        }
+        Ok(())
     }
 
     /// The next record, or `None` if `timeout` passes or the reader has just caught up.
     pub fn poll(&mut self, timeout: Duration) -> Result<Option<RawRecord>> {
         let (started, was_caught_up) = (Instant::now(), self.is_caught_up());
+        if started.saturating_duration_since(self.counted) >= GROWTH_CHECK {
+            self.follow_added_partitions()?;
+        }
         loop {
             let wait = timeout.saturating_sub(started.elapsed());
             let event = match self.consumer.poll(wait) {

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use kstreams::RawRecord;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rtd_e2e::{Pipeline, Process};
+use rtd_e2e::{Pipeline, Process, wait_until};
 use rtd_model::BusPositionSpeed;
 use serde_json::{Value, json};
 
@@ -40,6 +42,26 @@ fn it_prints_the_jobs_output_and_rejections_and_ends() -> Result<()> {
         json!({"topic": pipeline.positions, "partition": 0, "offset": 100})
     );
     Ok(())
+}
+
+#[test]
+fn following_takes_in_added_partitions_from_their_start() -> Result<()> {
+    let mut pipeline = Pipeline::new("tail")?;
+    pipeline.partitions = 1;
+    pipeline.create_topics()?;
+    let arguments = ["tail", "-n", "20", &pipeline.positions];
+    let mut follower = Process::spawn(pipeline.command("rtd")?.args(arguments))?;
+    follower.wait_for_log("waiting for new records")?;
+
+    let admin: AdminClient<DefaultClientContext> =
+        pipeline.servers.connection()?.client_config().create()?;
+    let request = [NewPartitions::new(&pipeline.positions, 3)];
+    futures_executor::block_on(admin.create_partitions(&request, &AdminOptions::new()))?;
+    let ends = || pipeline.offsets(&pipeline.positions)?.end_by_partition();
+    wait_until("it has grown", || Ok(ends().is_ok_and(|ends| ends.len() == 3)))?;
+    pipeline.write_positions(&Vec::from_iter((0..20).map(|key| junk(&key.to_string()))))?;
+    assert!(pipeline.committed_records(&pipeline.positions)?.iter().any(|it| it.partition > 0));
+    follower.succeed()
 }
 
 #[test]
