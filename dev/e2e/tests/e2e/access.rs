@@ -5,8 +5,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kstreams::RawRecord;
+use kstreams::kafka::{TopicSpec, Writer, create_topics};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rtd_e2e::{Pipeline, Process, wait_until};
+use rtd_e2e::v2x::tim;
+use rtd_e2e::{Mosquitto, Pipeline, Process, Search, wait_until};
 use rtd_model::topics;
 
 use crate::confluent::python;
@@ -28,6 +31,8 @@ fn renamed(pipeline: &Pipeline, name: &str) -> String {
         (topics::ENRICHED, &pipeline.enriched),
         (topics::POSITION, &pipeline.positions),
         ("rtd-stream", &pipeline.name),
+        ("topic.", &format!("topic.{}.", pipeline.name)),
+        ("jpo-mec-deposit", &format!("jpo.{}", pipeline.name)),
     ];
     let renamed =
         bases.iter().find_map(|(from, to)| Some(format!("{to}{}", name.strip_prefix(from)?)));
@@ -44,8 +49,12 @@ fn grants(pipeline: &Pipeline) -> Result<Vec<String>> {
         let user = user(pipeline, cells[1].trim_matches('`'));
         let constant =
             |word: &str| word.replace("Id", "_Id").replace("Conf", "_Conf").to_uppercase();
-        for name in quoted(&cells[3].replace("The results", results)) {
-            let (resource, name) = (constant(cells[2]), renamed(pipeline, name));
+        let (names, suffix) = match cells[3].strip_prefix("Each result with ") {
+            Some(rest) => (results.into(), rest.split('"').nth(1).context("no suffix")?),
+            None => (cells[3].replace("The results", results), ""),
+        };
+        for name in quoted(&names) {
+            let (resource, name) = (constant(cells[2]), renamed(pipeline, name) + suffix);
             let operations = cells[4].split(", ").map(constant);
             grants.extend(operations.map(|it| format!("{user},{resource},{name},{it}")));
         }
@@ -128,6 +137,7 @@ fn run_every_program(pipeline: &Pipeline) -> Result<()> {
     tail.succeed()?;
     assert_eq!(tail.output()?.lines().count(), enriched);
     wait_until("the job has purged a repartition topic", || has_purged(pipeline))?;
+    run_the_other_sinks(pipeline)?;
     [&mut live, &mut archive, &mut job].into_iter().try_for_each(Process::stop)?;
 
     let mut reset =
@@ -135,4 +145,58 @@ fn run_every_program(pipeline: &Pipeline) -> Result<()> {
     reset.succeed()?;
     assert!(reset.log()?.contains("deleted topic"));
     Ok(())
+}
+
+/// `mec-sink` with buses for a plain broker, and TIMs, MAPs and SPaT for two regional ones.
+fn depositor(pipeline: &Pipeline, broker: &Mosquitto) -> Result<Command> {
+    let mut command = pipeline.command("mec-sink")?;
+    command.env("MQTT_URL", broker.url()).env("ETX_MQTT_MULTI_BROKER_ENABLED", "true");
+    command.env("KAFKA_CONSUMER_GROUP_ID", renamed(pipeline, "jpo-mec-deposit"));
+    command.env("METRICS_KAFKA_TOPIC", renamed(pipeline, "topic.MecDepositMetrics"));
+    for name in ["NMI", "AV"] {
+        command.env(format!("{name}_MQTT_ENABLED"), "true");
+        command.env(format!("{name}_MQTT_BROKER_URI"), broker.url());
+    }
+    for kind in ["BSM", "PSM", "SDSM"] {
+        command.env(format!("DEPOSITORS_{kind}_MQTT_ENABLED"), "false");
+    }
+    for kind in ["Tim", "Map", "Spat"] {
+        let topic = renamed(pipeline, &format!("topic.Ode{kind}Json"));
+        create_topics(&pipeline.servers.connection()?, &[TopicSpec::new(&topic, 1)])?;
+        command.env(format!("DEPOSITORS_{}_MQTT_KAFKA_TOPIC", kind.to_uppercase()), topic);
+    }
+    Ok(command)
+}
+
+fn run_the_other_sinks(pipeline: &Pipeline) -> Result<()> {
+    let (broker, search) = (Mosquitto::start()?, Search::new(&pipeline.servers, pipeline)?);
+    let mut elastic =
+        start(pipeline, "elastic-sink", &mut search.command(pipeline, "elastic-sink")?)?;
+    let mut mec = start(pipeline, "mec-sink", &mut depositor(pipeline, &broker)?)?;
+    let mut pubsub = pipeline.command("rtd-pubsub")?;
+    pubsub.env("PUBSUB_BROKER_URL", broker.url()).env("PUBSUB_LISTEN", "0");
+    let mut pubsub = start(pipeline, "rtd-pubsub", pubsub.env("AGEMO_HOME", pipeline.path("p")))?;
+
+    let mut writer = Writer::new(&pipeline.servers.connection()?)?;
+    let (tims, now) = (renamed(pipeline, "topic.OdeTimJson"), kstreams::now_millis());
+    let has_records =
+        |topic: &str| pipeline.committed_records(topic).is_ok_and(|it| !it.is_empty());
+    // Again and again, since some groups start at the end of their topic.
+    wait_until("each sink has read and written", || {
+        writer.send(&RawRecord::new(&pipeline.enriched, "k", "junk", now))?;
+        writer.send(&RawRecord::new(&tims, "k", tim(1), now))?;
+        writer.flush()?;
+        std::thread::sleep(Duration::from_secs(1));
+        let mut deposited = |broker, kind| {
+            let labels = format!(r#"broker="{broker}",message_type="{kind}",outcome="success""#);
+            anyhow::Ok(mec.metric(&format!("mec_deposit_mqtt_outcome_total{{{labels}"))? > 0.0)
+        };
+        Ok(deposited("mqtt", "BUS")?
+            && deposited("av", "TIM")?
+            && pubsub.metric("rtd_pubsub_records_total{")? > 0.0
+            && elastic.metric(r#"rtd_elastic_records_total{outcome="indexed"}"#)? > 0.0
+            && has_records(&topics::rejected(&pipeline.enriched))
+            && has_records(&renamed(pipeline, "topic.MecDepositMetrics")))
+    })?;
+    [&mut elastic, &mut mec, &mut pubsub].into_iter().try_for_each(Process::stop)
 }

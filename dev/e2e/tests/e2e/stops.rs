@@ -14,13 +14,15 @@ fn one_partition(name: &str) -> Result<Pipeline> {
 }
 
 /// The job names `setting` as it stops. With `value` for it, it goes on and counts `metric`.
+/// `count` is told how much the stopped job had committed.
 fn stop_and_go_on(
     pipeline: &Pipeline,
     (setting, value): (&str, &str),
-    (metric, count): (&str, f64),
+    (metric, count): (&str, fn(i64) -> i64),
 ) -> Result<()> {
     let mut job = Process::spawn(&mut pipeline.command("rtd-stream")?)?;
     assert!(!job.wait()?.success() && job.log()?.to_uppercase().contains(setting));
+    let count = count(pipeline.offsets(&pipeline.positions)?.consumed()?) as f64;
 
     let mut job = Process::spawn(pipeline.command("rtd-stream")?.env(setting, value))?;
     pipeline.wait_for(&mut job)?;
@@ -33,7 +35,7 @@ fn a_topic_of_another_format_stops_the_job_unless_it_may_be_refused() -> Result<
     let pipeline = one_partition("stops-format")?;
     pipeline.write_positions(&vec![RawRecord::new("", "bus", "{}", now_millis()); 150])?;
     let metric = r#"rtd_stream_reports_total{outcome="undecodable"}"#;
-    stop_and_go_on(&pipeline, ("MAX_REFUSED_IN_A_ROW", "0"), (metric, 150.0))?;
+    stop_and_go_on(&pipeline, ("MAX_REFUSED_IN_A_ROW", "0"), (metric, |done| 150 - done))?;
     assert_eq!(pipeline.committed_records(&pipeline.rejected)?.len(), 150);
     Ok(())
 }
@@ -50,5 +52,5 @@ fn input_that_was_deleted_unread_stops_the_job_unless_it_may_be_skipped() -> Res
     expired.add_partition_offset(&pipeline.positions, 0, Offset::Offset(17))?;
     futures_executor::block_on(admin.delete_records(&expired, &AdminOptions::new()))?;
 
-    stop_and_go_on(&pipeline, ("SKIP_LOST_INPUT", "true"), ("rtd_stream_lost_input_total", 7.0))
+    stop_and_go_on(&pipeline, ("SKIP_LOST_INPUT", "true"), ("rtd_stream_lost_input_total", |_| 7))
 }
