@@ -9,8 +9,10 @@ use flate2::write::GzEncoder;
 use rtd_e2e::{Process, binary};
 
 const MIB: usize = 1 << 20;
-/// Beside the download, which is held whole.
-const OTHER_MIB: u64 = 150;
+/// Beside the download.
+const OTHER_MIB: u64 = 100;
+/// A download is held whole, in a buffer that is copied each time it doubles.
+const COPIES: u64 = 3;
 
 /// Answers each request with `start`, and then with `piece` so many times. Returns its address.
 fn serve(start: Vec<u8>, piece: Vec<u8>, times: usize) -> Result<String> {
@@ -44,9 +46,11 @@ fn bomb() -> Result<String> {
 }
 
 fn is_refused(arguments: &[&str], setting: &str, limit_mib: u64) -> Result<()> {
-    let mut run = Process::spawn(binary("rtd")?.args(["run", "--no-live"]).args(arguments))?;
+    let (mut command, state) = (binary("rtd")?, tempfile::tempdir()?);
+    command.args(["run", "--no-live"]).args(arguments).env("STATE_DIR", state.path());
+    let mut run = Process::spawn(&mut command)?;
     run.wait_for_log(&format!("larger than {setting} ({} bytes)", limit_mib << 20))?;
-    assert!(run.peak_mib()? < limit_mib + OTHER_MIB, "it took {} MiB", run.peak_mib()?);
+    assert!(run.peak_mib()? < COPIES * limit_mib + OTHER_MIB, "it took {} MiB", run.peak_mib()?);
     run.stop()
 }
 
@@ -59,11 +63,8 @@ fn a_feed_is_dropped_at_its_limit() -> Result<()> {
 
 #[test]
 fn a_timetable_is_dropped_at_its_limit() -> Result<()> {
+    let empty = serve(Vec::new(), Vec::new(), 0)?;
     [endless()?, bomb()?].iter().try_for_each(|url| {
-        is_refused(
-            &["--simulate", "--simulate-vehicles=5", "--gtfs-url", url],
-            "GTFS_MAX_SIZE",
-            512,
-        )
+        is_refused(&["--feed-url", &empty, "--gtfs-url", url], "GTFS_MAX_SIZE", 512)
     })
 }
