@@ -7,6 +7,8 @@ pub struct Usage {
     /// User and system time of all its threads.
     pub cpu_seconds: f64,
     pub resident_mib: f64,
+    /// The part of that which is no file's, and which the system therefore cannot take back.
+    pub anonymous_mib: f64,
     /// The highest resident set size since its launch.
     pub peak_mib: f64,
 }
@@ -19,12 +21,13 @@ impl Usage {
     pub fn of_id(id: u32) -> Result<Self> {
         let process = procfs::process::Process::new(id.try_into()?)?;
         let (times, status) = (process.stat()?, process.status()?);
-        let (resident_kib, peak_kib) =
-            status.vmrss.zip(status.vmhwm).context("the process has ended")?;
+        let mib =
+            |kib: Option<u64>| kib.map(|it| it as f64 / 1024.0).context("the process has ended");
         Ok(Self {
             cpu_seconds: (times.utime + times.stime) as f64 / procfs::ticks_per_second() as f64,
-            resident_mib: resident_kib as f64 / 1024.0,
-            peak_mib: peak_kib as f64 / 1024.0,
+            resident_mib: mib(status.vmrss)?,
+            anonymous_mib: mib(status.rssanon)?,
+            peak_mib: mib(status.vmhwm)?,
         })
     }
 

@@ -33,6 +33,8 @@ impl<'a> Poisoner<'a> {
             BusPositionFeed { label: Some("x".repeat(950_000)), ..report() },
         ];
         let mut encoder = PositionEncoder::new(&pipeline.positions, &pipeline.servers.registry()?);
+        // The registry can be slow while the stages register their schemas.
+        wait_until("the registry answers", || Ok(encoder.encode(&report(), 0).is_ok()))?;
         let encode = |report| Ok(encoder.encode(report, 0)?.value.unwrap_or_default());
         Ok(Self { pipeline, unusable: reports.iter().map(encode).collect::<Result<_>>()? })
     }

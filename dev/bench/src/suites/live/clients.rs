@@ -31,6 +31,15 @@ impl Form {
             Self::Plain => "Plain",
         }
     }
+
+    /// Batches come by feed. `None` is the feed without a name.
+    fn channel(self, feed: Option<&str>) -> String {
+        match (self, feed) {
+            (Self::Batched, Some(feed)) => format!("rtd/batches/{feed}"),
+            (Self::Batched, None) => "rtd/batches".into(),
+            (Self::Plain, _) => "rtd/fleet".into(),
+        }
+    }
 }
 
 /// Of an `Envelope`, only the payload's data, so that the clients leave CPU for the gateway.
@@ -62,14 +71,14 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn connect(url: &str, count: usize, form: Form) -> Result<Self> {
+    pub fn connect(url: &str, count: usize, form: Form, feed: Option<&str>) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let tally = Arc::<Mutex<Tally>>::default();
         for _ in 0..count {
-            let (url, tally) = (url.to_owned(), tally.clone());
+            let (url, channel, tally) = (url.to_owned(), form.channel(feed), tally.clone());
             runtime.spawn(async move {
-                let failure = follow(&url, form, &tally).await.err();
+                let failure = follow(&url, channel, form, &tally).await.err();
                 lock(&tally).failure = failure;
             });
         }
@@ -92,15 +101,11 @@ fn lock(tally: &Mutex<Tally>) -> MutexGuard<'_, Tally> {
     tally.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-async fn follow(url: &str, form: Form, tally: &Mutex<Tally>) -> Result<()> {
+async fn follow(url: &str, name: String, form: Form, tally: &Mutex<Tally>) -> Result<()> {
     let config = WebSocketConfig::default().read_buffer_size(32 << 10);
     let (mut socket, _) =
         tokio_tungstenite::connect_async_with_config(url, Some(config), true).await?;
-    let name = match form {
-        Form::Batched => "rtd/batches",
-        Form::Plain => "rtd/fleet",
-    };
-    let open = Open { name: name.into(), flow: "INGRESS".into(), ..Open::default() };
+    let open = Open { name, flow: "INGRESS".into(), ..Open::default() };
     let request = Envelope::new("open", Operation::ChannelOpen(open));
     socket.send(Message::binary(request.encode_to_vec())).await?;
     while let Some(message) = socket.next().await {

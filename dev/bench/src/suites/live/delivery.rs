@@ -101,7 +101,7 @@ impl Run {
             form.name()
         );
         let started = Instant::now();
-        let clients = Clients::connect(url, count, form)?;
+        let clients = Clients::connect(url, count, form, None)?;
         await_deliveries(&clients, count * VEHICLES)?;
         Ok(OfForm {
             form,

@@ -29,7 +29,7 @@ pub fn run(options: &Options) -> Result<Report> {
         stages.use_for_a_second(second)?;
         let mut line = String::new();
         for (name, process) in &stages.processes {
-            let mib = Usage::of(process)?.resident_mib;
+            let mib = Usage::of(process)?.anonymous_mib;
             samples.entry(*name).or_default().push(mib);
             let _ = write!(line, ", {name} {mib:.0}");
         }

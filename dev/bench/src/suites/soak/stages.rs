@@ -130,9 +130,12 @@ impl Stages {
             return Ok(());
         }
         self.clients.iter().try_for_each(|clients| clients.deliveries().map(drop))?;
-        let connect = |map| Clients::connect(&format!("ws://{map}/mirrorcache"), 2, Form::Batched);
-        self.clients = self.maps.iter().map(connect).collect::<Result<_>>()?;
+        self.clients.clear();
         for map in &self.maps {
+            let url = format!("ws://{map}/mirrorcache");
+            for form in [Form::Batched, Form::Plain] {
+                self.clients.push(Clients::connect(&url, 2, form, Some(FEEDS[0]))?);
+            }
             http_client()?.get(format!("http://{map}/api/feeds")).send()?.error_for_status()?;
         }
         for (label, process) in &mut self.processes {
