@@ -27,7 +27,9 @@ fn the_guides_program_prints_each_committed_record_once() -> Result<()> {
         pipeline.committed_values(&pipeline.enriched)?.iter().map(line).collect();
     assert!(expected.iter().any(|line| line.ends_with("mph")));
 
-    let mut command = Command::new(root().join("x"));
+    // Whatever a script starts in the background ignores Ctrl-C, and Python leaves it so.
+    let mut command = Command::new("env");
+    command.arg("--default-signal=INT").arg(root().join("x"));
     pipeline.configure(&mut command)?;
     let mut python = Process::spawn(command.arg("python").arg(pipeline.path("buses.py")))?;
     wait_until("every record is printed", || {
