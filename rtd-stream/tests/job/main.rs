@@ -10,6 +10,8 @@ mod speeds;
 mod truth;
 mod upgrade;
 
+use std::time::Instant;
+
 use clap::Parser;
 use kstreams::serdes::{Avro, Registry, Utf8};
 use kstreams::testing::TestDriver;
@@ -34,6 +36,7 @@ struct Job {
     driver: TestDriver,
     registry: Registry,
     shelf: Shelf,
+    started: Instant,
 }
 
 impl Job {
@@ -42,7 +45,8 @@ impl Job {
         let (registry, shelf) = (Registry::in_memory(), Shelf::default());
         let topology =
             rtd_stream::topology(&settings.stream, &settings.topics, &registry, &shelf).unwrap();
-        Self { driver: TestDriver::new(&topology).unwrap(), registry, shelf }
+        let driver = TestDriver::new(&topology).unwrap();
+        Self { driver, registry, shelf, started: Instant::now() }
     }
 
     fn restart(self) -> Self {

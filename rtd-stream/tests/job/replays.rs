@@ -32,7 +32,9 @@ impl<'a> Feed<'a> {
 
     /// The snapshot's positions, and then its mark if it has one.
     fn encode(&mut self, snapshot: &Snapshot) -> Vec<RawRecord> {
-        let (mut records, now) = (Vec::new(), self.job.driver.wall_clock() - self.lag);
+        // Serials rise with real time, so the next process's clock must have seen that pass too.
+        let passed = self.job.started.elapsed().as_millis() as i64;
+        let (mut records, now) = (Vec::new(), self.job.driver.wall_clock() + passed - self.lag);
         let mark = self.encoder.encode_snapshot(snapshot, 1, now, |record| {
             records.push(record);
             Ok(())
