@@ -77,8 +77,8 @@ impl<'a> Jobs<'a> {
         self.ensure_running()?;
         let Site { pipeline, servers, .. } = self.site;
         let index = random.random_range(0..THREADS.len());
-        let [victim, other] =
-            self.instances.get_disjoint_mut([index, (index + 1) % THREADS.len()])?;
+        let [victim, other, third] =
+            self.instances.get_disjoint_mut([0, 1, 2].map(|it| (index + it) % THREADS.len()))?;
         let mut report = format!("job {index}");
         match kind {
             Kind::KillAt(step) => {
@@ -112,7 +112,9 @@ impl<'a> Jobs<'a> {
             }
             Kind::FailOver | Kind::HandOver => {
                 victim.await_work()?;
-                wait_until("another instance has standbys", || other.has_standbys())?;
+                wait_until("another instance has standbys", || {
+                    Ok(other.has_standbys()? || third.has_standbys()?)
+                })?;
                 match kind {
                     Kind::FailOver => victim.die_at("delivered")?,
                     _ => victim.stage.process.stop()?,

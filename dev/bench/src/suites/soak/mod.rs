@@ -23,10 +23,15 @@ pub fn run(options: &Options) -> Result<Report> {
     let minutes = options.soak_minutes;
     let mut stages = Stages::start()?;
     let (mut samples, started) = (BTreeMap::<_, Vec<_>>::new(), Instant::now());
+    let mut rounds = 0;
     for second in 1..=u32::from(minutes) * 60 {
         let due = started + Duration::from_secs(second.into());
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        stages.use_for_a_second(second)?;
+        // On a busy machine there are fewer rounds, and the soak takes no longer.
+        if due.elapsed() < Duration::from_secs(1) {
+            rounds += 1;
+            stages.use_for_a_second(rounds)?;
+        }
         let mut line = String::new();
         for (name, process) in &stages.processes {
             let mib = Usage::of(process)?.anonymous_mib;
