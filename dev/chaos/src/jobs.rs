@@ -41,8 +41,10 @@ impl<'a> Jobs<'a> {
             network.connect(&mut command, number);
             command.env("PROCESSING_GUARANTEE", guarantee);
             command.env("NUM_STREAM_THREADS", threads.to_string());
-            // Small enough that entries are saved, evicted and read back all the time.
-            command.env("STATE_CACHE_SIZE", "512KiB");
+            if number > 0 {
+                // Small enough that entries are saved, evicted and read back all the time.
+                command.env("STATE_CACHE_SIZE", format!("{threads}MiB"));
+            }
             Instance::start(number, command, site)
         };
         let instances = THREADS.into_iter().enumerate().map(start).collect::<Result<_>>()?;

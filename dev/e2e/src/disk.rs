@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::Process;
 
-const MOUNT: &str = r#"mount -t tmpfs -o size=96m none "$0" && echo mounted >&2 && exec sleep 1d"#;
+const MOUNT: &str = r#"mount -t tmpfs -o size=256m none "$0" && echo mounted >&2 && exec sleep 1d"#;
 
 pub struct Disk {
     pub root: PathBuf,
