@@ -2,6 +2,7 @@
 //! assigns to it means nothing. The cooperative protocol lets it commit all through a rebalance.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,10 @@ pub(super) struct KafkaMembership {
     settings: ClientConfig,
     topic: String,
     consumer: Arc<Consumer>,
+    /// When that client last had a member id, or was made.
+    in_group_at: Instant,
+    /// How long it may go without one. A rebalance can wait a whole session for a dead member.
+    patience: Duration,
     bell: Bell,
 }
 
@@ -63,7 +68,28 @@ impl KafkaMembership {
             None => settings.remove("group.instance.id"),
         };
         let consumer = subscribe(&settings, &topic, bell)?;
-        Ok(Self { connection: connection.clone(), settings, topic, consumer, bell: bell.clone() })
+        let (connection, bell) = (connection.clone(), bell.clone());
+        let (in_group_at, patience) = (Instant::now(), 2 * config.session_timeout);
+        Ok(Self { connection, settings, topic, consumer, in_group_at, patience, bell })
+    }
+
+    /// With a new client.
+    fn join_again(&mut self, cause: impl Display) -> Result<()> {
+        tracing::warn!("{cause}; joining the group again");
+        self.consumer = subscribe(&self.settings, &self.topic, &self.bell)?;
+        self.in_group_at = Instant::now();
+        Ok(())
+    }
+
+    /// A client that starts while the cluster is coming back can stay outside the group for minutes,
+    /// with no error. Replacing it also ends the requests that a long outage has left waiting.
+    fn ensure_joining(&mut self) -> Result<()> {
+        if self.id().is_some() {
+            self.in_group_at = Instant::now();
+        } else if self.in_group_at.elapsed() > self.patience {
+            self.join_again(format!("no place in the group for {:?}", self.patience))?;
+        }
+        Ok(())
     }
 
     /// After an outage longer than its session, librdkafka can send a heartbeat without its member
@@ -87,6 +113,7 @@ fn member_id(consumer: &Consumer) -> Option<String> {
 
 impl Membership for KafkaMembership {
     fn poll(&mut self) -> Result<bool> {
+        self.ensure_joining()?;
         let (consumer, nothing) = (self.consumer.clone(), TopicPartitionList::new());
         let (client, mut has_rebalanced) = (consumer.client(), false);
         while let Some(event) = consumer.poll(Duration::ZERO) {
@@ -99,8 +126,7 @@ impl Membership for KafkaMembership {
                     client.incremental_unassign(&nothing).map_err(failure::to("rebalance"))?;
                 }
                 Polled::Failed(_, error) if self.is_fenced() => {
-                    tracing::warn!("{error}; joining the group again");
-                    self.consumer = subscribe(&self.settings, &self.topic, &self.bell)?;
+                    self.join_again(error)?;
                     break;
                 }
                 Polled::Failed(_, error) => return Err(error),

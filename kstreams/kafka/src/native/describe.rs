@@ -14,6 +14,10 @@ use crate::failure;
 use kstreams_core::runtime::TopicInfo;
 use kstreams_core::{Error, Result};
 
+/// The most that librdkafka allows. If a request to a coordinator runs out of time before it is
+/// sent, and the coordinator then comes back, librdkafka uses freed memory and aborts the process.
+const COORDINATOR_TIMEOUT_MILLIS: i32 = 3_600_000;
+
 impl Consumer {
     /// Leaves out those that do not exist.
     pub fn describe(
@@ -104,16 +108,16 @@ impl Consumer {
     /// The ids of the group's members. `None` during a rebalance.
     pub fn members(&self, group: &str, timeout: Duration) -> Result<Option<BTreeSet<String>>> {
         let (name, client) = (c_string(group)?, self.client().client().native_ptr());
-        // SAFETY: the client is live, and the request copies the name.
+        // SAFETY: the client is live, and the request copies the name and the options.
         let queue = unsafe {
             let queue = Queue::new(sys::rd_kafka_queue_new(client));
-            sys::rd_kafka_DescribeConsumerGroups(
-                client,
-                &mut name.as_ptr(),
-                1,
-                ptr::null(),
-                queue.ptr(),
-            );
+            let kind = sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+            let (options, millis) =
+                (sys::rd_kafka_AdminOptions_new(client, kind), COORDINATOR_TIMEOUT_MILLIS);
+            sys::rd_kafka_AdminOptions_set_request_timeout(options, millis, ptr::null_mut(), 0);
+            let names = &mut name.as_ptr();
+            sys::rd_kafka_DescribeConsumerGroups(client, names, 1, options, queue.ptr());
+            sys::rd_kafka_AdminOptions_destroy(options);
             queue
         };
         let event = answer(&queue, group, timeout)?;
