@@ -35,9 +35,9 @@ pub fn run(site: Site<'_>, upgraded_at: Option<&[i64]>) -> Result<Pipeline> {
     let specs = [TopicSpec::new(&progress, pipeline.partitions), TopicSpec::new(&timetables, 1)];
     let connection = pipeline.servers.connection()?;
     create_topics(&connection, &specs)?;
-    let run_job = |old| {
-        let log = site.logs.join("undisturbed.log");
-        let mut job = Stage::start(pipeline.command("rtd-stream")?, old, log)?;
+    let start_job =
+        |old| Stage::start(pipeline.command("rtd-stream")?, old, site.logs.join("undisturbed.log"));
+    let finish = |job: &mut Stage| {
         await_output(&pipeline, || job.process.ensure_running())?;
         job.process.stop()
     };
@@ -46,9 +46,11 @@ pub fn run(site: Site<'_>, upgraded_at: Option<&[i64]>) -> Result<Pipeline> {
         |it: &RawRecord| upgraded_at.is_some_and(|at| it.offset < at[it.partition as usize]);
     let positions = disturbed.committed_records(&disturbed.positions)?;
     let (old, new): (Vec<_>, _) = positions.into_iter().partition(is_old);
-    if upgraded_at.is_some() {
+    if let Some(began) = old.iter().map(|it| it.timestamp).min() {
         pipeline.write_positions(&old)?;
-        run_job(site.old("rtd-stream"))?;
+        // That release would take the time since then for a silence of every vehicle.
+        let seconds = (began - kstreams::now_millis()) / 1000;
+        start_job(site.old("rtd-stream"))?.with_clock_off_by(seconds, finish)?;
     }
     pipeline.write_positions(&new)?;
     let mut writer = Writer::new(&connection)?;
@@ -63,6 +65,6 @@ pub fn run(site: Site<'_>, upgraded_at: Option<&[i64]>) -> Result<Pipeline> {
         }
     }
     writer.flush()?;
-    run_job(None)?;
+    finish(&mut start_job(None)?)?;
     Ok(pipeline)
 }
