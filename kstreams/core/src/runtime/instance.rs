@@ -84,8 +84,11 @@ impl Instance {
         let handle = Handle::default().serving(config, router, &bells)?;
         let status = |_| Shared::new(WorkerStatus::new(clock.uptime()));
         let shared_clock = clock.clone();
+        let runner = Runner::new(RunnerKind::Replaying, move || shared_clock.uptime());
+        // The clock may be set back before any task has ticked, as during a long restore.
+        runner.latest(clock.wall());
         Ok(Arc::new(Self {
-            runner: Runner::new(RunnerKind::Replaying, move || shared_clock.uptime()),
+            runner,
             topology: topology.clone(),
             config: config.clone(),
             workers: (0..config.threads).map(status).collect(),
