@@ -9,6 +9,7 @@ use kstreams_core::{Config, TaskId, Topology};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
+use crate::clock::HostClock;
 use crate::cluster::{Connection, SharedCluster, Trouble};
 use crate::sharing::View;
 
@@ -128,18 +129,22 @@ impl Host {
     }
 
     fn start(&self, topology: &Topology) -> Result<Process> {
-        let (id, clock) = {
+        let (id, is_set_back, time) = {
             let mut cluster = self.cluster.lock();
-            (cluster.random.random(), cluster.clock.clone())
+            (cluster.random.random(), cluster.random.random_bool(0.1), cluster.clock.clone())
         };
+        let clock = Arc::new(HostClock::new(time));
         let (connection, disk) =
             (Connection::new(&self.cluster, id), (self.disk.0.clone(), &*self.disk.1));
         let instance = Instance::simulated(
             (topology, &self.config),
             disk,
             Arc::new(connection.clone()),
-            clock,
+            clock.clone(),
         )?;
+        if is_set_back {
+            clock.set_back();
+        }
         let workers = (0..self.config.threads).map(|index| Worker::new(&instance, index));
         Ok(Process {
             workers: workers.collect::<Result<_, _>>()?,

@@ -4,6 +4,7 @@
 
 mod batch;
 mod calls;
+mod clock;
 mod cluster;
 mod faults;
 mod host;
