@@ -1,7 +1,11 @@
 //! A worker's producer and its transactions.
 //!
 //! After a failure the worker drops this and creates another, whose `init_transactions` settles the
-//! open transaction. That also covers a commit whose outcome is unknown, and a fenced producer.
+//! open transaction. That also covers a fenced producer.
+//!
+//! A commit that has had no answer is first tried further. A broker that restarts after a crash may
+//! commit it in some partitions, from a decision that it never replicated. The next producer would
+//! abort it in the others.
 
 use std::time::{Duration, Instant};
 
@@ -25,6 +29,8 @@ const EARLY_INIT_SLICE: Duration = Duration::from_millis(20);
 const MESSAGE_MAX_BYTES: usize = 1_000_000;
 const SHORT_INTERVAL: Duration = Duration::from_millis(25);
 const ABORT_WAIT: Duration = Duration::from_secs(3);
+/// How long a commit is tried further. It has an end, since a client can lose its way in an outage.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct KafkaProducer {
     producer: native::Producer,
@@ -33,6 +39,8 @@ pub(super) struct KafkaProducer {
     any_topic: String,
     timeout: Duration,
     max_record_bytes: usize,
+    /// When a commit timed out.
+    unanswered_since: Option<Instant>,
 }
 
 impl KafkaProducer {
@@ -55,7 +63,15 @@ impl KafkaProducer {
         let max_record_bytes = settings.get("message.max.bytes").and_then(|it| it.parse().ok());
         let max_record_bytes = max_record_bytes.unwrap_or(MESSAGE_MAX_BYTES);
         let (producer, timeout) = (native::Producer::new(settings)?, config.transaction_timeout);
-        Ok(Self { producer, created: Instant::now(), any_topic, timeout, max_record_bytes })
+        let (created, unanswered_since) = (Instant::now(), None);
+        Ok(Self { producer, created, any_topic, timeout, max_record_bytes, unanswered_since })
+    }
+
+    fn commit_within(&mut self, timeout: Duration) -> Result<()> {
+        let committed = self.producer.client().commit_transaction(timeout);
+        let is_open = matches!(&committed, Err(KafkaError::Transaction(it)) if it.is_retriable());
+        self.unanswered_since = is_open.then(|| self.unanswered_since.unwrap_or_else(Instant::now));
+        committed.map_err(failure::to("commit a transaction"))
     }
 }
 
@@ -125,8 +141,17 @@ impl Producer for KafkaProducer {
     }
 
     fn commit(&mut self) -> Result<()> {
-        let committed = self.producer.client().commit_transaction(self.timeout);
-        committed.map_err(failure::to("commit a transaction"))
+        self.commit_within(self.timeout)
+    }
+
+    fn settle(&mut self) -> bool {
+        if self.unanswered_since.is_none_or(|since| since.elapsed() > COMMIT_PATIENCE) {
+            return true;
+        }
+        if self.commit_within(INIT_SLICE).is_ok() {
+            tracing::info!("the commit that had timed out has gone through");
+        }
+        self.unanswered_since.is_none()
     }
 
     /// The client waits for every delivery report before it aborts, but does not fetch them.
@@ -155,7 +180,29 @@ fn within<T: Send + 'static>(
 
 #[cfg(test)]
 mod tests {
+    use rdkafka::mocking::MockCluster;
+
     use super::*;
+    use kstreams_core::RawRecord;
+
+    #[test]
+    fn a_commit_without_an_answer_goes_through_when_the_broker_is_back() {
+        let cluster = MockCluster::new(1).unwrap();
+        let (servers, config) = (cluster.bootstrap_servers(), Config::new("app", ""));
+        let mut producer =
+            KafkaProducer::new(&Connection::new(&servers), &config, "id", "out".into()).unwrap();
+        while !producer.initialize().unwrap() {}
+        producer.begin().unwrap();
+        producer.send(RawRecord::new("out", "key", "value", 1).view()).unwrap();
+        producer.flush().unwrap();
+
+        cluster.broker_down(1).unwrap();
+        assert!(producer.commit_within(INIT_SLICE).is_err());
+        assert!(!producer.settle());
+        cluster.broker_up(1).unwrap();
+        while !producer.settle() {}
+        producer.begin().expect("the last transaction has ended");
+    }
 
     #[test]
     fn a_call_that_never_returns_is_left_behind() {

@@ -21,6 +21,8 @@ const LONGEST_STALL: Duration = Duration::from_secs(1);
 
 pub(super) struct Output {
     pub producer: Box<dyn Producer>,
+    /// The one before it, for as long as its last commit may still get an answer.
+    predecessor: Option<Box<dyn Producer>>,
     clock: Arc<dyn Clock>,
     is_transactional: bool,
     is_initialized: bool,
@@ -48,6 +50,7 @@ impl Output {
         let repartitions = inputs.filter(|input| input.is_repartition);
         Ok(Self {
             producer: instance.log.producer(&producer_name(config, id, worker))?,
+            predecessor: None,
             clock: instance.clock.clone(),
             is_transactional,
             is_initialized: !is_transactional,
@@ -62,10 +65,24 @@ impl Output {
         })
     }
 
+    /// Starts afresh after a failure.
+    pub fn renew(&mut self, instance: &Instance, worker: usize) -> Result<()> {
+        let old = std::mem::replace(self, Self::new(instance, worker)?);
+        self.predecessor = old.predecessor.or(Some(old.producer));
+        self.is_predecessor_done();
+        Ok(())
+    }
+
     /// Settles the previous producer's transaction. Returns `false` if it needs to be called again.
     pub fn initialize(&mut self) -> Result<bool> {
-        self.is_initialized = self.is_initialized || self.producer.initialize()?;
+        self.is_initialized =
+            self.is_initialized || (self.is_predecessor_done() && self.producer.initialize()?);
         Ok(self.is_initialized)
+    }
+
+    fn is_predecessor_done(&mut self) -> bool {
+        self.predecessor.take_if(|it| it.settle());
+        self.predecessor.is_none()
     }
 
     pub fn is_initialized(&self) -> bool {

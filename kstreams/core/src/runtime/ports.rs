@@ -197,6 +197,12 @@ pub trait Producer {
 
     fn commit(&mut self) -> Result<()>;
 
+    /// Goes on with a commit that has had no answer, if there is one. Returns `false` if it needs to
+    /// be called again.
+    fn settle(&mut self) -> bool {
+        true
+    }
+
     fn abort(&mut self) -> Result<()>;
 }
 

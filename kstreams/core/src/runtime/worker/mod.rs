@@ -328,8 +328,8 @@ impl Worker {
         }
         self.start_again(error, Slot::is_running)?;
         self.feeder.breakers().for_each(|breaker| breaker.reset());
-        (self.output, self.unsaved_since) = (Output::new(&self.instance, self.index)?, None);
-        Ok(())
+        self.unsaved_since = None;
+        self.output.renew(&self.instance, self.index)
     }
 
     /// Sends these tasks back to waiting, unless the error is one that stops the instance.
