@@ -52,6 +52,10 @@ pub struct RuntimeSettings {
     #[arg(long, env, value_name = "DURATION", default_value = "100ms", value_parser = positive_duration)]
     commit_interval: Duration,
 
+    /// How long Kafka leaves a transaction open. It is at least twice the commit interval
+    #[arg(long, env, value_name = "DURATION", default_value = "10s", value_parser = positive_duration)]
+    transaction_timeout: Duration,
+
     /// Memory for the state caches. RocksDB gets as much again
     #[arg(long, env, value_name = "SIZE", default_value = "32MiB", value_parser = byte_size)]
     state_cache_size: usize,
@@ -97,7 +101,7 @@ impl RuntimeSettings {
             .map_err(|problem| anyhow::anyhow!("ADVERTISED_ADDRESS: {problem}"))?;
         config.commit_interval = self.commit_interval;
         config.transaction_timeout =
-            config.transaction_timeout.max(self.commit_interval.saturating_mul(2));
+            self.transaction_timeout.max(self.commit_interval.saturating_mul(2));
         config.cache_bytes = self.state_cache_size;
         config.rocksdb_bytes = self.state_cache_size.max(1 << 20);
         config.max_refused_in_a_row = Some(self.max_refused_in_a_row).filter(|&limit| limit > 0);
