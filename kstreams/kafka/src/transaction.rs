@@ -188,6 +188,7 @@ mod tests {
     #[test]
     fn a_commit_without_an_answer_goes_through_when_the_broker_is_back() {
         let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("out", 1, 1).unwrap();
         let (servers, config) = (cluster.bootstrap_servers(), Config::new("app", ""));
         let mut producer =
             KafkaProducer::new(&Connection::new(&servers), &config, "id", "out".into()).unwrap();
