@@ -69,6 +69,7 @@ impl Output {
     pub fn renew(&mut self, instance: &Instance, worker: usize) -> Result<()> {
         let old = std::mem::replace(self, Self::new(instance, worker)?);
         self.predecessor = old.predecessor.or(Some(old.producer));
+        // One with no commit to finish goes at once, or it would go on sending what it has queued.
         self.is_predecessor_done();
         Ok(())
     }
