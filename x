@@ -35,6 +35,7 @@ Usage: ./x COMMAND [ARGS]
   up [SERVER...]          Start local servers on loopback: $(usual_servers | xargs)
   down [SERVER...]        Stop them, keeping their data
   crash [SERVER...]       End them with SIGKILL
+  freeze, thaw SERVER...  Halt them with SIGSTOP, and let them go on
   wipe                    Stop them all and delete their data
   env                     Print their addresses, for: eval "\$(./x env)"
   cargo ARGS              Run cargo with the project's build environment
@@ -99,6 +100,8 @@ case $command in
     up) start_servers "$@" ;;
     down) stop_servers "$@" ;;
     crash) end_servers KILL "$@" ;;
+    freeze) signal_servers STOP "$@" ;;
+    thaw) signal_servers CONT "$@" ;;
     wipe) wipe_servers ;;
     env) server_exports ;;
     cargo) need_rust; exec cargo "$@" ;;

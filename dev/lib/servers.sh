@@ -112,6 +112,15 @@ end_servers() {
     done
 }
 
+signal_servers() {
+    local signal=$1 name
+    shift
+    select_servers "$@"
+    for name in "${selected[@]}"; do
+        ! is_running "$name" || kill -s "$signal" "$(<"$SERVERS_DATA/$name/pid")"
+    done
+}
+
 # All at once, because Kafka's records name schemas by the registry's ids.
 wipe_servers() {
     stop_servers

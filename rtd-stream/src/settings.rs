@@ -53,7 +53,7 @@ pub struct RuntimeSettings {
     commit_interval: Duration,
 
     /// How long Kafka leaves a transaction open. It is at least twice the commit interval
-    #[arg(long, env, value_name = "DURATION", default_value = "10s", value_parser = positive_duration)]
+    #[arg(long, env, value_name = "DURATION", default_value = "60s", value_parser = positive_duration)]
     transaction_timeout: Duration,
 
     /// Memory for the state caches. RocksDB gets as much again

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -13,6 +13,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rtd_e2e::{Offsets, Pipeline, PrivateServers};
 
 use crate::plan::Kind;
+use crate::trial::Site;
 use crate::wait_until;
 
 pub const BROKERS: [&str; 3] = ["broker-1", "broker-2", "broker-3"];
@@ -22,6 +23,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Held by a fault that needs Kafka to take writes throughout, and by one that ends that.
 static QUORUM: Mutex<()> = Mutex::new(());
+/// Held by a fault that takes brokers away, before [`QUORUM`].
+static OUTAGE: Mutex<()> = Mutex::new(());
 
 pub fn strike(
     kind: Kind,
@@ -29,6 +32,7 @@ pub fn strike(
     servers: &PrivateServers,
     random: &mut impl Rng,
 ) -> Result<String> {
+    let _outage = OUTAGE.lock();
     match kind {
         Kind::LoseBroker => lose_broker(pipeline, servers, random),
         Kind::LoseTwoBrokers => lose_two_brokers(pipeline, servers, random),
@@ -75,6 +79,34 @@ fn lose_two_brokers(
     servers.up(&lost)?;
     await_replicas(pipeline)?;
     Ok(format!("{}, started again after {seconds} s", lost.join(" and ")))
+}
+
+/// Keeps the other faults away from the cluster.
+pub fn reserve() -> impl Sized {
+    (OUTAGE.lock(), QUORUM.lock())
+}
+
+/// Has the coordinators note commits that they cannot replicate, and kills two of them. Kafka tears
+/// such a commit if it is then aborted. `commit` lets the workers send theirs.
+pub fn crash_in_commits(
+    Site { pipeline, servers, .. }: Site<'_>,
+    random: &mut impl Rng,
+    commit: impl FnOnce() -> Result<()>,
+) -> Result<String> {
+    let mut brokers = BROKERS;
+    brokers.shuffle(random);
+    let [frozen, lost @ ..] = brokers;
+    servers.while_frozen(frozen, || {
+        // Until its last fetches have been answered, or they would carry the notes.
+        std::thread::sleep(Duration::from_millis(700));
+        commit()?;
+        std::thread::sleep(Duration::from_millis(250));
+        servers.crash(&lost)
+    })?;
+    std::thread::sleep(kstreams::Config::new("", "").answer_timeout());
+    servers.up(&lost)?;
+    await_replicas(pipeline)?;
+    Ok(lost.join(" and "))
 }
 
 /// Waits until the job has committed what each partition of its input holds now.

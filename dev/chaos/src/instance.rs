@@ -13,6 +13,7 @@ use crate::trial::Site;
 use crate::{damage, wait_until};
 
 const ASSIGNED: &str = "has tasks [";
+const SETTLED: [&str; 2] = ["had timed out has gone through", "had timed out is given up"];
 const REBUILT: &str = "rebuilding the state";
 /// The default of `message.timestamp.after.max.ms`, in seconds.
 const KAFKAS_LARGEST_LEAD: i64 = 60 * MINUTE;
@@ -86,6 +87,21 @@ impl Instance {
         self.trap.set(step, Action::Kill)?;
         self.await_trap()?;
         self.stage.process.wait().map(drop)
+    }
+
+    /// Holds one of its workers when nothing is left of a transaction but to commit it.
+    pub fn hold_commit(&mut self) -> Result<()> {
+        self.trap.set("offsets-sent", Action::Hold)?;
+        self.await_trap()
+    }
+
+    pub fn let_go(&self) -> Result<()> {
+        self.trap.let_go()
+    }
+
+    /// Of its commits that have timed out, how many went through and how many were given up.
+    pub fn late_commits(&mut self) -> Result<[usize; 2]> {
+        Ok([self.stage.times_logged(SETTLED[0])?, self.stage.times_logged(SETTLED[1])?])
     }
 
     /// Kills it in mid-transaction, has `harm` work on its state folder, and starts it again. With

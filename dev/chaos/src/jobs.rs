@@ -129,6 +129,7 @@ impl<'a> Jobs<'a> {
                 report += &format!(" from {}", self.network.cut_off(index, random)?);
                 victim.await_work()?;
             }
+            Kind::CrashInCommit => report = self.crash_in_commits(random)?,
             Kind::JumpJobClock => {
                 report += &format!(": {}", victim.jump(*JUMPS.choose(random).unwrap_or(&0))?);
             }
@@ -147,6 +148,28 @@ impl<'a> Jobs<'a> {
             _ => bail!("{kind:?} does not strike the job"),
         }
         Ok(report)
+    }
+
+    /// Each instance has a commit in flight when two brokers die, and must see it through.
+    fn crash_in_commits(&mut self, random: &mut impl Rng) -> Result<String> {
+        let late_commits = |all: &mut [Instance]| {
+            let counts = all.iter_mut().map(Instance::late_commits).collect::<Result<Vec<_>>>()?;
+            anyhow::Ok([0, 1].map(|outcome| counts.iter().map(|it| it[outcome]).sum::<usize>()))
+        };
+        let _cluster = cluster::reserve();
+        self.await_all_working()?;
+        let before = late_commits(&mut self.instances)?;
+        self.instances.iter_mut().try_for_each(Instance::hold_commit)?;
+        let commit = || self.instances.iter().try_for_each(Instance::let_go);
+        let lost = cluster::crash_in_commits(self.site, random, commit)?;
+        let mut since = [0, 0];
+        wait_until("the commits that timed out are settled", || {
+            let now = late_commits(&mut self.instances)?;
+            since = [now[0] - before[0], now[1] - before[1]];
+            Ok(since[0] + since[1] >= THREADS.len())
+        })?;
+        self.await_all_working()?;
+        Ok(format!("{lost}: {} commits went through late, {} were given up", since[0], since[1]))
     }
 
     /// While one partition stands still and the others move, health must name it.

@@ -38,7 +38,7 @@ struct Options {
     /// Chooses the fleet, the faults, their order and their victims
     #[arg(long, default_value = "1")]
     seed: u64,
-    /// How many faults. The first 38 are one of each kind
+    /// How many faults. The first 39 are one of each kind
     #[arg(long, default_value = "200")]
     faults: usize,
     /// Only the kinds whose names start like one of these, such as KillAt,LoseBroker
@@ -57,8 +57,10 @@ struct Options {
 
 impl Options {
     fn allows(&self, kind: Kind) -> bool {
-        let needs_transaction =
-            matches!(kind, Kind::KillAt(step) | Kind::FreezeAt(step) if step == "offsets-sent");
+        let needs_transaction = matches!(
+            kind,
+            Kind::KillAt("offsets-sent") | Kind::FreezeAt("offsets-sent") | Kind::CrashInCommit
+        );
         let is_named = |start: &String| format!("{kind:?}").starts_with(start);
         !(self.at_least_once && needs_transaction)
             && (self.only.is_empty() || self.only.iter().any(is_named))

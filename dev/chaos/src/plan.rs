@@ -23,6 +23,7 @@ pub enum Kind {
     FailOver,
     HandOver,
     CutOff,
+    CrashInCommit,
     ExpireOffsets,
     JumpJobClock,
     PauseInput,
@@ -101,6 +102,7 @@ pub fn plan(seed: u64, count: usize, is_wanted: impl Fn(Kind) -> bool) -> Result
         (Kind::FailOver, 3),
         (Kind::HandOver, 12),
         (Kind::CutOff, 10),
+        (Kind::CrashInCommit, 2),
         (Kind::ExpireOffsets, 2),
         (Kind::JumpJobClock, 16),
         (Kind::PauseInput, 0),
@@ -136,11 +138,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seed_fixes_the_plan_and_38_faults_are_all_different() {
+    fn a_seed_fixes_the_plan_and_39_faults_are_all_different() {
         let plan = |seed, count| plan(seed, count, |_| true).unwrap();
         assert_eq!(plan(1, 200), plan(1, 200));
         assert_ne!(plan(1, 200), plan(2, 200));
-        let short = plan(3, 38);
+        let short = plan(3, 39);
         assert!(short.iter().all(|one| short.iter().filter(|it| it.kind == one.kind).count() == 1));
     }
 }

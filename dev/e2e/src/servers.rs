@@ -84,6 +84,13 @@ impl PrivateServers {
         x(Some(self.set), &[&["crash"], names].concat()).map(drop)
     }
 
+    /// Runs `body` while a server is halted by SIGSTOP.
+    pub fn while_frozen(&self, name: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
+        x(Some(self.set), &["freeze", name])?;
+        let outcome = body();
+        x(Some(self.set), &["thaw", name]).and(outcome)
+    }
+
     /// Stops the named servers, which keep their data.
     pub fn down(&self, names: &[&str]) -> Result<()> {
         x(Some(self.set), &[&["down"], names].concat()).map(drop)

@@ -68,8 +68,9 @@ pub struct Config {
     pub pattern_interval: Duration,
     /// How long the group waits for a silent instance. Default: 10 s.
     pub session_timeout: Duration,
-    /// How long a transaction may stay open, which also bounds the time that processing one record
-    /// may take. Default: 10 s.
+    /// How long Kafka leaves a transaction open, which also bounds the time that processing one
+    /// record may take. It should outlast a broker's restart, or Kafka may abort a commit that it
+    /// has begun. Default: 60 s.
     pub transaction_timeout: Duration,
     /// An instance that crashes, and restarts with its state folder within the session timeout, goes
     /// on with its tasks at once. Without this it waits out that timeout. Default: on.
@@ -119,7 +120,7 @@ impl Config {
             internal_topic_config: BTreeMap::new(),
             pattern_interval: Duration::from_secs(10),
             session_timeout: Duration::from_secs(10),
-            transaction_timeout: Duration::from_secs(10),
+            transaction_timeout: Duration::from_secs(60),
             static_membership: true,
             standbys: 1,
             advertised_address: None,
@@ -130,6 +131,12 @@ impl Config {
             state_cleanup_delay: Duration::from_secs(60),
             listeners: Default::default(),
         }
+    }
+
+    /// How long a worker waits for Kafka to take a record or to answer, before it starts again from
+    /// its last commit. It is a sixth of the transaction timeout, but 10 s if that allows it.
+    pub fn answer_timeout(&self) -> Duration {
+        self.transaction_timeout.min(Duration::from_secs(10)).max(self.transaction_timeout / 6)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -145,12 +145,12 @@ impl Connection {
     }
 }
 
-/// librdkafka refuses a transactional producer whose requests may outlast its transaction. Without
-/// the user's value, which the other clients keep, it picks the longest that fits.
-pub(super) fn fit_socket_timeout(config: &mut ClientConfig, transaction: Duration) {
+/// A request on a dead connection is not sent again until it has timed out. And librdkafka refuses
+/// a producer whose requests may outlast its transaction. The other clients keep the user's value.
+pub(super) fn fit_socket_timeout(config: &mut ClientConfig, longest: Duration) {
     let millis = config.get("socket.timeout.ms").and_then(|it| it.parse().ok());
-    if millis.is_some_and(|millis| Duration::from_millis(millis) > transaction) {
-        config.remove("socket.timeout.ms");
+    if millis.is_none_or(|millis| Duration::from_millis(millis) > longest) {
+        config.set("socket.timeout.ms", longest.as_millis().to_string());
     }
 }
 
@@ -169,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_long_socket_timeout_does_not_stop_a_transactional_producer() {
-        let connection = Connection::new("").set("socket.timeout.ms", "60000");
+        let connection = Connection::new("").set("socket.timeout.ms", "120000");
         let config = kstreams_core::Config::new("app", "state");
         KafkaProducer::new(&connection, &config, "app-0", "topic".into()).unwrap();
     }

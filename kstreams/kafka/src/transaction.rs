@@ -30,7 +30,7 @@ const MESSAGE_MAX_BYTES: usize = 1_000_000;
 const SHORT_INTERVAL: Duration = Duration::from_millis(25);
 const ABORT_WAIT: Duration = Duration::from_secs(3);
 /// How long a commit is tried further. It has an end, since a client can lose its way in an outage.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(60);
+const COMMIT_PATIENCE: Duration = Duration::from_secs(300);
 
 pub(super) struct KafkaProducer {
     producer: native::Producer,
@@ -50,19 +50,21 @@ impl KafkaProducer {
         name: &str,
         any_topic: String,
     ) -> Result<Self> {
-        let timeout_ms = config.transaction_timeout.as_millis().to_string();
+        let (timeout, millis) =
+            (config.answer_timeout(), |it: Duration| it.as_millis().to_string());
         let mut settings = connection.producer_config();
-        settings.set("message.timeout.ms", &timeout_ms).remove("transactional.id");
+        settings.set("message.timeout.ms", millis(timeout)).remove("transactional.id");
         if config.guarantee == Guarantee::ExactlyOnce {
-            settings.set("transactional.id", name).set("transaction.timeout.ms", &timeout_ms);
+            settings.set("transactional.id", name);
+            settings.set("transaction.timeout.ms", millis(config.transaction_timeout));
             if !connection.has("linger.ms") {
-                settings.set("linger.ms", linger(config).as_millis().to_string());
+                settings.set("linger.ms", millis(linger(config)));
             }
-            fit_socket_timeout(&mut settings, config.transaction_timeout);
+            fit_socket_timeout(&mut settings, timeout);
         }
         let max_record_bytes = settings.get("message.max.bytes").and_then(|it| it.parse().ok());
         let max_record_bytes = max_record_bytes.unwrap_or(MESSAGE_MAX_BYTES);
-        let (producer, timeout) = (native::Producer::new(settings)?, config.transaction_timeout);
+        let producer = native::Producer::new(settings)?;
         let (created, unanswered_since) = (Instant::now(), None);
         Ok(Self { producer, created, any_topic, timeout, max_record_bytes, unanswered_since })
     }
@@ -80,7 +82,7 @@ impl KafkaProducer {
 fn linger(config: &Config) -> Duration {
     match config.commit_interval < SHORT_INTERVAL {
         true => config.commit_interval / 5,
-        false => (config.transaction_timeout / 2).min(Duration::from_secs(60)),
+        false => (config.answer_timeout() / 2).min(Duration::from_secs(60)),
     }
 }
 
@@ -145,13 +147,15 @@ impl Producer for KafkaProducer {
     }
 
     fn settle(&mut self) -> bool {
-        if self.unanswered_since.is_none_or(|since| since.elapsed() > COMMIT_PATIENCE) {
-            return true;
+        let Some(since) = self.unanswered_since else { return true };
+        match self.commit_within(INIT_SLICE) {
+            Ok(()) => tracing::info!("the commit that had timed out has gone through"),
+            Err(_) if self.unanswered_since.is_some() && since.elapsed() < COMMIT_PATIENCE => {
+                return false;
+            }
+            Err(error) => tracing::warn!("the commit that had timed out is given up: {error}"),
         }
-        if self.commit_within(INIT_SLICE).is_ok() {
-            tracing::info!("the commit that had timed out has gone through");
-        }
-        self.unanswered_since.is_none()
+        true
     }
 
     /// The client waits for every delivery report before it aborts, but does not fetch them.

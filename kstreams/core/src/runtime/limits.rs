@@ -52,7 +52,7 @@ pub(super) struct Limits {
 impl Limits {
     pub fn new(instance: &Instance) -> Self {
         let (log, clock) = (instance.log.clone(), instance.clock.clone());
-        let delivery_time = millis(instance.config.transaction_timeout);
+        let delivery_time = millis(instance.config.answer_timeout());
         Self {
             log,
             clock,

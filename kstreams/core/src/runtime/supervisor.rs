@@ -59,7 +59,7 @@ impl Supervisor {
             meetings: Meeting::all(instance),
             // Other programs write the inputs, and may take long to commit.
             inputs: Stalls::new(STALL_TOLERANCE),
-            changelogs: Stalls::new(config.transaction_timeout + FAILURE_TOLERANCE),
+            changelogs: Stalls::new(config.answer_timeout() + FAILURE_TOLERANCE),
             failures: Failures::default(),
             purger: Purger::new(now),
             facade: Facade::new(&config.application_id),

@@ -55,7 +55,7 @@ fn tasks_warm_up_before_they_move_and_come_back_after_a_restart() -> Result<()> 
     write_keys(&app, 0..KEYS)?;
     let first = start("first")?;
     catch_up(&first)?;
-    assert_eq!(app.0.offsets(&app.topic("members"))?.end()?, 0, "a lone instance has posted");
+    await_shares(&app, &[("first", 4, 0)])?;
 
     let second = start("second")?;
     await_shares(&app, &[("first", 2, 2), ("second", 2, 2)])?;
@@ -144,6 +144,17 @@ fn results_survive_sigkill_a_zombie_and_a_clean_stop_beside_a_standby() -> Resul
     trial.write(1)?;
     first.stop()?;
     trial.finish(second)
+}
+
+#[test]
+fn an_instance_with_a_new_folder_ends_the_transaction_of_one_that_died_alone() -> Result<()> {
+    let mut trial = Trial::new("lone")?;
+    trial.transaction_timeout = Some(FOR_EVER);
+    let mut first = trial.start("first")?;
+    trial.advance(&mut first, 2)?;
+    trial.freeze_mid_transaction(&mut first, None)?;
+    first.kill()?;
+    trial.finish(trial.start("second")?)
 }
 
 /// An earlier release reads an input as a member, never posts, and starts no task while the group

@@ -20,6 +20,10 @@ pub(super) struct Board {
     posts: BTreeMap<String, Post>,
     /// `None` until it has been called after the history was read.
     roll: Option<BTreeSet<String>>,
+    /// By partition, the last member to say that it holds it.
+    last_holders: BTreeMap<i32, String>,
+    /// The last posts of members that have gone, and may have left a transaction open.
+    departed: Vec<Post>,
     /// The last post of this instance as another member.
     pub predecessor: Option<Post>,
     pub has_news: bool,
@@ -39,6 +43,8 @@ impl Board {
             history_end: ends[&place[0]],
             posts: BTreeMap::new(),
             roll: None,
+            last_holders: BTreeMap::new(),
+            departed: Vec::new(),
             predecessor: None,
             has_news: false,
         })
@@ -59,6 +65,7 @@ impl Board {
                 if post.instance == own.instance && post.member != own.member {
                     self.predecessor = Some(post.clone());
                 }
+                self.last_holders.extend(post.held.iter().map(|&it| (it, post.member.clone())));
                 self.posts.insert(post.member.clone(), post);
                 self.has_news = true;
             }
@@ -75,17 +82,32 @@ impl Board {
         self.roll.as_ref().is_none_or(|roll| self.posts.keys().any(|it| !roll.contains(it)))
     }
 
-    /// The roll must have been called since the last `read`. Gives the last posts of the members
-    /// that have dropped off it with no successor, or `None` if it is as before.
-    pub fn set_roll(&mut self, roll: BTreeSet<String>) -> Option<Vec<Post>> {
+    /// The roll must have been called since the last `read`. Says whether it has changed.
+    pub fn set_roll(&mut self, roll: BTreeSet<String>) -> bool {
         let gone: Vec<_> = self.posts.extract_if(.., |member, _| !roll.contains(member)).collect();
         self.has_news = true;
         let before = self.roll.replace(roll).unwrap_or_default();
-        let gone = gone.into_iter().map(|(_, post)| post).filter(|post| {
-            before.contains(&post.member)
-                && self.posts.values().all(|it| it.instance != post.instance)
+        // Those that went before the board was opened were seen to by whoever had their tasks next.
+        self.departed.extend(gone.into_iter().map(|(_, post)| post).filter(|post| {
+            (!post.held.is_empty() || !post.asked.is_empty())
+                && (before.contains(&post.member)
+                    || self.last_holders.values().any(|it| *it == post.member))
+        }));
+        self.roll.as_ref() != Some(&before)
+    }
+
+    /// The workers that have gone with no successor, by instance and index. It waits for a post from
+    /// every member, since one that has only joined again may still be finishing a commit.
+    pub fn take_dead_workers(&mut self) -> BTreeSet<(String, usize)> {
+        if self.has_stranger() {
+            return BTreeSet::new();
+        }
+        let workers = self.departed.drain(..).flat_map(|post| {
+            let successor = self.posts.values().find(|it| it.instance == post.instance);
+            let dead = successor.map_or(0, |it| it.threads)..post.threads;
+            dead.map(move |worker| (post.instance.clone(), worker))
         });
-        (self.roll.as_ref() != Some(&before)).then(|| gone.collect())
+        workers.collect()
     }
 
     pub fn has_roll(&self) -> bool {

@@ -22,7 +22,7 @@
 //! 4. A commit that the broker had already accepted holds back the offsets, and the new owner waits
 //!    for those.
 //!
-//! A member that is alone on the roll takes everything and posts nothing: by rule 1, whoever joins
+//! A member that is alone on the roll takes everything before it posts: by rule 1, whoever joins
 //! waits for its first post. Rule 1 also makes it wait for an instance of an earlier release, which
 //! never posts. That one in turn starts no task while the group shares out the board's topic.
 

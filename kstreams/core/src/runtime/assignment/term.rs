@@ -94,6 +94,7 @@ impl Term {
                 self.take_roll(roll, membership, crew)?;
             }
         }
+        self.fence()?;
         let Some(board) = self.board.as_mut().filter(|board| board.has_roll()) else {
             return Ok(());
         };
@@ -114,18 +115,23 @@ impl Term {
     ) -> Result<()> {
         self.roll_due = None;
         match &mut self.board {
-            None if roll.len() == 1 && self.may_skip_board => self.take_all(membership, crew),
             None => {
-                self.board = Some(Board::open(&self.instance, membership)?);
-                self.instance.steward_bell.ring();
+                let is_alone = roll.len() == 1 && self.may_skip_board;
+                if is_alone {
+                    self.take_all(membership, crew);
+                }
+                // Even alone it looks once, to learn whom to fence, and to tell its own successor.
+                if !is_alone || self.own.serial == 0 {
+                    self.board = Some(Board::open(&self.instance, membership)?);
+                    self.instance.steward_bell.ring();
+                }
             }
             Some(board) => {
-                if let Some(gone) = board.set_roll(roll) {
+                if board.set_roll(roll) {
                     // A newcomer may find that the board no longer holds the last post.
                     (self.posted, self.has_new_roll) = (None, true);
                     self.stored = stored(&self.instance);
                     self.inherit(crew);
-                    self.fence(&gone)?;
                 }
             }
         }
@@ -154,7 +160,8 @@ impl Term {
 
     /// Ends the open transactions of members that have died, which would hide the ends of their
     /// changelogs and hold back their offsets until they time out. One member is enough for that.
-    fn fence(&self, gone: &[Post]) -> Result<()> {
+    fn fence(&mut self) -> Result<()> {
+        let dead = self.board.as_mut().map(Board::take_dead_workers).unwrap_or_default();
         let Instance { config, log, .. } = &*self.instance;
         let members = self.board.iter().flat_map(Board::members).filter(|it| !it.is_leaving);
         if config.guarantee != Guarantee::ExactlyOnce
@@ -162,19 +169,17 @@ impl Term {
         {
             return Ok(());
         }
-        for post in gone.iter().filter(|post| !post.held.is_empty() || !post.asked.is_empty()) {
-            for worker in 0..post.threads {
-                let (own_log, name) = (log.clone(), producer_name(config, &post.instance, worker));
-                log.aside(Box::new(move || {
-                    let fenced = own_log.producer(&name).and_then(|mut producer| {
-                        let mut attempts = (0..FENCE_ATTEMPTS).map(|_| producer.initialize());
-                        attempts.find(|it| !matches!(it, Ok(false))).transpose()
-                    });
-                    if let Err(error) = fenced {
-                        tracing::warn!("the transaction of {name} is left to time out: {error}");
-                    }
-                }))?;
-            }
+        for (instance, worker) in dead {
+            let (own_log, name) = (log.clone(), producer_name(config, &instance, worker));
+            log.aside(Box::new(move || {
+                let fenced = own_log.producer(&name).and_then(|mut producer| {
+                    let mut attempts = (0..FENCE_ATTEMPTS).map(|_| producer.initialize());
+                    attempts.find(|it| !matches!(it, Ok(false))).transpose()
+                });
+                if let Err(error) = fenced {
+                    tracing::warn!("the transaction of {name} is left to time out: {error}");
+                }
+            }))?;
         }
         Ok(())
     }
