@@ -134,7 +134,7 @@ impl Config {
     }
 
     /// How long a worker waits for Kafka to take a record or to answer, before it starts again from
-    /// its last commit. It is a sixth of the transaction timeout, but 10 s if that allows it.
+    /// its last commit. It is 10 s, but from a sixth of the transaction timeout to all of it.
     pub fn answer_timeout(&self) -> Duration {
         self.transaction_timeout.min(Duration::from_secs(10)).max(self.transaction_timeout / 6)
     }

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use kstreams_core::runtime::{Bell, Clock};
 use parking_lot::Mutex;
 use rand_chacha::ChaCha8Rng;
 
@@ -69,19 +68,15 @@ impl Time {
     pub fn advance(&self, by: Duration) {
         self.micros.fetch_add(by.as_micros() as u64, Ordering::Relaxed);
     }
-}
 
-impl Clock for Time {
-    fn wall(&self) -> i64 {
+    pub fn wall(&self) -> i64 {
         EPOCH + self.now().as_millis() as i64
     }
 
-    fn uptime(&self) -> Duration {
+    pub fn uptime(&self) -> Duration {
         self.advance(self.drag);
         self.now()
     }
-
-    fn wait(&self, _: &Bell, _: Duration) {}
 }
 
 fn failure(cause: &str) -> kstreams_core::Error {
