@@ -1,6 +1,6 @@
 //! Where the databases of an instance are kept, each in a folder of its own.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,12 +24,27 @@ pub(super) struct FileSystem {
 }
 
 impl Disk for FileSystem {
+    /// An engine that is killed while it creates a database may take the remains for damage. So a
+    /// file beside the folder says that it is unfinished, and can go.
     fn open(&self, folder: &str) -> Result<Arc<dyn Database>> {
         let missing =
             || Error::Config("persistent stores need the rocksdb or the redb feature".into());
         let (open, path) = (self.opener.as_ref().ok_or_else(missing)?, self.root.join(folder));
-        fs::create_dir_all(&path).map_err(|cause| Error::state(&path, cause))?;
-        open(&path)
+        let (unfinished, failed) =
+            (path.with_added_extension("unfinished"), |cause| Error::state(&path, cause));
+        if fs::exists(&path).map_err(failed)? && !unfinished.exists() {
+            return open(&path);
+        }
+        self.remove(folder)?;
+        (fs::create_dir_all(&self.root).and_then(|()| File::create(&unfinished)))
+            .and_then(|_| fs::create_dir(&path))
+            .map_err(failed)?;
+        let database = open(&path)?;
+        // Synced, or a power cut could bring the file back beside real state.
+        fs::remove_file(unfinished)
+            .and_then(|()| File::open(&self.root)?.sync_all())
+            .map_err(failed)?;
+        Ok(database)
     }
 
     fn folders(&self) -> Result<Vec<String>> {
@@ -68,5 +83,30 @@ impl Disk for MemoryDisk {
     fn remove(&self, folder: &str) -> Result<()> {
         self.0.lock().remove(folder);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::engine::Memory;
+
+    #[test]
+    fn a_database_whose_creation_was_cut_short_is_created_afresh_and_a_finished_one_is_kept() {
+        let root = tempfile::tempdir().unwrap();
+        let open = |file: &'static str, is_cut_short| {
+            let opener: Opener = Box::new(move |folder| {
+                fs::write(folder.join(file), "").unwrap();
+                match is_cut_short {
+                    true => Err(Error::Stopped),
+                    false => Ok(Arc::new(Memory::default())),
+                }
+            });
+            FileSystem { root: root.path().into(), opener: Some(opener) }.open("0_0").is_ok()
+        };
+        assert!(!open("remains", true) && open("state", false));
+        assert!(!open("later", true) && open("later", false));
+        let has = |file| root.path().join("0_0").join(file).exists();
+        assert!(!has("remains") && has("state"));
     }
 }
