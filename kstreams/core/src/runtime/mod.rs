@@ -29,6 +29,7 @@ mod pack;
 mod patterns;
 mod placement;
 mod ports;
+mod precedence;
 mod purge;
 mod reset;
 mod restore;

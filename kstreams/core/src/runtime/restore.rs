@@ -15,6 +15,8 @@ const CACHE_BYTES_PER_OFFSET: usize = 1024;
 
 pub(super) struct Restore {
     pub location: Location,
+    /// The changelog offsets that it had to read when it began.
+    pub total: u64,
     /// In the order of `location.changelogs`.
     parts: Vec<Part>,
     /// When the changelogs had those ends, on the wall clock.
@@ -61,7 +63,8 @@ impl Restore {
         if parts.iter().any(|part| part.bulk.is_some()) {
             stores.save()?;
         }
-        Ok(Self { location, parts, started_at: now })
+        let restore = Self { location, total: 0, parts, started_at: now };
+        Ok(Self { total: restore.remaining(), ..restore })
     }
 
     /// The changelog offsets to read from. A standby also reads the changelogs that it has in full.

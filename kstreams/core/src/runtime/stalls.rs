@@ -88,6 +88,12 @@ impl Stalls {
         let seconds = (now - stand.since).as_secs();
         Some(format!("{topic}-{partition} has input waiting but has not moved for {seconds}s"))
     }
+
+    /// For changelogs, which may be read one after the other.
+    pub fn all_stalled(&self, tolerance: Duration, now: Duration) -> Option<String> {
+        let all_stuck = self.stands.values().all(|stand| now - stand.since > tolerance);
+        self.stalled(tolerance, now).filter(|_| all_stuck)
+    }
 }
 
 #[cfg(test)]
@@ -121,6 +127,15 @@ mod tests {
         };
         assert_eq!(beside((0, "payments", 7)), None);
         assert!(beside((1, "repartition", 7)).unwrap().starts_with("orders-3 "));
+    }
+
+    #[test]
+    fn a_changelog_may_wait_for_as_long_as_that_of_another_task_moves() {
+        let mut stalls = Stalls::new(MINUTE);
+        update(&mut stalls, &[(0, "first", 7), (1, "second", 7)], Duration::ZERO);
+        update(&mut stalls, &[(0, "first", 8), (1, "second", 7)], 2 * MINUTE);
+        assert_eq!(stalls.all_stalled(MINUTE, 2 * MINUTE), None);
+        assert!(stalls.all_stalled(MINUTE, 4 * MINUTE).unwrap().starts_with("first-3 "));
     }
 
     #[test]

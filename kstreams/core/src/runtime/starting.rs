@@ -1,7 +1,7 @@
 //! Takes a worker's tasks from waiting to restored, a little at a time, so that the tasks that run
 //! are never held up for long. Questions that can block are asked aside.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, TryRecvError};
 
 use super::locate::{Location, locate};
 use super::ports::{Fetched, Fetcher, Group};
+use super::precedence::{Precedence, Progress};
 use super::restore::{Restore, why_stale};
 use super::tasks::{Phase, Slot, Tasks};
 use super::{BYTES_PER_BATCH, Bell, Instance, steps};
@@ -28,6 +29,9 @@ pub(super) struct Starter {
     fetcher: Box<dyn Fetcher>,
     bell: Bell,
     lookup: Option<Receiver<Located>>,
+    precedence: Precedence,
+    /// The restoring tasks whose changelogs are not being read just now.
+    held_back: BTreeSet<TaskId>,
 }
 
 impl Starter {
@@ -36,7 +40,14 @@ impl Starter {
     }
 
     pub fn on(instance: &Arc<Instance>, fetcher: Box<dyn Fetcher>, bell: &Bell) -> Self {
-        Self { instance: instance.clone(), fetcher, bell: bell.clone(), lookup: None }
+        Self {
+            instance: instance.clone(),
+            fetcher,
+            bell: bell.clone(),
+            lookup: None,
+            precedence: Precedence::default(),
+            held_back: BTreeSet::new(),
+        }
     }
 
     pub fn fetcher(&self) -> &dyn Fetcher {
@@ -131,16 +142,32 @@ impl Starter {
     /// Applies a batch of changelog records, and says whether there were any.
     pub fn restore(&mut self, tasks: &mut Tasks) -> Result<bool> {
         let records = self.read(tasks)?;
+        let restores = Vec::from_iter(tasks.restoring().map(|(task, restore)| Progress {
+            task,
+            total: restore.total,
+            remaining: restore.remaining(),
+        }));
+        self.let_short_ones_go_first(tasks, &restores)?;
         let mut metrics = self.instance.handle.metrics.lock();
         metrics.restored_records += records.unwrap_or(0) as u64;
-        for (&task, slot) in &tasks.0 {
-            if let Phase::Restoring(restore) = &slot.phase {
-                metrics.tasks.entry(task).or_default().restore_remaining =
-                    Some(restore.remaining());
-            }
+        for Progress { task, remaining, .. } in restores {
+            metrics.tasks.entry(task).or_default().restore_remaining = Some(remaining);
         }
         drop(metrics);
         tasks.keep_restores_within(self.budget(tasks)).map(|()| records.is_some())
+    }
+
+    fn let_short_ones_go_first(&mut self, tasks: &Tasks, restores: &[Progress]) -> Result<()> {
+        let held_back = self.precedence.held_back(restores, self.instance.clock.uptime());
+        for (task, restore) in tasks.restoring() {
+            match (self.held_back.contains(&task), held_back.contains(&task)) {
+                (false, true) => self.stop_reading(task)?,
+                (true, false) => self.fetcher.start(&restore.starts(false))?,
+                _ => {}
+            }
+        }
+        self.held_back = held_back;
+        Ok(())
     }
 
     /// Applies what has arrived, and counts the records. `None` if no changelog has advanced.
@@ -150,6 +177,7 @@ impl Starter {
         self.fetcher.fetch(Duration::ZERO, &mut |fetched| {
             let (topic, partition, _) = fetched.progress();
             if let Some((sub_topology, store)) = instance.layout.logger(topic)
+                && !self.held_back.contains(&TaskId { sub_topology, partition })
                 && let Some(Phase::Restoring(restore)) = tasks.phase_mut(sub_topology, partition)
             {
                 restore.apply(store, fetched);
@@ -168,6 +196,7 @@ impl Starter {
     }
 
     pub fn stop_reading(&mut self, task: TaskId) -> Result<()> {
+        self.held_back.remove(&task);
         self.fetcher.stop(&Vec::from_iter(self.instance.layout.changelogs(task)))
     }
 

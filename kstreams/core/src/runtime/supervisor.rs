@@ -234,7 +234,8 @@ impl Supervisor {
             .or_else(|| self.instance.group_failures.lock().lasting(now))
             .or_else(|| stalls.iter().find_map(|it| it.blocked(now)))
             .or_else(|| workers.find_map(|(index, status)| status.lock().problem(index, now)))
-            .or_else(|| stalls.iter().find_map(|it| it.stalled(STALL_TOLERANCE, now)))
+            .or_else(|| self.changelogs.all_stalled(STALL_TOLERANCE, now))
+            .or_else(|| self.inputs.stalled(STALL_TOLERANCE, now))
             .or_else(|| self.purger.problem(now));
         let mut problem = self.instance.handle.problem.lock();
         if !self.instance.is_stopping() {

@@ -134,6 +134,13 @@ impl Tasks {
         })
     }
 
+    pub fn restoring(&self) -> impl Iterator<Item = (TaskId, &Restore)> {
+        self.0.iter().filter_map(|(&task, slot)| match &slot.phase {
+            Phase::Restoring(restore) => Some((task, restore)),
+            _ => None,
+        })
+    }
+
     pub fn restoring_mut(&mut self) -> impl Iterator<Item = &mut Restore> {
         self.0.values_mut().filter_map(|slot| match &mut slot.phase {
             Phase::Restoring(restore) => Some(restore),

@@ -16,6 +16,7 @@ mod patterns;
 mod pauses;
 mod placement;
 mod released;
+mod restores;
 mod retention;
 mod state;
 mod steering;

@@ -70,11 +70,9 @@ impl Worker {
     /// How far the restoring tasks have read each changelog, and global tables that load their topics.
     fn restore_positions(&self) -> Vec<Position> {
         let mut positions = Vec::new();
-        for (&task, slot) in &self.tasks.0 {
-            if let Phase::Restoring(restore) = &slot.phase {
-                let position = |(partition, committed)| Position { task, partition, committed };
-                positions.extend(restore.starts(false).into_iter().map(position));
-            }
+        for (task, restore) in self.tasks.restoring() {
+            let position = |(partition, committed)| Position { task, partition, committed };
+            positions.extend(restore.starts(false).into_iter().map(position));
         }
         if let Some(GlobalTables::Fed(feed)) = &self.globals {
             positions.extend(feed.loading());
