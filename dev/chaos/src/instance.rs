@@ -13,7 +13,8 @@ use crate::trial::Site;
 use crate::{damage, wait_until};
 
 const ASSIGNED: &str = "has tasks [";
-const SETTLED: [&str; 2] = ["had timed out has gone through", "had timed out is given up"];
+const WENT_THROUGH: &str = "had timed out has gone through";
+const GIVEN_UP: &str = "had timed out is given up";
 const REBUILT: &str = "rebuilding the state";
 /// The default of `message.timestamp.after.max.ms`, in seconds.
 const KAFKAS_LARGEST_LEAD: i64 = 60 * MINUTE;
@@ -99,9 +100,13 @@ impl Instance {
         self.trap.let_go()
     }
 
-    /// Of its commits that have timed out, how many went through and how many were given up.
-    pub fn late_commits(&mut self) -> Result<[usize; 2]> {
-        Ok([self.stage.times_logged(SETTLED[0])?, self.stage.times_logged(SETTLED[1])?])
+    /// How many of its commits have timed out, and then gone through.
+    pub fn late_commits(&mut self) -> Result<usize> {
+        self.stage.times_logged(WENT_THROUGH)
+    }
+
+    pub fn abandoned_commits(&mut self) -> Result<usize> {
+        self.stage.times_logged(GIVEN_UP)
     }
 
     /// Kills it in mid-transaction, has `harm` work on its state folder, and starts it again. With
@@ -145,7 +150,7 @@ impl Instance {
         other.stage.start_again()?;
         sleep(kstreams::Config::new("", "").session_timeout);
         wait_until("the group moves on", || Ok(other.stage.times_logged(ASSIGNED)? > 0))?;
-        self.trap.let_go()?;
+        self.let_go()?;
         self.await_work()
     }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
@@ -152,24 +152,26 @@ impl<'a> Jobs<'a> {
 
     /// Each instance has a commit in flight when two brokers die, and must see it through.
     fn crash_in_commits(&mut self, random: &mut impl Rng) -> Result<String> {
-        let late_commits = |all: &mut [Instance]| {
-            let counts = all.iter_mut().map(Instance::late_commits).collect::<Result<Vec<_>>>()?;
-            anyhow::Ok([0, 1].map(|outcome| counts.iter().map(|it| it[outcome]).sum::<usize>()))
-        };
         let _cluster = cluster::reserve();
         self.await_all_working()?;
-        let before = late_commits(&mut self.instances)?;
+        let late_before = self.total(Instance::late_commits)?;
+        let abandoned_before = self.total(Instance::abandoned_commits)?;
         self.instances.iter_mut().try_for_each(Instance::hold_commit)?;
         let commit = || self.instances.iter().try_for_each(Instance::let_go);
         let lost = cluster::crash_in_commits(self.site, random, commit)?;
-        let mut since = [0, 0];
-        wait_until("the commits that timed out are settled", || {
-            let now = late_commits(&mut self.instances)?;
-            since = [now[0] - before[0], now[1] - before[1]];
-            Ok(since[0] + since[1] >= THREADS.len())
+        let mut late = 0;
+        wait_until("the commits that timed out go through", || {
+            late = self.total(Instance::late_commits)? - late_before;
+            Ok(late >= THREADS.len())
         })?;
         self.await_all_working()?;
-        Ok(format!("{lost}: {} commits went through late, {} were given up", since[0], since[1]))
+        let abandoned = self.total(Instance::abandoned_commits)? - abandoned_before;
+        ensure!(abandoned == 0, "{abandoned} commits that had timed out were given up");
+        Ok(format!("{lost}: {late} commits went through late"))
+    }
+
+    fn total(&mut self, count: fn(&mut Instance) -> Result<usize>) -> Result<usize> {
+        self.instances.iter_mut().map(count).sum()
     }
 
     /// While one partition stands still and the others move, health must name it.
