@@ -32,10 +32,11 @@ pub(super) fn from_code(action: impl Display, code: Code, cause: impl Display) -
             let advice = "if the service does not take lz4, set compression.type to gzip or none";
             Error::Refused { action, cause: format!("{cause}; {advice}") }
         }
-        // The client's own words blame another instance, which is the rarer cause.
+        // The client's own words blame a newer instance, which is the rarest cause.
         Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => {
-            let cause = "the transaction outlasted transaction_timeout, or a copy of this state \
-                         folder is in use";
+            let cause = "another instance took this one for dead while it was out of the group, the \
+                         transaction outlasted transaction_timeout, or a copy of this state folder \
+                         is in use";
             Error::Kafka { action, cause: cause.into() }
         }
         Code::InconsistentGroupProtocol => {

@@ -35,7 +35,9 @@ fn main() -> Result<()> {
         .to(&topic("pairs"), Produced::with(Utf8, Utf8));
     let engine = setting("ENGINE").ok();
     let seconds = setting("TRANSACTION_SECONDS").ok().map(|it| it.parse()).transpose()?;
+    let threads = setting("JOB_THREADS").ok().map(|it| it.parse()).transpose()?;
     run_job(&builder.build()?, |config| {
+        config.threads = threads.unwrap_or(config.threads);
         config.engine = engines().into_iter().find(|it| Some(it.name()) == engine.as_deref());
         config.transaction_timeout =
             seconds.map_or(config.transaction_timeout, Duration::from_secs);

@@ -151,10 +151,27 @@ fn an_instance_with_a_new_folder_ends_the_transaction_of_one_that_died_alone() -
     let mut trial = Trial::new("lone")?;
     trial.transaction_timeout = Some(FOR_EVER);
     let mut first = trial.start("first")?;
+    await_shares(&trial.app, &[("first", 4, 0)])?;
+    let posts = trial.app.0.offsets(&trial.app.topic("members"))?;
+    let posted = posts.end()?;
     trial.advance(&mut first, 2)?;
+    assert_eq!(posts.end()?, posted, "a lone instance keeps posting");
     trial.freeze_mid_transaction(&mut first, None)?;
     first.kill()?;
     trial.finish(trial.start("second")?)
+}
+
+#[test]
+fn a_restart_with_fewer_threads_ends_the_transactions_of_the_others() -> Result<()> {
+    let mut trial = Trial::new("fewer")?;
+    (trial.transaction_timeout, trial.threads) = (Some(FOR_EVER), 4);
+    let mut job = trial.start("state")?;
+    await_shares(&trial.app, &[("state", 4, 0)])?;
+    trial.advance(&mut job, 2)?;
+    trial.freeze_mid_transaction(&mut job, None)?;
+    job.kill()?;
+    trial.threads = 1;
+    trial.finish(trial.start("state")?)
 }
 
 /// An earlier release reads an input as a member, never posts, and starts no task while the group

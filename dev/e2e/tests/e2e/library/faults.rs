@@ -19,6 +19,7 @@ const END: i64 = 1_000_000;
 pub(super) struct Trial {
     pub app: App,
     pub transaction_timeout: Option<Duration>,
+    pub threads: usize,
     written: i64,
     engine: &'static str,
 }
@@ -32,6 +33,7 @@ impl Trial {
         Ok(Self {
             app: App::new(name, &["orders", "payments", "sums", "pairs"])?,
             transaction_timeout: None,
+            threads: 1,
             written: 0,
             engine: "rocksdb",
         })
@@ -41,6 +43,7 @@ impl Trial {
         let mut command = self.app.0.command("windows-and-join")?;
         let timeout = self.transaction_timeout.map(|it| it.as_secs().to_string());
         command.envs(timeout.map(|seconds| ("TRANSACTION_SECONDS", seconds)));
+        command.env("JOB_THREADS", self.threads.to_string());
         Process::spawn(command.env("STATE_DIR", self.app.0.path(state)).env("ENGINE", self.engine))
     }
 

@@ -121,7 +121,7 @@ impl Term {
                     self.take_all(membership, crew);
                 }
                 // Even alone it looks once, to learn whom to fence, and to tell its own successor.
-                if !is_alone || self.own.serial == 0 {
+                if !is_alone || (self.own.serial == 0 && self.has_transactions()) {
                     self.board = Some(Board::open(&self.instance, membership)?);
                     self.instance.steward_bell.ring();
                 }
@@ -158,13 +158,18 @@ impl Term {
         (self.own.asked, self.own.former) = (asked, &before.held | &before.former);
     }
 
+    fn has_transactions(&self) -> bool {
+        self.instance.config.guarantee == Guarantee::ExactlyOnce
+    }
+
     /// Ends the open transactions of members that have died, which would hide the ends of their
     /// changelogs and hold back their offsets until they time out. One member is enough for that.
     fn fence(&mut self) -> Result<()> {
         let dead = self.board.as_mut().map(Board::take_dead_workers).unwrap_or_default();
         let Instance { config, log, .. } = &*self.instance;
         let members = self.board.iter().flat_map(Board::members).filter(|it| !it.is_leaving);
-        if config.guarantee != Guarantee::ExactlyOnce
+        if dead.is_empty()
+            || !self.has_transactions()
             || members.map(|post| &post.instance).min().is_some_and(|it| *it < self.own.instance)
         {
             return Ok(());
