@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 use rdkafka::admin::{AdminClient, AdminOptions};
@@ -111,18 +111,21 @@ pub fn crash_in_commits(
 
 /// Waits until the job has committed what each partition of its input holds now.
 pub fn await_progress(pipeline: &Pipeline) -> Result<()> {
-    let mut ends = Vec::new();
-    wait_until("the job gets on with every partition", || {
+    let (mut ends, mut first, mut last) = (Vec::new(), Vec::new(), Vec::new());
+    let outcome = wait_until("the job gets on with every partition", || {
         let mut has_passed = || {
             let input = pipeline.offsets(&pipeline.positions)?;
+            last = input.consumed_by_partition()?;
             if ends.is_empty() {
-                ends = input.end_by_partition()?;
+                (ends, first) = (input.end_by_partition()?, last.clone());
             }
-            anyhow::Ok(input.consumed_by_partition()?.iter().zip(&ends).all(|(at, end)| at >= end))
+            anyhow::Ok(last.iter().zip(&ends).all(|(at, end)| at >= end))
         };
         // Nobody answers while two brokers are away.
         Ok(has_passed().unwrap_or(false))
-    })
+    });
+    // The offsets tell a stall from a backlog that a busy machine is slow to work off.
+    outcome.with_context(|| format!("the job came from {first:?} to {last:?}, and not to {ends:?}"))
 }
 
 /// Waits until a group has read a topic that no longer grows, for as long as `reader` gets on.
