@@ -120,7 +120,8 @@ impl Term {
                 if is_alone {
                     self.take_all(membership, crew);
                 }
-                // Even alone it looks once, to learn whom to fence, and to tell its own successor.
+                // With transactions it looks once even if alone: to learn whom to fence, and to
+                // tell its own successor.
                 if !is_alone || (self.own.serial == 0 && self.has_transactions()) {
                     self.board = Some(Board::open(&self.instance, membership)?);
                     self.instance.steward_bell.ring();
