@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use self::stages::Stages;
@@ -62,9 +62,8 @@ pub fn run(options: &Options) -> Result<Report> {
         );
         figures.insert(name, json!({"mib_by_minute": spreads(60), "growth": growth}));
     }
-    let is_flat = highest <= FLAT_UP_TO;
-    let verdict = if is_flat { "flat" } else { "NOT FLAT" };
-    let _ = writeln!(text, "\nThe highest is {highest:.3}: {verdict} (at most {FLAT_UP_TO}).");
-    let figures = json!({"programs": figures, "growth": highest, "is_flat": is_flat});
+    let _ = writeln!(text, "\nThe highest is {highest:.3}, and the limit is {FLAT_UP_TO}.");
+    ensure!(highest <= FLAT_UP_TO, "memory is not flat.\n\n{text}");
+    let figures = json!({"programs": figures, "growth": highest});
     Ok(Report { text, figures: [("soak".into(), figures)].into_iter().collect() })
 }
