@@ -88,6 +88,16 @@ impl Cluster {
         self.list_offsets(partitions, Offset::Offset(timestamp.max(0)))
     }
 
+    /// Deletes the records before these offsets.
+    pub fn purge(&self, offsets: &Offsets) -> Result<()> {
+        let offsets = positions_list(offsets)?;
+        // A refusal may last for months, and is no reason for a new client.
+        self.ask(|client| match client.purge(&offsets, ADMIN_TIMEOUT) {
+            refusal @ Err(Error::Refused { .. }) => Ok(refusal),
+            other => other.map(Ok),
+        })?
+    }
+
     pub fn admin(&self) -> Result<Admin> {
         Admin::new(&self.connection.client_config())
     }
@@ -166,6 +176,13 @@ fn connect(connection: &Connection, group: Option<&str>) -> Result<Arc<Consumer>
         config.set("group.id", group).set("enable.auto.commit", "false");
     }
     Consumer::new(&config).map(Arc::new)
+}
+
+/// Where the first open transaction of each partition begins, or else where the partition ends.
+pub(super) fn stable_ends(connection: &Connection, partitions: &[Partition]) -> Result<Offsets> {
+    let mut config = connection.client_config();
+    config.remove("group.id").set("isolation.level", "read_committed");
+    read_offsets(&request_offsets(&Consumer::new(&config)?, partitions, Offset::End)?, Offset::End)
 }
 
 /// The end of a partition depends on the consumer's isolation level.

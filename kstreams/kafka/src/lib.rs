@@ -16,7 +16,6 @@ mod reset;
 mod streams;
 mod tokens;
 mod transaction;
-mod upkeep;
 mod writer;
 
 pub use cluster::create_topics;

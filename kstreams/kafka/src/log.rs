@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, stable_ends};
 use super::fetcher::KafkaFetcher;
 use super::group::KafkaMembership;
 use super::transaction::KafkaProducer;
-use super::{Connection, TopicSpec, upkeep};
+use super::{Connection, TopicSpec};
 use kstreams_core::runtime::offsets_topic;
 use kstreams_core::runtime::{
     Bell, Clock, Commits, Fetcher, Log, Membership, Offsets, Partition, Producer, TopicInfo,
@@ -86,7 +86,7 @@ impl Log for KafkaLog {
     }
 
     fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
-        upkeep::stable_ends(&self.connection, partitions)
+        stable_ends(&self.connection, partitions)
     }
 
     fn first_since(&self, partitions: &[Partition], timestamp: i64) -> Result<Offsets> {
@@ -98,7 +98,7 @@ impl Log for KafkaLog {
     }
 
     fn purge(&self, offsets: &Offsets) -> Result<()> {
-        upkeep::purge(&self.cluster, offsets)
+        self.cluster.purge(offsets)
     }
 
     fn fetcher(&self, is_brief: bool, bell: &Bell) -> Result<Box<dyn Fetcher>> {

@@ -13,6 +13,7 @@ mod describe;
 mod event;
 mod login;
 mod producer;
+mod purge;
 mod rights;
 
 pub(super) use admin::Admin;
