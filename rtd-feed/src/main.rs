@@ -28,6 +28,7 @@ fn main() -> ExitCode {
 }
 
 fn run(settings: Settings) -> anyhow::Result<()> {
+    rtd_service::give_back_freed_memory()?;
     let shutdown = Shutdown::on_signals()?;
     let topic = &settings.topics.position_topic;
     let (connection, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);

@@ -26,6 +26,7 @@ struct Settings {
 
 fn main() -> ExitCode {
     rtd_service::main(|settings: Settings| {
+        rtd_service::give_back_freed_memory()?;
         let (shutdown, monitor) = (Shutdown::on_signals()?, Monitor::new());
         let (kafka, registry) = (settings.kafka.connection()?, settings.kafka.registry()?);
         let sink =
