@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, Opts};
 use rtd_inbox::{Inbox, LONG_WAIT, Start, Subscription};
 use rtd_service::{
-    ApplicationSettings, Backoff, Health, Monitor, Shutdown, TopicSettings, wait_for_kafka,
+    ApplicationSettings, Backoff, Health, Monitor, OccasionalWriter, Shutdown, TopicSettings,
+    wait_for_kafka,
 };
 
 use crate::bulk::{self, Rejection};
@@ -46,6 +47,7 @@ pub struct Sink {
     client: Client,
     registry: Registry,
     kafka: Option<Connection>,
+    dead_letters: Option<OccasionalWriter>,
     templates_checked: Mutex<Option<Instant>>,
     months: Months,
     was_admitted: AtomicBool,
@@ -83,6 +85,7 @@ impl Sink {
             client: settings.client()?,
             registry: registry.clone(),
             kafka: kafka.cloned(),
+            dead_letters: kafka.map(OccasionalWriter::new),
             templates_checked: Mutex::default(),
             months: Months::default(),
             was_admitted: AtomicBool::new(false),
@@ -232,7 +235,7 @@ impl Destination for Sink {
     }
 
     fn dead_letter(&self, rejected: &[(&RawRecord, &Rejection)]) -> Result<()> {
-        dead_letters::send(self.kafka.as_ref(), &self.names, rejected)
+        dead_letters::send(self.dead_letters.as_ref(), &self.names, rejected)
     }
 
     fn count(&self, outcome: &str, records: usize) {

@@ -38,6 +38,7 @@ pub mod server;
 pub mod settings;
 mod shutdown;
 mod startup;
+mod writer;
 
 pub use backoff::Backoff;
 pub use display::{UnitSettings, Units, local_time};
@@ -49,3 +50,4 @@ pub use secret::{Secret, redact_url};
 pub use settings::{ApplicationSettings, KafkaSettings, TopicSettings};
 pub use shutdown::Shutdown;
 pub use startup::{Waiting, wait_for_kafka};
+pub use writer::OccasionalWriter;

@@ -7,7 +7,9 @@ use kstreams::kafka::{TopicSpec, create_topics};
 use kstreams::prelude::*;
 use rdkafka::admin::{AdminOptions, NewPartitions, ResourceSpecifier};
 use rtd_e2e::wait_until;
+use rtd_service::OccasionalWriter;
 
+use super::doubt::delete_topic;
 use super::{App, catch_up, cause_of_stop};
 
 fn text() -> Consumed<String, String> {
@@ -104,6 +106,26 @@ fn internal_topics_get_the_users_settings_less_a_segment_size_that_is_refused() 
         assert_eq!(value("max.message.bytes"), Some("2000000"), "{topic}");
         assert_eq!(value("cleanup.policy"), Some(policy), "{topic}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_writer_that_keeps_its_producer_creates_a_further_topic_and_a_deleted_one() -> Result<()> {
+    let app = App::new("occasional", &[])?;
+    let writer = OccasionalWriter::new(&app.0.servers.connection()?);
+    let write = |topic: &str, key: &str| {
+        let record = app.record(topic, key, "v", kstreams::now_millis());
+        writer.write(&[TopicSpec::new(app.topic(topic), 1)], &[record])
+    };
+    write("first", "a")?;
+    write("first", "b")?;
+    write("second", "c")?;
+    assert_eq!(app.lines("first")?, ["a v", "b v"]);
+    assert_eq!(app.lines("second")?, ["c v"]);
+
+    delete_topic(&app, "second")?;
+    write("second", "d")?;
+    assert_eq!(app.lines("second")?, ["d v"]);
     Ok(())
 }
 

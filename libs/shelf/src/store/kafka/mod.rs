@@ -6,12 +6,12 @@ mod index;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kstreams::kafka::{Connection, Reader, Start, TopicSpec, Writer, create_topics};
+use kstreams::kafka::{Connection, Reader, Start, TopicSpec};
 use kstreams::{RawRecord, Recovery};
 use kstreams_kafka::plumbing::GroupOffsets;
 use parking_lot::Mutex;
 use rtd_model::topics;
-use rtd_service::TopicSettings;
+use rtd_service::{OccasionalWriter, TopicSettings};
 
 use super::{Contents, Result, Store};
 use crate::Unavailable;
@@ -35,6 +35,7 @@ pub(crate) struct Kafka {
     connection: Connection,
     topic: TopicSpec,
     follower: Mutex<Option<Follower>>,
+    writer: OccasionalWriter,
 }
 
 struct Follower {
@@ -60,6 +61,7 @@ impl Kafka {
             connection: connection.clone(),
             topic: TopicSpec { partitions: 1, ..topic }.set("cleanup.policy", "compact"),
             follower: Mutex::default(),
+            writer: OccasionalWriter::new(connection),
         }
     }
 
@@ -119,10 +121,7 @@ impl Kafka {
     }
 
     fn send(&self, records: &[RawRecord]) -> Result<()> {
-        create_topics(&self.connection, std::slice::from_ref(&self.topic))?;
-        let mut writer = Writer::new(&self.connection)?;
-        records.iter().try_for_each(|record| writer.send(record))?;
-        writer.flush()?;
+        self.writer.write(std::slice::from_ref(&self.topic), records)?;
         let mut slot = self.follower.lock();
         *slot = slot.take().filter(|follower| follower.reader.is_some());
         // The next look must see them, whether or not they have come back yet.
