@@ -125,7 +125,10 @@ async function openMap(browser, url, device = DESKTOP) {
         map.setView(place, zoom, { animate: false });
         return map.latLngToContainerPoint(place);
       };
-      return inspect(go, [place, zoom]);
+      const point = await inspect(go, [place, zoom]);
+      // Until the next frame, each canvas shows the last view, stretched.
+      await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(resolve)));
+      return point;
     },
 
     /** Waits until nothing moves, and returns the shown vehicles with their places on the screen. */
